@@ -1,0 +1,60 @@
+//! The checks that need only the record and the moment. The signature is `verify`'s job.
+
+use std::time::Duration;
+
+use super::{Cause, Fields, Moment, Record, Refusal, Timestamp};
+
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
+
+impl Fields<'_> {
+    /// The first millisecond at which the time to live has run out.
+    ///
+    /// A sum that overflows counts as long past, as it does for nodes that let it wrap.
+    pub(crate) fn expiry_time(&self) -> Option<Timestamp> {
+        let last = self.issue_time.checked_add(self.ttl).unwrap_or(0);
+        last.checked_add(1).filter(|_| self.ttl != 0).map(Timestamp)
+    }
+
+    pub(crate) fn is_expired(&self, now: Moment) -> bool {
+        (1..=now.height.0).contains(&self.expiry_height)
+            || self.expiry_time().is_some_and(|end| now.time >= end)
+    }
+}
+
+impl Record {
+    /// Whether the record's time or height has passed.
+    pub fn is_expired(&self, now: Moment) -> bool {
+        self.fields().is_expired(now)
+    }
+
+    /// Whether the record could expire while `other` is still alive.
+    pub fn ends_before(&self, other: &Self) -> bool {
+        fn sooner<T: Ord>(ours: Option<T>, theirs: Option<T>) -> bool {
+            ours.is_some_and(|ours| theirs.is_none_or(|theirs| ours < theirs))
+        }
+        sooner(self.fields().expiry_time(), other.fields().expiry_time())
+            || sooner(self.expiry_height(), other.expiry_height())
+    }
+
+    /// The checks that come before the signature, in the protocol's order.
+    pub(crate) fn check_header(&self, now: Moment, from_peer: bool) -> Result<(), Refusal> {
+        let fields = self.fields();
+        Cause::InvalidRecord.unless(fields.version == Self::VERSION, "the version is not 1")?;
+        self.shape()?;
+        Cause::InvalidRecord.unless(fields.flags & !Self::DELETE_FLAG == 0, "unknown flags")?;
+        Cause::InvalidRecord.unless(fields.issue_time != 0, "the issue time is 0")?;
+        Cause::IssuedInFuture.unless(
+            self.issue_time() <= now.time + MAX_CLOCK_SKEW,
+            "the issue time is more than ten minutes ahead of this node's clock",
+        )?;
+        // A delete must still reach a node that was away, or its record would come back.
+        let exempt = from_peer && self.is_delete();
+        Cause::Expired.unless(exempt || !fields.is_expired(now), "its time or height has passed")
+    }
+
+    /// The check that comes after the signature.
+    pub(crate) fn check_body(&self) -> Result<(), Refusal> {
+        let is_bare = !self.is_delete() || self.value().is_empty();
+        Cause::InvalidRecord.unless(is_bare, "a delete command has a value")
+    }
+}

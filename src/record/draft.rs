@@ -1,0 +1,127 @@
+use std::time::Duration;
+
+use super::{
+    BlobLimits, BlobPart, Cause, FeeProof, Fields, Height, Key, Manifest, Record, Refusal, Shape,
+    Signer, Timestamp, time::millis,
+};
+
+/// The content of a record before it has a seq, an issue time and a signature.
+///
+/// [`Store::write`](crate::Store::write) fills those in; [`sign`](Self::sign) takes them from you.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Draft {
+    key: Key,
+    value: Vec<u8>,
+    ttl_ms: u64,
+    expiry_height: Height,
+    fee_proof: Vec<u8>,
+    flags: u32,
+}
+
+impl Draft {
+    /// A value for `key` that never expires and carries no fee proof.
+    pub fn new(key: &Key, value: impl Into<Vec<u8>>) -> Self {
+        Self {
+            key: key.clone(),
+            value: value.into(),
+            ttl_ms: 0,
+            expiry_height: Height(0),
+            fee_proof: Vec::new(),
+            flags: 0,
+        }
+    }
+
+    /// A command to delete `key`.
+    pub fn delete(key: &Key) -> Self {
+        Self { flags: Record::DELETE_FLAG, ..Self::new(key, []) }
+    }
+
+    /// The key, value, lifetime and fee proof of `record`, to be signed again.
+    pub fn revise(record: &Record) -> Result<Self, Refusal> {
+        let fields = record.fields();
+        Ok(Self {
+            ttl_ms: fields.ttl,
+            expiry_height: Height(fields.expiry_height),
+            fee_proof: fields.fee_proof.to_vec(),
+            flags: fields.flags,
+            ..Self::new(&Key::new(record.key())?, fields.value)
+        })
+    }
+
+    /// Makes the record expire this long after it is issued. Zero means never.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        // Rounding down would turn a very short life into an endless one.
+        self.ttl_ms = millis(ttl).max(u64::from(!ttl.is_zero()));
+        self
+    }
+
+    /// Makes the record expire when the chain reaches `height`. Height 0 means never.
+    pub fn expiry_height(mut self, height: Height) -> Self {
+        self.expiry_height = height;
+        self
+    }
+
+    /// Attaches a proof that storage is paid for.
+    pub fn fee_proof(mut self, proof: &FeeProof) -> Self {
+        self.fee_proof = proof.encode();
+        self
+    }
+
+    /// The key that the record will have.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// Signs the draft as revision `seq` of its key.
+    pub fn sign(&self, signer: &Signer, seq: u64, issued: Timestamp) -> Result<Record, Refusal> {
+        self.sign_part(self.key.as_str(), &self.value, signer, seq, issued)
+    }
+
+    /// Cuts the value into a blob and signs every part: the manifest first, then the chunks.
+    ///
+    /// The draft's key is the manifest's, from [`Key::blob`].
+    pub fn sign_blob(
+        &self,
+        signer: &Signer,
+        seq: u64,
+        issued: Timestamp,
+        limits: &BlobLimits,
+    ) -> Result<Vec<Record>, Refusal> {
+        let Shape::Blob { path, part: BlobPart::Manifest, .. } = self.key.shape() else {
+            return Err(Cause::InvalidKey.because("a blob is written under its manifest's key"));
+        };
+        let manifest = Manifest::describe(&self.value, self.ttl_ms, self.expiry_height, limits)?;
+        let head = self.sign_part(self.key.as_str(), &manifest.encode(), signer, seq, issued);
+        let chunks = (0..).zip(self.value.chunks(manifest.chunk_size())).map(|(index, chunk)| {
+            self.sign_part(&BlobPart::Chunk(index).key(path), chunk, signer, seq, issued)
+        });
+        [head].into_iter().chain(chunks).collect()
+    }
+
+    fn sign_part(
+        &self,
+        key: &str,
+        value: &[u8],
+        signer: &Signer,
+        seq: u64,
+        issued: Timestamp,
+    ) -> Result<Record, Refusal> {
+        let public_key = signer.public_key();
+        let unsigned = Fields {
+            version: Record::VERSION,
+            key: key.as_bytes(),
+            value,
+            pubkey: public_key.as_bytes(),
+            signature: &[],
+            seq,
+            issue_time: issued.0,
+            ttl: self.ttl_ms,
+            expiry_height: self.expiry_height.0,
+            fee_proof: &self.fee_proof,
+            flags: self.flags,
+        };
+        let signature = signer.sign_digest(unsigned.signing_hash());
+        Record::new(Fields { signature: &signature, ..unsigned })
+    }
+}

@@ -1,0 +1,280 @@
+//! The grammar of keys and prefixes.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, FromRepr};
+
+use super::{AccountId, Cause, Hash, MAX_KEY_BYTES, Refusal};
+
+const MAX_SEGMENT_BYTES: usize = 64;
+
+/// The first segment of a key, which decides who may write it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Display, EnumString, FromRepr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[repr(u8)]
+#[non_exhaustive]
+pub enum Namespace {
+    /// An account's larger objects, as a manifest and chunks.
+    Blob,
+    /// Messages to a mailbox, and its owner's shares.
+    Mail,
+    /// A name's profile.
+    Name,
+    /// An account's own data.
+    Personal,
+    /// A service's settings.
+    Svc,
+    /// Data of the network's operators.
+    Sys,
+    /// Short-lived data that anyone may write.
+    Tmp,
+}
+
+/// A valid record key, such as `/personal/<account id>/notes/today`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Key(String);
+
+/// A namespace and at least one segment. It matches itself and the keys below it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Prefix(String);
+
+impl Key {
+    /// Checks `key` against the grammar.
+    pub fn new(key: impl Into<String>) -> Result<Self, Refusal> {
+        let key = key.into();
+        Shape::parse(key.as_bytes())?;
+        Ok(Self(key))
+    }
+
+    /// The key `/personal/<account>/<path>`.
+    pub fn personal(account: AccountId, path: &str) -> Result<Self, Refusal> {
+        Self::new(format!("/personal/{account}/{path}"))
+    }
+
+    /// The key of a blob's manifest, by which the blob is read and deleted.
+    pub fn blob(account: AccountId, name: &str) -> Result<Self, Refusal> {
+        Self::new(format!("/blob/{account}/{name}/manifest"))
+    }
+
+    /// The key of a message that only `sender` can write. `id` is at most 29 bytes.
+    pub fn message(mailbox: AccountId, sender: AccountId, id: &str) -> Result<Self, Refusal> {
+        Self::new(format!("/mail/{mailbox}/msg/s-{sender:.32}-{id}"))
+    }
+
+    /// The key as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The key's first segment.
+    pub fn namespace(&self) -> Namespace {
+        self.shape().namespace()
+    }
+
+    /// The collection whose PathMeta counts this key, if its namespace has collections.
+    pub fn collection(&self) -> Option<Prefix> {
+        self.shape().collection().map(|path| Prefix(path.to_owned()))
+    }
+
+    pub(crate) fn shape(&self) -> Shape<'_> {
+        Shape::parse(self.0.as_bytes()).expect("a `Key` was parsed when it was made")
+    }
+}
+
+impl Prefix {
+    /// Checks `prefix` against the grammar, after dropping one trailing slash.
+    pub fn new(prefix: &str) -> Result<Self, Refusal> {
+        let prefix = prefix.strip_suffix('/').unwrap_or(prefix);
+        split(prefix.as_bytes())?;
+        Ok(Self(prefix.to_owned()))
+    }
+
+    /// The prefix as text, with no trailing slash.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether `key` is this prefix or lies below it.
+    pub fn matches(&self, key: impl AsRef<[u8]>) -> bool {
+        matches!(key.as_ref().strip_prefix(self.0.as_bytes()), Some([] | [b'/', ..]))
+    }
+}
+
+macro_rules! text_conversions {
+    ($($path:ty),*) => {$(
+        impl FromStr for $path {
+            type Err = Refusal;
+
+            fn from_str(text: &str) -> Result<Self, Refusal> {
+                Self::new(text)
+            }
+        }
+
+        impl AsRef<[u8]> for $path {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes()
+            }
+        }
+
+        impl fmt::Display for $path {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    )*};
+}
+text_conversions!(Key, Prefix);
+
+impl From<Key> for Prefix {
+    fn from(key: Key) -> Self {
+        Self(key.0)
+    }
+}
+
+/// The segment under which a canonical name is stored: itself if it is one, else its hash.
+pub fn name_id(name: &str) -> String {
+    if is_segment(name.as_bytes()) { name.to_owned() } else { Hash::of(name).to_string() }
+}
+
+/// What a valid key is for, with the parts that the rules look at.
+///
+/// A `path` is the key's leading part that names its collection, or its name or service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape<'a> {
+    Personal { path: &'a str, account: &'a str },
+    Name { path: &'a str },
+    Service { path: &'a str },
+    Message { path: &'a str, mailbox: &'a str, id: &'a str },
+    Share { path: &'a str, mailbox: &'a str },
+    Blob { path: &'a str, account: &'a str, part: BlobPart },
+    Temporary,
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BlobPart {
+    Manifest,
+    Chunk(u32),
+}
+
+impl BlobPart {
+    /// The key of this part of the blob at `path`.
+    pub fn key(self, path: &str) -> String {
+        match self {
+            Self::Manifest => format!("{path}/manifest"),
+            Self::Chunk(index) => format!("{path}/chunk/{index}"),
+        }
+    }
+}
+
+impl<'a> Shape<'a> {
+    pub fn parse(key: &'a [u8]) -> Result<Self, Refusal> {
+        use Namespace::{Blob, Mail, Name, Personal, Svc, Sys, Tmp};
+
+        let (namespace, key) = split(key)?;
+        // No shape looks past four segments, so the fifth holds all the rest.
+        let mut segments = [""; 6];
+        let count = segments.iter_mut().zip(key[1..].splitn(6, '/')).map(|(to, s)| *to = s).count();
+        let path = |depth: usize| &key[..segments[..=depth].iter().map(|s| s.len() + 1).sum()];
+        let blob = |account, part| Self::Blob { path: path(2), account, part };
+        let misshapen = || Cause::InvalidKey.because(expected_shape(namespace));
+
+        Ok(match (namespace, &segments[1..count]) {
+            (Personal, &[account, _, ..]) if is_account(account) => {
+                Self::Personal { path: path(1), account }
+            }
+            (Name, [_]) => Self::Name { path: key },
+            (Svc, [_, _, ..]) => Self::Service { path: path(1) },
+            (Mail, &[mailbox, "msg", id]) => Self::Message { path: path(2), mailbox, id },
+            (Mail, &[mailbox, "share", _, _]) => Self::Share { path: path(2), mailbox },
+            (Blob, &[account, _, "manifest"]) if is_account(account) => {
+                blob(account, BlobPart::Manifest)
+            }
+            (Blob, &[account, _, "chunk", index]) if is_account(account) => {
+                let is_padded = index.len() > 1 && index.starts_with('0');
+                let index = index.parse().ok().filter(|_| !is_padded).ok_or_else(misshapen)?;
+                blob(account, BlobPart::Chunk(index))
+            }
+            (Tmp, [_]) => Self::Temporary,
+            (Sys, ["params"] | ["miner" | "pool" | "checkpoint" | "snapshot", _]) => Self::System,
+            _ => return Err(misshapen()),
+        })
+    }
+
+    pub fn namespace(self) -> Namespace {
+        match self {
+            Self::Personal { .. } => Namespace::Personal,
+            Self::Name { .. } => Namespace::Name,
+            Self::Service { .. } => Namespace::Svc,
+            Self::Message { .. } | Self::Share { .. } => Namespace::Mail,
+            Self::Blob { .. } => Namespace::Blob,
+            Self::Temporary => Namespace::Tmp,
+            Self::System => Namespace::Sys,
+        }
+    }
+
+    pub fn collection(self) -> Option<&'a str> {
+        match self {
+            Self::Personal { path, .. }
+            | Self::Service { path }
+            | Self::Message { path, .. }
+            | Self::Share { path, .. }
+            | Self::Blob { path, .. } => Some(path),
+            Self::Name { .. } | Self::Temporary | Self::System => None,
+        }
+    }
+
+    /// `/name/<id>` or `/svc/<id>`, for keys whose owner a resolver decides.
+    pub fn owned_path(self) -> Option<&'a str> {
+        match self {
+            Self::Name { path } | Self::Service { path } => Some(path),
+            _ => None,
+        }
+    }
+}
+
+/// Checks the syntax that keys and prefixes share, in the protocol's order of errors.
+fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
+    const SEGMENT_RULE: &str = "each segment must be 1 to 64 bytes of a-z, 0-9, '.', '_' and '-'";
+    let invalid = Cause::InvalidKey;
+    invalid.unless(path.len() <= MAX_KEY_BYTES, "it is over 256 bytes")?;
+    let text = str::from_utf8(path).map_err(|_| invalid.because(SEGMENT_RULE))?;
+    let parts = text.strip_prefix('/').and_then(|rest| rest.split_once('/'));
+    let (namespace, rest) = parts
+        .filter(|_| !text.contains("//"))
+        .ok_or_else(|| invalid.because("expected /namespace/segment, with no empty segment"))?;
+    let namespace = namespace.parse().map_err(|_| {
+        Cause::InvalidNamespace.because("expected personal, blob, name, svc, mail, tmp or sys")
+    })?;
+    invalid.unless(rest.split('/').all(|segment| is_segment(segment.as_bytes())), SEGMENT_RULE)?;
+    Ok((namespace, text))
+}
+
+fn is_segment(bytes: &[u8]) -> bool {
+    (1..=MAX_SEGMENT_BYTES).contains(&bytes.len())
+        && each(bytes, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
+}
+
+fn is_account(segment: &str) -> bool {
+    segment.len() == 64 && each(segment.as_bytes(), |byte| byte.is_ascii_hexdigit())
+}
+
+/// `all` without the early exit, whose branches mispredict on every hex digit.
+fn each(bytes: &[u8], holds: impl Fn(u8) -> bool) -> bool {
+    bytes.iter().fold(true, |all, &byte| all & holds(byte))
+}
+
+fn expected_shape(namespace: Namespace) -> &'static str {
+    match namespace {
+        Namespace::Personal => "expected /personal/<account id>/<path>",
+        Namespace::Name => "expected /name/<name id>",
+        Namespace::Svc => "expected /svc/<service>/<path>",
+        Namespace::Mail => "expected /mail/<mailbox>/msg/<id> or .../share/<package>/<share>",
+        Namespace::Blob => "expected /blob/<account id>/<name>/manifest or .../chunk/<n>",
+        Namespace::Tmp => "expected /tmp/<id>",
+        Namespace::Sys => "expected /sys/params or /sys/{miner,pool,checkpoint,snapshot}/<id>",
+    }
+}

@@ -1,0 +1,133 @@
+//! What is remembered about recent signers, in bounded memory.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use k256::AffinePoint;
+use lru::LruCache;
+
+use super::table::Table;
+
+pub(super) type SignerTable = Table<6>;
+
+/// Only valid signatures count, so forgeries build nothing. A table pays off after about as many.
+const VALID_BEFORE_TABLE: u32 = 8;
+const POINTS_PER_TABLE: usize = 16;
+/// A table is replaced only once it has gone unused for this many look-ups per table. Plain LRU
+/// would rebuild tables all the time when there are more busy signers than tables.
+const IDLE_LOOKUPS_PER_TABLE: u64 = 64;
+
+#[derive(Clone, Debug)]
+pub(super) enum Known {
+    Table(Arc<SignerTable>),
+    Point(AffinePoint),
+}
+
+#[derive(Debug)]
+pub(super) struct Signers {
+    /// Each with the number of the look-up that last used it.
+    tables: LruCache<Box<[u8]>, (Arc<SignerTable>, u64)>,
+    /// Each with the number of its valid signatures.
+    points: LruCache<Box<[u8]>, (AffinePoint, u32)>,
+    /// Tables that are being built and have been promised a free place.
+    promised: usize,
+    lookups: u64,
+}
+
+impl Signers {
+    pub fn new(memory_bytes: usize) -> Self {
+        const POINT_BYTES: usize = 240;
+        let tables = memory_bytes / (SignerTable::BYTES + POINTS_PER_TABLE * POINT_BYTES);
+        let capacity = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+        Self {
+            tables: LruCache::new(capacity(tables)),
+            points: LruCache::new(capacity(tables.max(1) * POINTS_PER_TABLE)),
+            promised: 0,
+            lookups: 0,
+        }
+    }
+
+    pub fn look_up(&mut self, pubkey: &[u8]) -> Option<Known> {
+        self.lookups += 1;
+        if let Some((table, last_used)) = self.tables.get_mut(pubkey) {
+            *last_used = self.lookups;
+            return Some(Known::Table(table.clone()));
+        }
+        self.points.peek(pubkey).map(|(point, _)| Known::Point(*point))
+    }
+
+    /// Counts a valid signature. After `true`, the caller builds a table and [`Self::keep`]s it.
+    pub fn credit(&mut self, pubkey: &[u8], point: &AffinePoint) -> bool {
+        if self.tables.contains(pubkey) {
+            return false;
+        }
+        let Some((_, valid)) = self.points.get_mut(pubkey) else {
+            self.points.put(pubkey.into(), (*point, 1));
+            return false;
+        };
+        *valid += 1;
+        if *valid < VALID_BEFORE_TABLE {
+            return false;
+        }
+        *valid = 0;
+        self.promise_a_place()
+    }
+
+    pub fn keep(&mut self, pubkey: &[u8], table: SignerTable) {
+        self.promised -= 1;
+        self.points.pop(pubkey);
+        self.tables.put(pubkey.into(), (Arc::new(table), self.lookups));
+    }
+
+    fn promise_a_place(&mut self) -> bool {
+        let capacity = self.tables.cap().get();
+        if self.tables.len() + self.promised >= capacity {
+            let idle_before = self.lookups.saturating_sub(IDLE_LOOKUPS_PER_TABLE * capacity as u64);
+            if self.tables.peek_lru().is_none_or(|(_, (_, last_used))| *last_used >= idle_before) {
+                return false;
+            }
+            self.tables.pop_lru();
+        }
+        self.promised += 1;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plays valid signatures from these signers, and returns how many tables were built.
+    fn play(signers: &mut Signers, ids: impl Iterator<Item = u32>) -> usize {
+        let builds = |id: &u32| {
+            let (pubkey, point) = (id.to_be_bytes(), AffinePoint::GENERATOR);
+            let has_table = matches!(signers.look_up(&pubkey), Some(Known::Table(_)));
+            let builds = !has_table && signers.credit(&pubkey, &point);
+            if builds {
+                signers.keep(&pubkey, SignerTable::new(&point));
+            }
+            builds
+        };
+        ids.filter(builds).count()
+    }
+
+    #[test]
+    fn more_busy_signers_than_tables_cause_no_rebuilding() {
+        let mut signers = Signers::new(5 * SignerTable::BYTES);
+        let capacity = signers.tables.cap().get();
+        assert_eq!(play(&mut signers, (0..20).cycle().take(10_000)), capacity);
+    }
+
+    #[test]
+    fn idle_tables_give_way_to_new_signers() {
+        let mut signers = Signers::new(5 * SignerTable::BYTES);
+        play(&mut signers, (0..4).cycle().take(100));
+        assert_eq!(play(&mut signers, (4..8).cycle().take(1000)), 4);
+    }
+
+    #[test]
+    fn passing_signers_get_no_table_and_bounded_memory() {
+        let mut signers = Signers::new(5 * SignerTable::BYTES);
+        assert_eq!(play(&mut signers, 0..10_000), 0);
+        assert_eq!(signers.points.len(), 4 * POINTS_PER_TABLE);
+    }
+}
