@@ -5,6 +5,8 @@
 //! Keys and values are any bytes, the empty string included, and keys sort as unsigned bytes.
 
 mod batch;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod range;
 
