@@ -1,0 +1,48 @@
+//! The file must not fill up with dead space.
+
+use sealkv_backend::{Backend, Batch, Durability, Result};
+use sealkv_redb::Redb;
+
+const KEYS: u32 = 500;
+const VALUE_BYTES: usize = 1000;
+
+/// Overwrites every key in each round, and returns the largest size that the file had.
+fn overwrite(backend: &Redb, rounds: u8) -> Result<u64> {
+    let mut largest = 0;
+    for round in 1..=rounds {
+        let mut batch = Batch::new();
+        (0..KEYS).for_each(|key| batch.put("data", key.to_be_bytes(), [round; VALUE_BYTES]));
+        let durability = if round % 4 == 0 { Durability::Synced } else { Durability::Deferred };
+        backend.commit(batch, durability)?;
+        largest = largest.max(backend.size_bytes()?);
+    }
+    Ok(largest)
+}
+
+#[test]
+fn the_file_levels_off_under_heavy_overwriting() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let backend = Redb::open(directory.path().join("data.redb"), 1 << 20)?;
+    let early = overwrite(&backend, 16)?;
+    let late = overwrite(&backend, 80)?;
+    assert!(late <= early, "the file grew from {early} to {late} bytes");
+    Ok(())
+}
+
+#[test]
+fn compact_gives_back_the_space_that_a_snapshot_held() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let backend = Redb::open(directory.path().join("data.redb"), 1 << 20)?;
+    overwrite(&backend, 4)?;
+    let snapshot = backend.snapshot()?;
+    overwrite(&backend, 20)?;
+    drop(snapshot);
+
+    let bloated = backend.size_bytes()?;
+    backend.compact()?;
+    let compacted = backend.size_bytes()?;
+    assert!(compacted < bloated / 2, "{bloated} bytes became {compacted}");
+    assert!(compacted < 3 * u64::from(KEYS) * VALUE_BYTES as u64, "{compacted} bytes are left");
+    assert_eq!(backend.snapshot()?.get("data", &[0; 4])?, Some(vec![20; VALUE_BYTES]));
+    Ok(())
+}
