@@ -1,0 +1,128 @@
+//! Syncs and measures sled's files.
+//!
+//! On Linux sled flushes its log with `sync_file_range`, which covers neither the file's length nor
+//! the drive's cache. It never syncs its directories, or the blobs that hold its large pages.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+use sealkv_backend::Result;
+
+use crate::convert;
+
+/// Exists between a clean close and the next open, and says that every blob is synced.
+const CLOSED_MARKER: &str = "closed";
+
+pub(crate) struct Files {
+    directory: PathBuf,
+    blob_directory: PathBuf,
+    log: File,
+    /// The size of each synced blob, by the number that names it. A blob is written only once.
+    synced_blobs: BTreeMap<u64, u64>,
+    /// The size of everything but the log, as of the last sync.
+    blob_bytes: u64,
+    checkpoint_bytes: u64,
+}
+
+impl Files {
+    /// Call this once sled has opened `directory`, which is when it writes its checkpoint.
+    pub(crate) fn open(directory: &Path) -> Result<Self> {
+        let mut files = Self {
+            directory: directory.to_owned(),
+            blob_directory: directory.join("blobs"),
+            log: open_to_sync(&directory.join("db"))?,
+            synced_blobs: BTreeMap::new(),
+            blob_bytes: 0,
+            checkpoint_bytes: 0,
+        };
+        if unless_missing(fs::remove_file(directory.join(CLOSED_MARKER)))?.is_some() {
+            for blob in files.list_blobs()? {
+                if let Some(metadata) = unless_missing(files.blob_path(blob).metadata())? {
+                    files.synced_blobs.insert(blob, metadata.len());
+                }
+            }
+        }
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(b"snap.") {
+                files.checkpoint_bytes += entry.metadata()?.len();
+            }
+        }
+        open_to_sync(&directory.join("conf"))?.sync_all()?;
+        sync_directory(directory)?;
+        // A parent that we may not read is not one in which we just created the directory.
+        match directory.parent().map(sync_directory) {
+            Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause.into()),
+            _ => Ok(files),
+        }
+    }
+
+    /// Puts everything that was written to the database of `tree` on disk.
+    pub(crate) fn sync(&mut self, tree: &sled::Tree) -> Result<()> {
+        // Even a reader can make sled write a blob. The flush waits for those begun before it.
+        let blobs = self.list_blobs()?;
+        tree.flush().map_err(convert)?;
+
+        self.synced_blobs.retain(|blob, _| blobs.binary_search(blob).is_ok());
+        let known_count = self.synced_blobs.len();
+        for blob in blobs {
+            if !self.synced_blobs.contains_key(&blob)
+                && let Some(file) = unless_missing(open_to_sync(&self.blob_path(blob)))?
+            {
+                file.sync_all()?;
+                self.synced_blobs.insert(blob, file.metadata()?.len());
+            }
+        }
+        if self.synced_blobs.len() > known_count {
+            sync_directory(&self.blob_directory)?;
+        }
+        self.blob_bytes = self.synced_blobs.values().sum();
+        Ok(self.log.sync_data()?)
+    }
+
+    /// Spares the next open from syncing every blob. Losing the marker costs only that time.
+    pub(crate) fn mark_closed(&self) -> Result<()> {
+        Ok(fs::write(self.directory.join(CLOSED_MARKER), [])?)
+    }
+
+    /// Takes one system call, by counting blobs as of the last sync.
+    pub(crate) fn size_bytes(&self) -> Result<u64> {
+        Ok(self.log.metadata()?.len() + self.blob_bytes + self.checkpoint_bytes)
+    }
+
+    /// The numbers of all blobs, sorted.
+    fn list_blobs(&self) -> io::Result<Vec<u64>> {
+        let mut blobs = Vec::new();
+        for entry in fs::read_dir(&self.blob_directory)? {
+            blobs.extend(entry?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
+        }
+        blobs.sort_unstable();
+        Ok(blobs)
+    }
+
+    fn blob_path(&self, blob: u64) -> PathBuf {
+        self.blob_directory.join(blob.to_string())
+    }
+}
+
+/// Windows syncs only a file that is open for writing.
+fn open_to_sync(path: &Path) -> io::Result<File> {
+    File::options().write(true).open(path)
+}
+
+/// Only Unix lets a directory be opened and synced.
+fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// sled deletes replaced blobs in the background, so one may vanish at any time.
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,68 @@
+//! The locking between the backend and its snapshots.
+
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+
+use sealkv_backend::{Error, Result};
+
+use crate::{pins::Pins, store::Store, version::Commit};
+
+pub(crate) struct Shared {
+    /// The store, or why there is none any more. Readers wait while a batch is applied, as they
+    /// would inside sled anyway, and hold the lock for one short step at a time.
+    store: RwLock<Result<Store>>,
+    /// Locked after `store`, and only briefly, so that dropping a snapshot never waits for I/O.
+    pins: Mutex<Pins>,
+}
+
+impl Shared {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store: RwLock::new(Ok(store)), pins: Mutex::default() }
+    }
+
+    pub(crate) fn read<T>(&self, call: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+        let store = self.store.read().map_err(|_| interrupted())?;
+        call(store.as_ref().map_err(Error::clone)?)
+    }
+
+    /// A failure may leave half a batch behind, so it shuts the store before anyone can look.
+    pub(crate) fn write<T>(&self, call: impl FnOnce(&mut Store, &Pins) -> Result<T>) -> Result<T> {
+        let mut store = self.store.write().map_err(|_| interrupted())?;
+        let pins = self.pins().clone();
+        let outcome = call(store.as_mut().map_err(|reason| reason.clone())?, &pins);
+        outcome.inspect_err(|failure| *store = Err(failure.clone()))
+    }
+
+    /// Releases the database. Every later call fails with `reason`.
+    pub(crate) fn shut(&self, reason: Error) {
+        *self.store.write().unwrap_or_else(PoisonError::into_inner) = Err(reason);
+        self.store.clear_poison();
+    }
+
+    /// Keeps the state after the last commit readable until it is unpinned.
+    pub(crate) fn pin(&self) -> Result<Commit> {
+        self.read(|store| {
+            self.pins().add(store.last_commit());
+            Ok(store.last_commit())
+        })
+    }
+
+    pub(crate) fn unpin(&self, at: Commit) {
+        let mut pins = self.pins();
+        pins.remove(at);
+        // Not waiting for the store keeps the lock order safe. If it is busy, a commit prunes later.
+        if pins.is_empty()
+            && let Ok(mut store) = self.store.try_write()
+            && let Ok(store) = store.as_mut()
+        {
+            store.prune(&pins);
+        }
+    }
+
+    fn pins(&self) -> MutexGuard<'_, Pins> {
+        self.pins.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn interrupted() -> Error {
+    std::io::Error::other("a write panicked midway").into()
+}
