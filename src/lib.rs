@@ -3,4 +3,6 @@ mod network;
 pub mod record;
 #[doc(hidden)]
 pub mod verify;
+#[doc(hidden)]
+pub mod wire;
 pub use network::Network;

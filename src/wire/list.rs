@@ -1,0 +1,39 @@
+//! Lists: a count, then the items.
+
+use super::MAX_PAGE_RECORDS;
+use crate::record::{
+    DecodeError, Record,
+    codec::{Put, Reader},
+};
+
+pub(super) fn read<'a, T>(
+    reader: &mut Reader<'a>,
+    limit: usize,
+    read_item: impl Fn(&mut Reader<'a>) -> Result<T, DecodeError>,
+) -> Result<Vec<T>, DecodeError> {
+    // The count is only a claim, so the list grows with the items that are really there.
+    let mut items = Vec::new();
+    for _ in 0..reader.count(limit)? {
+        items.push(read_item(reader)?);
+    }
+    Ok(items)
+}
+
+pub(super) fn write<T>(
+    out: &mut Vec<u8>,
+    items: &[T],
+    write_item: impl for<'a> Fn(&'a mut Vec<u8>, &T) -> &'a mut Vec<u8>,
+) {
+    out.put_varint(items.len() as u64);
+    for item in items {
+        write_item(out, item);
+    }
+}
+
+pub(super) fn read_records(reader: &mut Reader<'_>) -> Result<Vec<Record>, DecodeError> {
+    read(reader, MAX_PAGE_RECORDS, Record::read)
+}
+
+pub(super) fn write_records(out: &mut Vec<u8>, records: &[Record]) {
+    write(out, records, |out, record| out.put(record.as_bytes()));
+}
