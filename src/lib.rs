@@ -1,8 +1,14 @@
 //! sealkv
+
+mod error;
+pub mod host;
 mod network;
 pub mod record;
+pub mod store;
 #[doc(hidden)]
 pub mod verify;
 #[doc(hidden)]
 pub mod wire;
+
+pub use error::{DirectoryProblem, Error, Result, Unavailable};
 pub use network::Network;

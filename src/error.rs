@@ -1,0 +1,140 @@
+//! What can go wrong, sorted by what the caller should do about it.
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use crate::{
+    Network,
+    host::Unreachable,
+    record::{Cause, Refusal},
+};
+
+/// The result of a call to sealkv.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. It is `Clone` because one failed commit answers many writers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input broke a rule. Sending it again will not help.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Nothing was done, and the same call may work later.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    /// The database failed or is damaged.
+    #[error(transparent)]
+    Storage(#[from] sealkv_backend::Error),
+    /// The data directory cannot be used as asked, and was left untouched.
+    #[error("{path:?} {problem}")]
+    Directory {
+        /// The directory, or the file in it that is at fault.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: DirectoryProblem,
+    },
+    /// The settings contradict each other, or one is out of range.
+    #[error("{0}")]
+    Settings(String),
+    /// A file, a stream or a socket failed.
+    #[error(transparent)]
+    Io(Arc<io::Error>),
+}
+
+/// The reasons to try again later.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The name service gave no usable answer.
+    #[error("dkvs did resolver unavailable: {0}")]
+    Resolver(Unreachable),
+    /// The fee contract's state could not be read.
+    #[error("the fee contract cannot be read: {0}")]
+    Contract(Unreachable),
+    /// The record expires by height, and the chain's height is not known yet.
+    #[error("the chain's height is not known yet")]
+    Height,
+    /// The key or its owner kept changing while the write was being checked.
+    #[error("concurrent dkvs update")]
+    Contended,
+    /// The database has reached its size limit. Deletes and pruning still work.
+    #[error("the database has reached its size limit")]
+    DiskFull,
+    /// Too many incomplete blobs are waiting for their other parts.
+    #[error("too many incomplete blobs are waiting")]
+    PendingFull,
+    /// Too many deletes of keys that were not stored are in their window.
+    #[error("too many deletes of absent keys are in their window")]
+    DeletesFull,
+    /// The node has no trusted baseline to serve.
+    #[error("the node is not ready: it has no recent copy from a trusted peer")]
+    NotReady,
+}
+
+/// Why a data directory cannot be opened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DirectoryProblem {
+    /// Another process or handle has it open.
+    #[error("is in use by another process")]
+    InUse,
+    /// It holds other files and no sealkv data.
+    #[error("is not empty, and is not a sealkv data directory")]
+    Foreign,
+    /// It was written in a format that this release does not know.
+    #[error("has format {found}, and this release of sealkv reads format {supported}")]
+    Format {
+        /// The directory's format.
+        found: u32,
+        /// The newest that this release reads.
+        supported: u32,
+    },
+    /// It holds another backend's database.
+    #[error("uses the {found} backend, not {wanted}")]
+    Backend {
+        /// The directory's backend.
+        found: String,
+        /// The one that was asked for.
+        wanted: String,
+    },
+    /// Its backend was left out of this build.
+    #[error("needs the {0} backend, which this build of sealkv lacks")]
+    MissingBackend(String),
+    /// It belongs to another network.
+    #[error("belongs to the {found} network, not {wanted}")]
+    Network {
+        /// The directory's network.
+        found: Network,
+        /// The one that was asked for.
+        wanted: Network,
+    },
+    /// It cannot be read, written or understood.
+    #[error("cannot be used: {0}")]
+    Unusable(String),
+}
+
+impl Error {
+    /// Which kind of rule was broken, if this is a refusal.
+    pub fn cause(&self) -> Option<Cause> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.cause()),
+            _ => None,
+        }
+    }
+
+    /// Whether the same call may work later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
+
+    /// Whether the error concerns one record, so that others can go on.
+    pub(crate) fn is_verdict(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Unavailable(_))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}

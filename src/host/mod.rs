@@ -1,0 +1,44 @@
+//! What a store asks of the program around it: the time, the chain's height, who owns a name,
+//! and who has paid.
+
+mod clock;
+mod contract;
+mod resolver;
+
+use std::{fmt::Debug, sync::Arc};
+
+pub use clock::{Chain, Clock, ManualClock, SystemClock};
+pub use contract::{ContractState, Contracts};
+pub use resolver::{Identity, NameQuery, Resolver};
+
+/// A store's sources of outside facts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Host {
+    /// The system's clock by default.
+    pub clock: Arc<dyn Clock>,
+    /// Without one, nothing expires by height.
+    pub chain: Option<Arc<dyn Chain>>,
+    /// Without one, `/name` and `/svc` cannot be written.
+    pub resolver: Option<Arc<dyn Resolver>>,
+    /// Without one, no AUTOPAY proof pays.
+    pub contracts: Option<Arc<dyn Contracts>>,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self { clock: Arc::new(SystemClock), chain: None, resolver: None, contracts: None }
+    }
+}
+
+/// A service gave no usable answer, so the question is still open.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(String);
+
+impl Unreachable {
+    /// Says what went wrong.
+    pub fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}

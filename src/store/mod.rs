@@ -1,0 +1,5 @@
+//! The record store.
+
+mod fees;
+
+pub use fees::FeePolicy;
