@@ -1,15 +1,17 @@
 //! What a store asks of the program around it: the time, the chain's height, who owns a name,
 //! and who has paid.
 
+mod amount;
 mod clock;
-mod contract;
+pub(crate) mod contract;
 mod resolver;
 
 use std::{fmt::Debug, sync::Arc};
 
+pub use amount::Amount;
 pub use clock::{Chain, Clock, ManualClock, SystemClock};
-pub use contract::{ContractState, Contracts};
-pub use resolver::{Identity, NameQuery, Resolver};
+pub use contract::{ContractState, Contracts, Delegate, StaticContracts};
+pub use resolver::{Identity, NameQuery, Resolver, StaticResolver};
 
 /// A store's sources of outside facts.
 #[derive(Clone, Debug)]
@@ -40,5 +42,14 @@ impl Unreachable {
     /// Says what went wrong.
     pub fn new(cause: impl ToString) -> Self {
         Self(cause.to_string())
+    }
+
+    /// Adds a service's own words, shortened and made safe for a log or a terminal.
+    pub(crate) fn quoting(cause: &str, words: impl ToString) -> Self {
+        const MAX_CHARS: usize = 120;
+        let words = words.to_string();
+        let mut rest = words.trim().chars();
+        let start: String = rest.by_ref().take(MAX_CHARS).collect();
+        Self(format!("{cause} {start:?}{}", if rest.next().is_some() { "..." } else { "" }))
     }
 }

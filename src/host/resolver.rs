@@ -1,7 +1,8 @@
 //! Who owns a name or a service.
 
-use std::fmt::Debug;
+use std::{collections::HashMap, fmt::Debug};
 
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::Unreachable;
@@ -39,16 +40,24 @@ impl<'a> NameQuery<'a> {
 
 /// A name and those who may sign for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Identity {
     /// The canonical name.
     pub name: String,
     /// Keys that may sign, in their compressed form only.
+    #[serde(default)]
     pub signing_keys: Vec<PublicKey>,
     /// Taproot addresses whose keys may sign.
+    #[serde(default)]
     pub owner_addresses: Vec<String>,
     /// Nobody may sign for a name that is not active.
+    #[serde(default = "active_by_default")]
     pub active: bool,
+}
+
+fn active_by_default() -> bool {
+    true
 }
 
 impl Identity {
@@ -84,5 +93,106 @@ impl Identity {
             && !poses_as_hash
             && name_id(&self.name) == id
             && (self.signing_keys.iter().any(|key| key.as_bytes() == pubkey) || is_owner())
+    }
+}
+
+/// Names and services whose owners the host sets, from configuration for example.
+#[derive(Debug, Default)]
+pub struct StaticResolver {
+    names: RwLock<HashMap<String, Identity>>,
+    services: RwLock<HashMap<String, Identity>>,
+}
+
+impl StaticResolver {
+    /// No names or services yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds or replaces an identity under `/name`.
+    pub fn set_name(&self, identity: Identity) {
+        self.names.write().insert(name_id(&identity.name), identity);
+    }
+
+    /// Adds or replaces an identity under `/svc`.
+    pub fn set_service(&self, identity: Identity) {
+        self.services.write().insert(name_id(&identity.name), identity);
+    }
+
+    /// Forgets a name.
+    pub fn remove_name(&self, name: &str) {
+        self.names.write().remove(&name_id(name));
+    }
+
+    /// Forgets a service.
+    pub fn remove_service(&self, name: &str) {
+        self.services.write().remove(&name_id(name));
+    }
+}
+
+impl Resolver for StaticResolver {
+    fn resolve(&self, query: &NameQuery<'_>) -> Result<Option<Identity>, Unreachable> {
+        let identities = match query.namespace {
+            Namespace::Name => &self.names,
+            Namespace::Svc => &self.services,
+            _ => return Ok(None),
+        };
+        Ok(identities.read().get(query.name_id).cloned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Signer;
+
+    fn key(secret: u8) -> PublicKey {
+        Signer::from_secret(&[secret; 32]).unwrap().public_key()
+    }
+
+    #[test]
+    fn names_and_services_are_kept_apart_under_their_ids() {
+        let resolver = StaticResolver::new();
+        let ask =
+            |namespace, name| resolver.resolve(&NameQuery::new(namespace, &name_id(name), ""));
+        resolver.set_name(Identity::new("zoë"));
+        resolver.set_service(Identity::new("relay"));
+        assert_eq!(ask(Namespace::Name, "zoë"), Ok(Some(Identity::new("zoë"))));
+        assert_eq!(ask(Namespace::Svc, "relay"), Ok(Some(Identity::new("relay"))));
+        assert_eq!(ask(Namespace::Svc, "zoë"), Ok(None));
+        resolver.remove_name("zoë");
+        resolver.remove_service("relay");
+        assert_eq!(ask(Namespace::Name, "zoë"), Ok(None));
+        assert_eq!(ask(Namespace::Svc, "relay"), Ok(None));
+    }
+
+    #[test]
+    fn only_the_keys_and_owners_of_an_active_name_may_sign() {
+        let owner = key(2).address(Network::Local);
+        let mut alice = Identity::new("alice").signed_by(key(1)).owned_by(owner);
+        let allowed = |identity: &Identity, id| {
+            [1, 2, 3].map(|secret| identity.allows(id, key(secret).as_bytes(), Network::Local))
+        };
+        assert_eq!(allowed(&alice, "alice"), [true, true, false]);
+        assert_eq!(allowed(&alice, "bob"), [false; 3]);
+        alice.active = false;
+        assert_eq!(allowed(&alice, "alice"), [false; 3]);
+    }
+
+    #[test]
+    fn a_name_that_spells_a_hash_owns_nothing() {
+        let id = name_id("zoë");
+        let allows = |name| {
+            Identity::new(name).signed_by(key(1)).allows(&id, key(1).as_bytes(), Network::Local)
+        };
+        assert!(allows("zoë"));
+        assert!(!allows(&id));
+    }
+
+    #[test]
+    fn a_configured_identity_needs_only_its_name_and_refuses_typos() {
+        let read = |json| serde_json::from_str::<Identity>(json).ok();
+        assert_eq!(read(r#"{"name": "alice"}"#), Some(Identity::new("alice")));
+        assert_eq!(read(r#"{"name": "alice", "activ": false}"#), None);
     }
 }
