@@ -2,4 +2,4 @@
 
 mod fees;
 
-pub use fees::FeePolicy;
+pub use fees::{Amount, Autopay, FeePolicy};
