@@ -4,6 +4,8 @@ mod error;
 pub mod host;
 mod network;
 pub mod record;
+#[cfg(feature = "remote")]
+pub mod remote;
 pub mod store;
 #[doc(hidden)]
 pub mod verify;

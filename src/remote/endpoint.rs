@@ -1,0 +1,141 @@
+//! Bounded HTTP exchanges with one service.
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use ureq::{
+    Agent, Body, RequestBuilder,
+    http::{Response, StatusCode, Uri},
+};
+
+use super::Limits;
+use crate::{Error, Result, host::Unreachable};
+
+const MAX_DEADLINE: Duration = Duration::from_secs(3600);
+
+pub(super) struct Endpoint {
+    url: String,
+    agent: Agent,
+    limits: Limits,
+    timed_out_at: Mutex<Option<Instant>>,
+}
+
+pub(super) struct Reply {
+    pub status: StatusCode,
+    /// The body, if it is a JSON object.
+    pub object: Option<Value>,
+}
+
+impl Endpoint {
+    pub fn new(service: &str, url: &str, limits: Limits) -> Result<Self> {
+        let url = url.trim();
+        // The URL stays out of the message, as it may hold a password.
+        check_url(url).map_err(|fault| Error::Settings(format!("the {service}'s URL {fault}")))?;
+        if limits.deadline.is_zero() || limits.deadline > MAX_DEADLINE {
+            let rule = "must be above zero and at most an hour";
+            return Err(Error::Settings(format!("the {service}'s deadline {rule}")));
+        }
+        let config = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .user_agent(concat!("sealkv/", env!("CARGO_PKG_VERSION")))
+            .build();
+        Ok(Self { url: url.into(), agent: config.into(), limits, timed_out_at: Mutex::default() })
+    }
+
+    /// When a call that starts now must end.
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + self.limits.deadline
+    }
+
+    /// Gets `path`, which is already escaped, below the URL.
+    pub fn get(&self, path: &str, deadline: Instant) -> Result<Reply, Unreachable> {
+        let request = self.agent.get(format!("{}{path}", self.url.trim_end_matches('/')));
+        self.exchange(request, deadline, |request| request.call())
+    }
+
+    pub fn post(&self, body: &Value, authorization: Option<&str>) -> Result<Reply, Unreachable> {
+        let mut request = self.agent.post(&self.url).content_type("application/json");
+        if let Some(authorization) = authorization {
+            request = request.header("authorization", authorization);
+        }
+        self.exchange(request, self.deadline(), |request| request.send(body.to_string()))
+    }
+
+    fn exchange<B>(
+        &self,
+        request: RequestBuilder<B>,
+        deadline: Instant,
+        send: impl FnOnce(RequestBuilder<B>) -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Reply, Unreachable> {
+        // Otherwise a silent service would cost a whole deadline for each record of a batch.
+        if self.timed_out_at.lock().is_some_and(|at| at.elapsed() < self.limits.pause_after_timeout)
+        {
+            return Err(Unreachable::new("calls are paused, as the last one timed out"));
+        }
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let request = request.config().timeout_global(Some(time_left)).build();
+        send(request).and_then(|response| self.read(response)).map_err(|error| self.failed(error))
+    }
+
+    fn read(&self, mut response: Response<Body>) -> Result<Reply, ureq::Error> {
+        let body = response.body_mut().with_config().limit(self.limits.max_reply_bytes);
+        let object = serde_json::from_slice(&body.read_to_vec()?).ok().filter(Value::is_object);
+        Ok(Reply { status: response.status(), object })
+    }
+
+    fn failed(&self, error: ureq::Error) -> Unreachable {
+        match error {
+            ureq::Error::Timeout(_) => {
+                *self.timed_out_at.lock() = Some(Instant::now());
+                Unreachable::new(format!("no full reply within {:?}", self.limits.deadline))
+            }
+            ureq::Error::BodyExceedsLimit(limit) => {
+                Unreachable::new(format!("the reply is over {limit} bytes"))
+            }
+            error => Unreachable::quoting("the request failed with", error),
+        }
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("url", &self.url)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Reply {
+    /// The JSON object of a successful reply.
+    pub fn success(self) -> Result<Value, Unreachable> {
+        if !self.status.is_success() {
+            return Err(Unreachable::new(format!("the reply has HTTP status {}", self.status)));
+        }
+        self.object.ok_or_else(|| Unreachable::new("the reply is not a JSON object"))
+    }
+}
+
+fn check_url(url: &str) -> Result<(), &'static str> {
+    const MALFORMED: &str = "must have the form http://host:port/path";
+    let uri: Uri = url.parse().map_err(|_| MALFORMED)?;
+    let authority = uri.authority().filter(|it| !it.host().is_empty()).ok_or(MALFORMED)?;
+    match uri.scheme_str() {
+        _ if authority.as_str().contains('@') => Err("must not hold a user name or a password"),
+        _ if url.contains(['?', '#']) => Err("must not have a query or a fragment"),
+        _ if authority.port().is_none() && authority.as_str() != authority.host() => {
+            Err("has a port that is not a number up to 65535")
+        }
+        Some("https") if !cfg!(feature = "https") => {
+            Err("needs sealkv to be built with the cargo feature `https`")
+        }
+        Some("http" | "https") => Ok(()),
+        _ => Err(MALFORMED),
+    }
+}
