@@ -1,0 +1,13 @@
+//! Known-answer tests. They read `tests/vectors/`, or the folder that `SEALKV_VECTORS` names.
+//!
+//! A module's name begins with that of its folder, so `cargo test --test vectors dkvs` runs one set.
+
+#[path = "vectors/support.rs"]
+mod support;
+
+#[path = "vectors/dkvs_keys.rs"]
+mod dkvs_keys;
+#[path = "vectors/dkvs_records.rs"]
+mod dkvs_records;
+#[path = "vectors/dkvs_wire.rs"]
+mod dkvs_wire;
