@@ -13,7 +13,7 @@ use k256::{
     elliptic_curve::scalar::IsHigh,
 };
 
-pub use tuned::Verifier;
+pub use tuned::{Tier, Verifier};
 
 use crate::record::{Cause, Hash, Moment, Record, Refusal, parse_point};
 

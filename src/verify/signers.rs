@@ -55,9 +55,13 @@ impl Signers {
         self.points.peek(pubkey).map(|(point, _)| Known::Point(*point))
     }
 
+    pub fn has_table(&self, pubkey: &[u8]) -> bool {
+        self.tables.contains(pubkey)
+    }
+
     /// Counts a valid signature. After `true`, the caller builds a table and [`Self::keep`]s it.
     pub fn credit(&mut self, pubkey: &[u8], point: &AffinePoint) -> bool {
-        if self.tables.contains(pubkey) {
+        if self.has_table(pubkey) {
             return false;
         }
         let Some((_, valid)) = self.points.get_mut(pubkey) else {

@@ -39,6 +39,17 @@ pub struct Verifier {
     plain_claims: AtomicUsize,
 }
 
+/// How much a [`Verifier`] has prepared for a signer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// Nothing: it has seen too few claims to leave the plain path.
+    Plain,
+    /// The table for G.
+    GeneratorTable,
+    /// The signer's own table as well.
+    SignerTable,
+}
+
 /// A claim whose signature and key are well formed.
 struct Parsed {
     index: usize,
@@ -55,7 +66,7 @@ impl Verifier {
 
     /// Gives each claim the verdict of [`Claim::holds`].
     pub fn verify(&self, claims: &[Claim<'_>]) -> Vec<bool> {
-        if GENERATOR.get().is_none()
+        if self.is_cold()
             && self.plain_claims.fetch_add(claims.len(), Ordering::Relaxed) + claims.len()
                 < CLAIMS_BEFORE_TABLES
         {
@@ -82,6 +93,21 @@ impl Verifier {
         }
         self.learn(parsed.iter().filter(|claim| verdicts[claim.index]), claims);
         verdicts
+    }
+
+    /// What is ready for the next claim of `pubkey`. Asking does not count as a use.
+    pub fn tier(&self, pubkey: &[u8]) -> Tier {
+        if self.is_cold() {
+            Tier::Plain
+        } else if self.signers.lock().has_table(pubkey) {
+            Tier::SignerTable
+        } else {
+            Tier::GeneratorTable
+        }
+    }
+
+    fn is_cold(&self) -> bool {
+        self.plain_claims.load(Ordering::Relaxed) < CLAIMS_BEFORE_TABLES
     }
 
     fn parse(&self, claims: &[Claim<'_>]) -> Vec<Parsed> {

@@ -1,0 +1,115 @@
+//! Signatures built from the curve's equations, and libsecp256k1's verdict on them.
+
+use fastrand::Rng;
+use k256::{
+    AffinePoint, FieldBytes, ProjectivePoint, Scalar,
+    elliptic_curve::{ops::Reduce, point::AffineCoordinates, scalar::IsHigh},
+};
+use sealkv::{record::Hash, verify::Claim};
+
+pub const G: ProjectivePoint = ProjectivePoint::GENERATOR;
+
+/// A claim that owns its bytes.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub pubkey: Vec<u8>,
+    pub signature: Vec<u8>,
+    pub digest: [u8; 32],
+}
+
+impl Case {
+    pub fn new(key: ProjectivePoint, r: Scalar, s: Scalar, digest: Scalar) -> Self {
+        Self {
+            pubkey: compressed(key),
+            signature: der(&r.to_bytes(), &s.to_bytes()),
+            digest: digest.to_bytes().into(),
+        }
+    }
+
+    /// A valid signature whose check computes `u1·G + u2·key`, or its negation if S was high.
+    ///
+    /// Letting the digest follow from the rest needs no secret, so it works for any key.
+    pub fn with_factors(key: ProjectivePoint, u1: Scalar, u2: Scalar) -> Self {
+        let r = Scalar::reduce(&(G * u1 + key * u2).to_affine().x());
+        let s = r * u2.invert().unwrap();
+        Self::new(key, r, low(s), u1 * s)
+    }
+
+    pub fn valid(key: ProjectivePoint, rng: &mut Rng) -> Self {
+        Self::with_factors(key, scalar(rng), scalar(rng))
+    }
+
+    /// A signature with this `r` and `s`, under the key for which its check computes `point`.
+    pub fn reaching(point: ProjectivePoint, r: Scalar, s: Scalar, rng: &mut Rng) -> Self {
+        let digest = scalar(rng);
+        Self::new((point * s - G * digest) * r.invert().unwrap(), r, s, digest)
+    }
+
+    pub fn claim(&self) -> Claim<'_> {
+        Claim { pubkey: &self.pubkey, signature: &self.signature, digest: Hash::from(self.digest) }
+    }
+
+    /// The key, if libsecp256k1 reads it.
+    pub fn key(&self) -> Option<ProjectivePoint> {
+        point(&secp256k1::PublicKey::from_slice(&self.pubkey).ok()?.serialize())
+    }
+
+    /// libsecp256k1's verdict, if it parses the case, and whether S is low.
+    fn judge(&self) -> Option<(bool, bool)> {
+        let key = secp256k1::PublicKey::from_slice(&self.pubkey).ok()?;
+        let given = secp256k1::ecdsa::Signature::from_der(&self.signature).ok()?;
+        let mut normal = given;
+        normal.normalize_s();
+        let verifies = normal.verify(secp256k1::Message::from_digest(self.digest), &key).is_ok();
+        Some((verifies, normal == given))
+    }
+
+    pub fn should_hold(&self) -> bool {
+        self.judge() == Some((true, true))
+    }
+
+    pub fn should_hold_with_any_s(&self) -> bool {
+        matches!(self.judge(), Some((true, _)))
+    }
+
+    pub fn bits(&self) -> usize {
+        8 * (self.pubkey.len() + self.signature.len() + self.digest.len())
+    }
+
+    pub fn flipped(&self, bit: usize) -> Self {
+        let mut case = self.clone();
+        let mut bytes = case.pubkey.iter_mut().chain(&mut case.signature).chain(&mut case.digest);
+        *bytes.nth(bit / 8).unwrap() ^= 1 << (bit % 8);
+        case
+    }
+}
+
+pub fn scalar(rng: &mut Rng) -> Scalar {
+    Scalar::reduce(&FieldBytes::from(std::array::from_fn(|_| rng.u8(..))))
+}
+
+pub fn low(s: Scalar) -> Scalar {
+    if s.is_high().into() { -s } else { s }
+}
+
+pub fn point(sec1: &[u8]) -> Option<ProjectivePoint> {
+    k256::PublicKey::from_sec1_bytes(sec1).ok().map(|key| key.to_projective())
+}
+
+pub fn compressed(key: ProjectivePoint) -> Vec<u8> {
+    let key = AffinePoint::from(key);
+    [&[2 + key.y_is_odd().unwrap_u8()], &key.x()[..]].concat()
+}
+
+/// Minimal DER for two unsigned big-endian integers, whether or not they are in range.
+pub fn der(r: &[u8], s: &[u8]) -> Vec<u8> {
+    let tagged = |tag: u8, body: &[u8]| [&[tag, body.len() as u8], body].concat();
+    let integer = |bytes: &[u8]| {
+        let mut digits: Vec<_> = bytes.iter().copied().skip_while(|&byte| byte == 0).collect();
+        if digits.first().is_none_or(|&first| first >= 0x80) {
+            digits.insert(0, 0);
+        }
+        tagged(2, &digits)
+    };
+    tagged(0x30, &[integer(r), integer(s)].concat())
+}
