@@ -5,6 +5,8 @@
 #[path = "vectors/support.rs"]
 mod support;
 
+#[path = "vectors/dkvs_autopay.rs"]
+mod dkvs_autopay;
 #[path = "vectors/dkvs_keys.rs"]
 mod dkvs_keys;
 #[path = "vectors/dkvs_records.rs"]
