@@ -91,12 +91,18 @@ impl Draft {
         let Shape::Blob { path, part: BlobPart::Manifest, .. } = self.key.shape() else {
             return Err(Cause::InvalidKey.because("a blob is written under its manifest's key"));
         };
-        let manifest = Manifest::describe(&self.value, self.ttl_ms, self.expiry_height, limits)?;
+        let ttl = self.ttl_from(issued);
+        let manifest = Manifest::describe(&self.value, ttl, self.expiry_height, limits)?;
         let head = self.sign_part(self.key.as_str(), &manifest.encode(), signer, seq, issued);
         let chunks = (0..).zip(self.value.chunks(manifest.chunk_size())).map(|(index, chunk)| {
             self.sign_part(&BlobPart::Chunk(index).key(path), chunk, signer, seq, issued)
         });
         [head].into_iter().chain(chunks).collect()
+    }
+
+    /// The protocol reads a life that overflows the clock as over, so it ends with the clock.
+    fn ttl_from(&self, issued: Timestamp) -> u64 {
+        self.ttl_ms.min(u64::MAX - issued.0)
     }
 
     fn sign_part(
@@ -116,7 +122,7 @@ impl Draft {
             signature: &[],
             seq,
             issue_time: issued.0,
-            ttl: self.ttl_ms,
+            ttl: self.ttl_from(issued),
             expiry_height: self.expiry_height.0,
             fee_proof: &self.fee_proof,
             flags: self.flags,
