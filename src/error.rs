@@ -66,6 +66,9 @@ pub enum Unavailable {
     /// Too many deletes of keys that were not stored are in their window.
     #[error("too many deletes of absent keys are in their window")]
     DeletesFull,
+    /// A Mirror or a snapshot import is under way, and there is room for one.
+    #[error("a Mirror or a snapshot import is under way")]
+    Busy,
     /// The node has no trusted baseline to serve.
     #[error("the node is not ready: it has no recent copy from a trusted peer")]
     NotReady,
@@ -78,8 +81,8 @@ pub enum DirectoryProblem {
     /// Another process or handle has it open.
     #[error("is in use by another process")]
     InUse,
-    /// It holds other files and no sealkv data.
-    #[error("is not empty, and is not a sealkv data directory")]
+    /// It holds a database without the marker that says what it is.
+    #[error("holds a database but no sealkv.json, so its format is unknown")]
     Foreign,
     /// It was written in a format that this release does not know.
     #[error("has format {found}, and this release of sealkv reads format {supported}")]

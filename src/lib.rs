@@ -14,3 +14,5 @@ pub mod wire;
 
 pub use error::{DirectoryProblem, Error, Result, Unavailable};
 pub use network::Network;
+pub use record::{Draft, Key, Prefix, Record, Signer};
+pub use store::{Options, Outcome, Store};

@@ -17,6 +17,11 @@ impl Refusal {
     pub fn detail(&self) -> &str {
         &self.detail
     }
+
+    /// Says which key it concerns.
+    pub(crate) fn about(self, key: &[u8]) -> Self {
+        self.cause.because(format!("{}: {}", key.escape_ascii(), self.detail))
+    }
 }
 
 impl fmt::Display for Refusal {

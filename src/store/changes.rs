@@ -1,0 +1,216 @@
+//! The change log: a numbered history of the active view, from which peers are notified and
+//! the hash index is fed.
+
+use std::{mem, ops::ControlFlow};
+
+use sealkv_backend::KeyRange;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    View,
+    rows::{Decoded, Rows, column},
+    slot::Slot,
+};
+use crate::{
+    Result,
+    record::{
+        DecodeError, Event, Hash, MAX_KEY_BYTES, Moment,
+        codec::{Put, Reader},
+    },
+};
+
+/// Entries share a row until it has this size, which with one more entry fills 16 KiB.
+const BLOCK_BYTES: usize = 15_900;
+const STATE_KEY: &str = "log";
+
+/// The part of a record hash that the hash index keeps.
+pub(super) type ShortHash = [u8; 8];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
+pub(crate) enum ChangeKind {
+    Put = 1,
+    Delete = 2,
+    Expire = 3,
+    /// A record left with no command: by a Mirror, with its blob, or with its signer's name.
+    Drop = 4,
+}
+
+/// Whether and how peers are told of a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Notice {
+    /// `None` tells nobody.
+    pub event: Option<Event>,
+    /// The connection that brought the record, and needs no telling; 0 for none.
+    pub origin: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry<'a> {
+    pub kind: ChangeKind,
+    pub notice: Notice,
+    pub key: &'a [u8],
+    /// Of the new record or command, or else of the record that left.
+    pub hash: Hash,
+    pub(super) replaced: Option<ShortHash>,
+}
+
+/// The log holds the changes numbered `trimmed + 1 ..= head`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct LogState {
+    pub head: u64,
+    /// The hash index covers the changes up to this one.
+    pub folded: u64,
+    pub trimmed: u64,
+    pub bytes: u64,
+}
+
+/// The log's growing end.
+pub(super) struct Log {
+    pub state: LogState,
+    saved: LogState,
+    /// The number of its first entry, then the entries.
+    block: Vec<u8>,
+}
+
+impl Log {
+    pub fn open(rows: &Rows) -> Result<Self> {
+        let state = rows.log_state()?;
+        Ok(Self { state, saved: state, block: Vec::new() })
+    }
+
+    pub fn append(&mut self, rows: &mut Rows, entry: Entry<'_>) {
+        self.state.head += 1;
+        if self.block.is_empty() {
+            self.block.put_u64(self.state.head);
+        }
+        entry.write(&mut self.block);
+        if self.block.len() >= BLOCK_BYTES {
+            self.close_block(rows);
+        }
+    }
+
+    /// Brings `rows` up to date with the log.
+    pub fn save(&mut self, rows: &mut Rows) {
+        self.close_block(rows);
+        if mem::replace(&mut self.saved, self.state) != self.state {
+            rows.put_json(column::META, STATE_KEY, &self.state);
+        }
+    }
+
+    /// Drops the oldest blocks that the hash index no longer needs, down to `limit` bytes.
+    pub fn trim(&mut self, rows: &mut Rows, limit: u64) -> Result<()> {
+        // Trimming in runs spares most commits the scan.
+        if self.state.bytes <= limit + limit / 16 {
+            return Ok(());
+        }
+        let folded = KeyRange::all().through(&self.state.folded.to_be_bytes());
+        let range = folded.after(&self.state.trimmed.to_be_bytes());
+        let mut dropped = Vec::new();
+        for block in rows.scan(column::CHANGES, vec![range], |key, block| {
+            Ok(Some((Reader(key).array()?, block.0.len() as u64)))
+        }) {
+            let (last, bytes) = block?;
+            if self.state.bytes <= limit {
+                break;
+            }
+            self.state.bytes = self.state.bytes.saturating_sub(bytes);
+            self.state.trimmed = u64::from_be_bytes(last);
+            dropped.push(last);
+        }
+        dropped.into_iter().for_each(|last| rows.overlay.delete(column::CHANGES, last));
+        Ok(())
+    }
+
+    fn close_block(&mut self, rows: &mut Rows) {
+        if !self.block.is_empty() {
+            self.state.bytes += self.block.len() as u64;
+            let last = self.state.head.to_be_bytes();
+            rows.overlay.put(column::CHANGES, last, mem::take(&mut self.block));
+        }
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// The entry for a key that goes from `old` to `new`, if anyone can see the difference.
+    pub(super) fn of(old: &'a Slot, new: &'a Slot, notice: Notice, now: Moment) -> Option<Self> {
+        let (kind, record) = match (old, new) {
+            (_, Slot::Active(record)) => (ChangeKind::Put, record),
+            (_, Slot::Deleted(tombstone)) => (ChangeKind::Delete, &tombstone.command),
+            (Slot::Active(record), _) if record.is_expired(now) => (ChangeKind::Expire, record),
+            (Slot::Active(record), _) => (ChangeKind::Drop, record),
+            _ => return None,
+        };
+        let replaced = old.active().map(|record| shorten(record.hash()));
+        Some(Self { kind, notice, key: record.key_bytes(), hash: record.hash(), replaced })
+    }
+
+    fn write(&self, block: &mut Vec<u8>) {
+        block.put([self.kind as u8, self.notice.event.map_or(0, |event| event as u8)]);
+        block.put_varint(self.notice.origin).put_varbytes(self.key).put(self.hash);
+        block.put_varbytes(self.replaced.as_ref().map_or(&[][..], |hash| hash));
+    }
+
+    fn read(block: &mut Reader<'a>) -> Decoded<Self> {
+        Ok(Self {
+            kind: ChangeKind::from_repr(block.u8()?).ok_or(DecodeError::Invalid("unknown kind"))?,
+            notice: Notice { event: Event::from_repr(block.u8()?), origin: block.varint()? },
+            key: block.varbytes(MAX_KEY_BYTES)?,
+            hash: block.hash()?,
+            replaced: block.varbytes(size_of::<ShortHash>())?.try_into().ok(),
+        })
+    }
+}
+
+impl Rows {
+    pub fn log_state(&self) -> Result<LogState> {
+        Ok(self.get_json(column::META, STATE_KEY)?.unwrap_or_default())
+    }
+
+    /// Visits the changes after number `after` in order, with their numbers, until told to stop.
+    pub fn each_change(
+        &self,
+        after: u64,
+        mut visit: impl FnMut(u64, Entry<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let range = KeyRange::all().after(&after.to_be_bytes());
+        let mut stops = self.scan(column::CHANGES, vec![range], |_, block| {
+            let mut number = block.u64()?;
+            while !block.is_empty() {
+                let entry = Entry::read(block)?;
+                if number > after && visit(number, entry).is_break() {
+                    return Ok(Some(()));
+                }
+                number += 1;
+            }
+            Ok(None)
+        });
+        stops.next().unwrap_or(Ok(()))
+    }
+}
+
+impl View {
+    /// The number of the last change.
+    pub(crate) fn head(&self) -> Result<u64> {
+        Ok(self.rows.log_state()?.head)
+    }
+
+    /// Visits the changes after number `after`. Returns false, having visited none, if the log
+    /// no longer reaches back that far.
+    pub(crate) fn each_change(
+        &self,
+        after: u64,
+        visit: impl FnMut(u64, Entry<'_>) -> ControlFlow<()>,
+    ) -> Result<bool> {
+        let LogState { trimmed, head, .. } = self.rows.log_state()?;
+        let is_held = (trimmed..=head).contains(&after);
+        if is_held {
+            self.rows.each_change(after, visit)?;
+        }
+        Ok(is_held)
+    }
+}
+
+pub(super) fn shorten(hash: Hash) -> ShortHash {
+    *hash.as_bytes().first_chunk().expect("a hash is longer than its short form")
+}

@@ -1,0 +1,216 @@
+//! A data directory: its marker, its lock and its keys.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+use tempfile::NamedTempFile;
+
+use super::BackendKind;
+use crate::{DirectoryProblem, Error, Network, Result, record::Signer};
+
+/// The version of everything that a store keeps on disk.
+pub(super) const FORMAT: u32 = 1;
+const MARKER_FILE: &str = "sealkv.json";
+const MAX_SMALL_FILE_BYTES: u64 = 4096;
+
+/// A data directory whose marker agrees with what was asked for.
+///
+/// It takes no lock, so the keys can be read while a node runs.
+#[derive(Clone, Debug)]
+pub struct DataDir {
+    path: PathBuf,
+    marker: Marker,
+}
+
+/// The backend and the network stay open until they are named or the database is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Marker {
+    format: u32,
+    backend: Option<String>,
+    network: Option<Network>,
+}
+
+impl DataDir {
+    /// Checks the directory at `path`, which need not exist, and changes nothing.
+    pub fn inspect(
+        path: impl AsRef<Path>,
+        backend: Option<BackendKind>,
+        network: Option<Network>,
+    ) -> Result<Self> {
+        let marker = Marker { format: FORMAT, backend: backend.map(|b| b.to_string()), network };
+        let mut directory = Self { path: path.as_ref().to_owned(), marker };
+        directory.adopt_marker()?;
+        Ok(directory)
+    }
+
+    /// Where the directory is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The directory's backend.
+    pub fn backend(&self) -> BackendKind {
+        self.marker.backend.as_deref().and_then(|name| name.parse().ok()).unwrap_or_default()
+    }
+
+    /// The directory's network.
+    pub fn network(&self) -> Network {
+        self.marker.network.unwrap_or_default()
+    }
+
+    /// The key that signs the owner's records, made on first use.
+    pub fn writer_key(&self) -> Result<Signer> {
+        self.key("writer.key")
+    }
+
+    /// The key that signs a node's sync pages, made on first use.
+    pub fn node_key(&self) -> Result<Signer> {
+        self.key("node.key")
+    }
+
+    /// Reads the secret key in the file at `path`, which holds 64 hex digits.
+    ///
+    /// If there is no such file, it is made with a new key, readable by its owner alone.
+    pub fn key_file(path: impl AsRef<Path>) -> Result<Signer> {
+        let path = path.as_ref();
+        let read_or_make = || {
+            if !path.try_exists()? {
+                let secret = hex::encode(Signer::generate()?.secret()) + "\n";
+                // Whoever loses a race for the name reads the winner's key.
+                match prepare_file(path, &secret)?.persist_noclobber(path) {
+                    Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
+                        return Err(failed.error);
+                    }
+                    _ => sync_parent(path)?,
+                }
+            }
+            read_small(path)?.parse().map_err(io::Error::other)
+        };
+        read_or_make().map_err(|cause| unusable(path, cause))
+    }
+
+    /// Locks the directory and fixes its backend and network.
+    pub(super) fn claim(&mut self) -> Result<File> {
+        self.create()?;
+        let path = self.path.join("lock");
+        let opened = File::options().create(true).append(true).open(&path);
+        let lock = opened.map_err(|cause| unusable(&path, cause))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(self.problem(DirectoryProblem::InUse)),
+            Err(TryLockError::Error(cause)) => return Err(unusable(&path, cause)),
+        }
+        self.marker.backend = Some(self.backend().to_string());
+        self.marker.network = Some(self.network());
+        if self.adopt_marker()?.as_ref() != Some(&self.marker) {
+            self.write_marker()?;
+        }
+        Ok(lock)
+    }
+
+    pub(super) fn database_path(&self, backend: impl std::fmt::Display) -> PathBuf {
+        self.path.join(format!("data.{backend}"))
+    }
+
+    pub(super) fn problem(&self, problem: DirectoryProblem) -> Error {
+        Error::Directory { path: self.path.clone(), problem }
+    }
+
+    fn key(&self, name: &str) -> Result<Signer> {
+        self.create()?;
+        if !self.path.join(MARKER_FILE).exists() {
+            self.write_marker()?;
+        }
+        Self::key_file(self.path.join(name))
+    }
+
+    fn create(&self) -> Result<()> {
+        fs::create_dir_all(&self.path).map_err(|cause| unusable(&self.path, cause))
+    }
+
+    /// Fills in what was left open from the marker on disk, which it returns.
+    fn adopt_marker(&mut self) -> Result<Option<Marker>> {
+        let Some(found) = self.read_marker()? else {
+            let has_data = BackendKind::VARIANTS.iter().any(|b| self.database_path(b).exists());
+            return if has_data { Err(self.problem(DirectoryProblem::Foreign)) } else { Ok(None) };
+        };
+        if let Some(name) = &found.backend {
+            let wanted = self.marker.backend.get_or_insert_with(|| name.clone()).clone();
+            if name.parse::<BackendKind>().is_err() {
+                let name = name.escape_debug().to_string();
+                return Err(self.problem(DirectoryProblem::MissingBackend(name)));
+            } else if *name != wanted {
+                return Err(self.problem(DirectoryProblem::Backend { found: name.clone(), wanted }));
+            }
+        }
+        if let Some(found) = found.network {
+            let wanted = *self.marker.network.get_or_insert(found);
+            if found != wanted {
+                return Err(self.problem(DirectoryProblem::Network { found, wanted }));
+            }
+        }
+        Ok(Some(found))
+    }
+
+    fn read_marker(&self) -> Result<Option<Marker>> {
+        /// The one member that every later format keeps.
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let path = self.path.join(MARKER_FILE);
+        let text = match read_small(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            text => text.map_err(|cause| unusable(&path, cause))?,
+        };
+        let garbled = |cause| unusable(&path, cause);
+        match serde_json::from_str(&text).map_err(garbled)? {
+            Version { format: FORMAT } => serde_json::from_str(&text).map_err(garbled),
+            Version { format: found } => {
+                Err(self.problem(DirectoryProblem::Format { found, supported: FORMAT }))
+            }
+        }
+    }
+
+    fn write_marker(&self) -> Result<()> {
+        let path = self.path.join(MARKER_FILE);
+        let write = || {
+            prepare_file(&path, &(serde_json::to_string(&self.marker)? + "\n"))?.persist(&path)?;
+            sync_parent(&path)
+        };
+        write().map_err(|cause| unusable(&path, cause))
+    }
+}
+
+fn read_small(path: &Path) -> io::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_SMALL_FILE_BYTES))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+/// Writes `text` durably beside `path`, in a file that only its owner can read.
+fn prepare_file(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(parent(path))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+/// Makes a new name durable. Only Unix can, or needs to, sync a directory.
+fn sync_parent(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn unusable(path: &Path, cause: impl ToString) -> Error {
+    let problem = DirectoryProblem::Unusable(cause.to_string());
+    Error::Directory { path: path.to_owned(), problem }
+}

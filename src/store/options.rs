@@ -1,0 +1,102 @@
+//! How a store is opened.
+
+use std::{num::NonZeroUsize, path::Path, sync::Arc, thread};
+
+use sealkv_backend::Backend;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use super::{Budget, DataDir, FeePolicy, Policy, Store, database::Database, fees::Fees};
+use crate::{DirectoryProblem, Network, Result, host::Host};
+
+/// The backends that a data directory can hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// One redb file.
+    #[default]
+    Redb,
+    /// A sled directory.
+    Sled,
+    /// A map that is lost when the store is closed.
+    Memory,
+}
+
+/// The settings for opening a [`Store`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// `None` takes the directory's backend, or redb for a new one.
+    pub backend: Option<BackendKind>,
+    /// `None` takes the directory's network, or the local one for a new one.
+    pub network: Option<Network>,
+    /// The budget for caches, tables and queues; 64 MiB by default, and at least 16.
+    pub memory_bytes: usize,
+    /// How many threads may check signatures in bulk calls and in a node; all cores by default.
+    pub threads: NonZeroUsize,
+    /// The rules and limits.
+    pub policy: Policy,
+    /// The sources of time, height, owners and payments.
+    pub host: Host,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            backend: None,
+            network: None,
+            memory_bytes: 64 << 20,
+            threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            policy: Policy::default(),
+            host: Host::default(),
+        }
+    }
+}
+
+impl Options {
+    /// Opens the store in the directory at `path`, creating both if needed.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
+        let budget = Budget::divide(self.memory_bytes)?;
+        let mut directory = DataDir::inspect(path, self.backend, self.network)?;
+        let (kind, network) = (directory.backend(), directory.network());
+        let fees = self.fees(network)?;
+        let missing = || directory.problem(DirectoryProblem::MissingBackend(kind.to_string()));
+        let open = kind.opener().ok_or_else(missing)?;
+        let lock = directory.claim()?;
+        let backend = open(&directory.database_path(kind), budget.cache)?;
+        Store::start(Database::new(backend, Some(lock)), Some(directory), network, fees, self)
+    }
+
+    /// Opens the store on a backend of your own, whose cache is yours to size.
+    pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
+        let network = self.network.unwrap_or_default();
+        Store::start(Database::new(backend, None), None, network, self.fees(network)?, self)
+    }
+
+    fn fees(&self, network: Network) -> Result<Fees> {
+        let policy = self.policy.fees.clone().unwrap_or_else(|| FeePolicy::default_for(network));
+        Fees::new(policy, network, self.host.contracts.clone())
+    }
+}
+
+/// Opens a database at a path, with a cache of so many bytes.
+type Opener = fn(&Path, usize) -> Result<Arc<dyn Backend>>;
+
+impl BackendKind {
+    /// `None` if the backend was left out of this build.
+    pub(super) fn opener(self) -> Option<Opener> {
+        match self {
+            #[cfg(feature = "redb")]
+            Self::Redb => Some(|path, cache| Ok(Arc::new(sealkv_redb::Redb::open(path, cache)?))),
+            #[cfg(feature = "sled")]
+            Self::Sled => Some(|path, cache| Ok(Arc::new(sealkv_sled::Sled::open(path, cache)?))),
+            #[cfg(feature = "memory")]
+            Self::Memory => Some(|_, _| Ok(Arc::new(sealkv_memory::Memory::new()))),
+            #[allow(unreachable_patterns)]
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Cutting a stream of JSON into records without parsing them.
+//!
+//! A parser could neither skip a value that is too long nor go on after a bad one, and it would
+//! keep the work on one core.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+use crate::record::{Cause, Refusal};
+
+/// The most JSON for one record: five times what the largest needs.
+const MAX_TEXT_BYTES: usize = 128 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// The text of one value, and the line on which it starts.
+#[derive(Debug)]
+pub(super) struct Piece {
+    pub line: u64,
+    pub text: Result<Vec<u8>, Refusal>,
+}
+
+pub(super) struct Splitter<R> {
+    input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
+    line: u64,
+}
+
+impl<R: Read> Splitter<R> {
+    pub fn new(input: R) -> Self {
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        Self { input: BufReader::with_capacity(BUFFER_BYTES, text), line: 1 }
+    }
+
+    /// Skips white space and returns the next byte, or `None` at the end.
+    pub fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.input.fill_buf()?.first().copied() {
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    self.line += u64::from(byte == b'\n');
+                    self.input.consume(1);
+                }
+                next => return Ok(next),
+            }
+        }
+    }
+
+    /// Takes `byte` if it comes next.
+    pub fn eat(&mut self, byte: u8) -> io::Result<bool> {
+        let is_next = self.peek()? == Some(byte);
+        self.input.consume(usize::from(is_next));
+        Ok(is_next)
+    }
+
+    /// Whether another line can be read without waiting for the input.
+    pub fn has_line(&self) -> bool {
+        self.input.buffer().trim_ascii_start().contains(&b'\n')
+    }
+
+    /// The rest of the line.
+    pub fn line(&mut self) -> io::Result<Piece> {
+        let mut text = Vec::new();
+        self.input.by_ref().take(MAX_TEXT_BYTES as u64 + 1).read_until(b'\n', &mut text)?;
+        if text.pop_if(|last| *last == b'\n').is_none() && text.len() > MAX_TEXT_BYTES {
+            self.input.skip_until(b'\n')?;
+        }
+        self.line += 1;
+        Ok(Piece::new(self.line - 1, text))
+    }
+
+    /// Everything up to the next `,`, `:`, `]` or `}` outside strings and brackets.
+    pub fn value(&mut self) -> io::Result<Piece> {
+        self.peek()?;
+        let (line, mut text) = (self.line, Vec::new());
+        let (mut depth, mut in_string, mut is_escaped) = (0_u64, false, false);
+        loop {
+            let buffer = self.input.fill_buf()?;
+            let end = buffer.iter().position(|&byte| {
+                self.line += u64::from(byte == b'\n');
+                match byte {
+                    _ if is_escaped => is_escaped = false,
+                    b'\\' if in_string => is_escaped = true,
+                    b'"' => in_string = !in_string,
+                    _ if in_string => {}
+                    b',' | b':' | b']' | b'}' if depth == 0 => return true,
+                    b'[' | b'{' => depth += 1,
+                    b']' | b'}' => depth -= 1,
+                    _ => {}
+                }
+                false
+            });
+            let taken = end.unwrap_or(buffer.len());
+            if text.len() <= MAX_TEXT_BYTES {
+                text.extend(&buffer[..taken]);
+            }
+            self.input.consume(taken);
+            if end.is_some() || taken == 0 {
+                return Ok(Piece::new(line, text));
+            }
+        }
+    }
+
+    /// Visits the elements of an array whose `[` has been taken. One that does not end properly
+    /// gives a last piece that says so.
+    pub fn elements<E: From<io::Error>>(
+        &mut self,
+        mut visit: impl FnMut(Piece) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while !self.eat(b']')? {
+            if matches!(self.peek()?, None | Some(b':' | b'}')) {
+                return visit(self.mistake("the array is not closed"));
+            }
+            visit(self.value()?)?;
+            self.eat(b',')?;
+        }
+        Ok(())
+    }
+
+    /// A piece that reports a fault at the present position.
+    pub fn mistake(&self, detail: &'static str) -> Piece {
+        Piece { line: self.line, text: Err(Cause::InvalidRecord.because(detail)) }
+    }
+}
+
+impl Piece {
+    fn new(line: u64, text: Vec<u8>) -> Self {
+        let fits = text.len() <= MAX_TEXT_BYTES;
+        Self { line, text: Cause::TooLarge.unless(fits, "its JSON is over 128 KiB").map(|()| text) }
+    }
+}
