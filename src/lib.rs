@@ -3,10 +3,14 @@
 mod error;
 pub mod host;
 mod network;
+#[cfg(feature = "node")]
+pub mod node;
 pub mod record;
 #[cfg(feature = "remote")]
 pub mod remote;
 pub mod store;
+#[doc(hidden)]
+pub mod sync;
 #[doc(hidden)]
 pub mod verify;
 #[doc(hidden)]

@@ -213,7 +213,7 @@ impl Store {
     ///
     /// A record whose name changed hands meanwhile needs a look-up again. After an error that
     /// is returned, the intakes are of no further use.
-    pub(crate) fn commit(&self, group: &mut [Intake]) -> Result<()> {
+    pub(crate) fn commit<'a>(&self, group: impl IntoIterator<Item = &'a mut Intake>) -> Result<()> {
         let mut queue = Vec::new();
         for intake in group {
             intake.attempts += 1;

@@ -54,7 +54,9 @@ pub use view::View;
 pub use write::Written;
 
 pub(crate) use {
+    baseline::Baseline,
     budget::Budget,
+    changes::{ChangeKind, Entry},
     intake::{Announce, Intake, Source},
     listeners::Listener,
     scope::Scope,

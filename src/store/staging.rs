@@ -24,6 +24,8 @@ use crate::{
 /// Staged rows lie under one of these bytes and then the record's key.
 pub(super) const RECORDS: u8 = b'r';
 pub(super) const DELETES: u8 = b'd';
+/// A backend keeps a note in memory of every page written since the last sync.
+pub(super) const RECORDS_PER_SYNC: u64 = 16_384;
 
 /// The store's one staging area. Dropping it frees the area, but only
 /// [`discard`](Self::discard) or the next use removes its rows.
@@ -69,7 +71,10 @@ impl Staging {
     ) -> Result<()> {
         intake.look_up(&self.store)?;
         let store = self.store.clone();
-        store.0.transact(Durability::Deferred, |writer| {
+        let syncs_before = self.count / RECORDS_PER_SYNC;
+        let is_sync_due = (self.count + intake.len() as u64) / RECORDS_PER_SYNC > syncs_before;
+        let durability = if is_sync_due { Durability::Synced } else { Durability::Deferred };
+        store.0.transact(durability, |writer| {
             if self.count == 0 {
                 writer.clear_staging()?;
             }

@@ -107,7 +107,7 @@ impl Store {
         while !group.iter().all(Intake::is_done) {
             let mut waiting = group.iter_mut().filter(|intake| intake.needs_look_up());
             waiting.try_for_each(|intake| intake.look_up(self))?;
-            self.commit(group)?;
+            self.commit(&mut *group)?;
         }
         Ok(())
     }

@@ -22,6 +22,8 @@ pub mod services {
     pub const CORE: u64 = 1 << 34;
     /// Stores every record.
     pub const MINER: u64 = 1 << 35;
+    /// An extension of ours: the one-byte cursor `01` skips to a session's delete commands.
+    pub const SKIP_TO_DELETES: u64 = 1 << 48;
 }
 
 /// What a node claims about itself. Nothing in it is proven.

@@ -15,13 +15,11 @@ use crate::{
         changes::{Log, Notice},
         rows::{column, damaged},
         slot::Slot,
-        staging::{self, Staged},
+        staging::{self, RECORDS_PER_SYNC, Staged},
     },
 };
 
 const INTENT_KEY: &str = "install";
-/// The backend keeps a note of every page written since the last sync.
-const RECORDS_PER_SYNC: u64 = 16_384;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::store) enum Install {

@@ -1,0 +1,161 @@
+//! A running node: one mio reactor for each core, a committer, and a few threads for what blocks.
+//!
+//! ```
+//! use sealkv::{Signer, Store, node::{Node, NodeOptions}};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let store = Store::open(dir.path())?;
+//! let mut options = NodeOptions::default();
+//! options.listen = "127.0.0.1:0".parse()?;
+//! let node = Node::start(store.clone(), Signer::generate()?, options)?;
+//! println!("peers can dial {}", node.p2p_address());
+//! // Whatever is written to `store` from here on reaches them.
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod connection;
+mod dialer;
+mod hub;
+mod listener;
+mod options;
+mod reactor;
+mod workers;
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+pub use crate::sync::{PeerStatus, Replication, Role, SyncProgress};
+pub use options::NodeOptions;
+
+use crate::{
+    Result, Store,
+    record::{Filter, PublicKey, Signer},
+    store::{Listener as StoreListener, Maintenance},
+    sync::{Peer, Replica},
+};
+use {hub::Hub, listener::Listener, reactor::Reactor};
+
+/// How soon an expiry shows in the change log if nothing is written.
+const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
+
+/// A store that is replicating. Dropping it stops its threads, and leaves the store open.
+pub struct Node {
+    hub: Arc<Hub>,
+    p2p_address: SocketAddr,
+    threads: Vec<JoinHandle<()>>,
+    _upkeep: Maintenance,
+    _on_commit: StoreListener,
+}
+
+impl Node {
+    /// Listens, dials the configured peers, and replicates `store`. `key` signs sync pages, and
+    /// its public half is the node id.
+    pub fn start(store: Store, key: Signer, options: NodeOptions) -> Result<Self> {
+        options.check(&store)?;
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(io::Error::other)?;
+        let replica = Replica::new(store.clone(), key, options.replication.clone(), seed)?;
+        let accepting = replica.clone();
+        let p2p = Listener::bind(options.listen, move |address| {
+            Ok(Box::new(Peer::new(&accepting, address, false, Instant::now())?))
+        })?;
+        for filter in &options.subscriptions {
+            replica.subscribe(filter.clone())?;
+        }
+        options.warn_if_never_ready(&replica);
+
+        let (hub, reactors) = Hub::new(replica)?;
+        let weak_hub = Arc::downgrade(&hub);
+        let on_commit: StoreListener =
+            Arc::new(move || _ = weak_hub.upgrade().inspect(|hub| hub.wake_followers()));
+        store.listen(&on_commit);
+        let mut node = Self {
+            hub,
+            p2p_address: p2p.address(),
+            threads: Vec::new(),
+            _upkeep: store.maintain_every(UPKEEP_PERIOD)?,
+            _on_commit: on_commit,
+        };
+
+        let mut listeners = vec![p2p];
+        for parts in reactors {
+            let reactor = Reactor::new(parts, std::mem::take(&mut listeners))?;
+            node.spawn("reactor", move |hub| reactor.run(hub))?;
+        }
+        for (name, count, work) in workers::ALL {
+            (0..count).try_for_each(|_| node.spawn(name, work))?;
+        }
+        for peer in options.peers {
+            node.spawn("dialer", move |hub| dialer::keep_connected(hub, &peer))?;
+        }
+        Ok(node)
+    }
+
+    /// Where it listens for peers, with the port that was picked if 0 was asked for.
+    pub fn p2p_address(&self) -> SocketAddr {
+        self.p2p_address
+    }
+
+    /// The public key by which other nodes can trust this one.
+    pub fn node_id(&self) -> PublicKey {
+        self.hub.replica.node_id()
+    }
+
+    /// Whether it serves records: it has a recent baseline from a trusted source, or needs none.
+    pub fn is_ready(&self) -> bool {
+        self.hub.replica.is_ready()
+    }
+
+    /// The connected peers.
+    pub fn peers(&self) -> Vec<PeerStatus> {
+        self.hub.replica.peers()
+    }
+
+    /// The subscriptions, by type and then target. Only an ordinary node acts on them.
+    pub fn subscriptions(&self) -> Vec<Filter> {
+        self.hub.replica.subscriptions()
+    }
+
+    /// Adds a subscription durably and starts a Mirror. Returns whether it is new.
+    pub fn subscribe(&self, filter: Filter) -> Result<bool> {
+        self.hub.replica.subscribe(filter).inspect(|_| self.hub.wake_followers())
+    }
+
+    /// Removes a subscription durably, and returns whether it was there. Its records stay.
+    pub fn unsubscribe(&self, filter: &Filter) -> Result<bool> {
+        self.hub.replica.unsubscribe(filter).inspect(|_| self.hub.wake_followers())
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&Arc<Hub>) + Send + 'static,
+    ) -> io::Result<()> {
+        let (hub, thread) =
+            (self.hub.clone(), thread::Builder::new().name(format!("sealkv-{name}")));
+        self.threads.push(thread.spawn(move || work(&hub))?);
+        Ok(())
+    }
+}
+
+impl Drop for Node {
+    /// Waits for the commit or install in hand. Queued work was never acknowledged, and is dropped.
+    fn drop(&mut self) {
+        self.hub.stop();
+        for thread in self.threads.drain(..) {
+            // A panic has been reported by its own thread.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Node").field("p2p_address", &self.p2p_address).finish_non_exhaustive()
+    }
+}

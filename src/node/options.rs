@@ -1,0 +1,67 @@
+//! How a node is started.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use super::{Replication, Role};
+use crate::{Error, Result, Store, record::Filter, store::FeePolicy, sync::Replica};
+
+/// The settings of a [`Node`](super::Node).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeOptions {
+    /// Where to listen for peers; port 7420 on loopback by default. Port 0 picks a free one.
+    pub listen: SocketAddr,
+    /// The peers to stay connected to, each as `host:port`.
+    pub peers: Vec<String>,
+    /// Subscriptions to add to those that the store remembers.
+    pub subscriptions: Vec<Filter>,
+    /// Lets a node with free fees and no list of signers listen beyond loopback, where anyone
+    /// can fill its disk.
+    pub allow_open_writes: bool,
+    /// The role, the trusted sources and the limits.
+    pub replication: Replication,
+}
+
+impl Default for NodeOptions {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7420).into(),
+            peers: Vec::new(),
+            subscriptions: Vec::new(),
+            allow_open_writes: false,
+            replication: Replication::default(),
+        }
+    }
+}
+
+impl NodeOptions {
+    pub(super) fn check(&self, store: &Store) -> Result<()> {
+        let is_open = matches!(store.fee_policy(), FeePolicy::Free)
+            && store.policy().allowed_signers.is_none()
+            && !self.allow_open_writes;
+        if is_open && !self.listen.ip().to_canonical().is_loopback() {
+            return Err(Error::Settings(format!(
+                "listening on {} with free fees lets anyone fill the disk: \
+                 list the allowed signers, or allow open writes (--allow-open-writes)",
+                self.listen
+            )));
+        }
+        let has_port = |peer: &&String| {
+            peer.rsplit_once(':')
+                .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+        };
+        match self.peers.iter().find(|peer| !has_port(peer)) {
+            Some(peer) => Err(Error::Settings(format!("the peer {peer:?} is not host:port"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn warn_if_never_ready(&self, replica: &Replica) {
+        let Replication { role, trusted, .. } = &self.replication;
+        if *role != Role::Bootstrap && trusted.is_empty() {
+            log::warn!("the role {role} needs a Mirror from a trusted node id, and none is given");
+        } else if *role == Role::Ordinary && replica.subscriptions().is_empty() {
+            log::warn!("an ordinary node copies nothing until it has a subscription");
+        }
+    }
+}

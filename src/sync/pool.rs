@@ -1,0 +1,47 @@
+//! Shares of the memory budget that connections borrow from.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+/// A number of bytes. Users look for room before they start on something, and then take what it
+/// needs, so a pool can be overdrawn by one frame for each thread.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    used: Arc<AtomicUsize>,
+    limit: usize,
+}
+
+/// Borrowed bytes, given back on drop.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    used: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Pool {
+    pub fn new(limit: usize) -> Self {
+        Self { used: Arc::default(), limit }
+    }
+
+    /// The last fifth is kept for favoured users, so that the others cannot lock them out.
+    pub fn has_room(&self, is_favoured: bool) -> bool {
+        self.used() < if is_favoured { self.limit } else { self.limit / 5 * 4 }
+    }
+
+    pub fn take(&self, bytes: usize) -> Lease {
+        self.used.fetch_add(bytes, Relaxed);
+        Lease { used: self.used.clone(), bytes }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.used.fetch_sub(self.bytes, Relaxed);
+    }
+}

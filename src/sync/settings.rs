@@ -1,0 +1,117 @@
+//! What a node replicates, from whom, and within which limits.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::{record::PublicKey, wire::services};
+
+/// What a node stores and serves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Role {
+    /// Like a core node, but if it trusts nobody it is its own baseline and always Ready.
+    #[default]
+    Bootstrap,
+    /// A miner that also serves subscribers.
+    Core,
+    /// Stores every record and merges with other miners.
+    Miner,
+    /// Stores what its subscriptions match, as a trusted source has it.
+    Ordinary,
+}
+
+/// The settings of replication.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Replication {
+    /// Bootstrap by default.
+    pub role: Role,
+    /// The node ids from which a Mirror is taken.
+    pub trusted: Vec<PublicKey>,
+    /// How often each miner peer is compared with; a minute by default. The pause grows after
+    /// a sync that took long or brought nothing.
+    pub sync_interval: Duration,
+    /// The longest wait for a page, or for the request for the next; two minutes by default.
+    pub page_timeout: Duration,
+    /// The longest session, for which a source keeps a snapshot; six hours by default.
+    pub session_timeout: Duration,
+    /// How long a peer may leave our output unread; a minute by default.
+    pub stall_timeout: Duration,
+    /// How many sessions are served at once; 8 by default. Strangers get three quarters.
+    pub max_sessions: usize,
+    /// How many peers may dial in; 64 by default. Those that we dial do not count.
+    pub max_peers: usize,
+    /// How many of them may come from one address other than loopback; 8 by default.
+    pub max_peers_per_address: usize,
+    /// The messages and list items read from one peer in a second; 50,000 by default.
+    pub max_items_per_second: u32,
+    /// The score above which a peer is dropped and its address banned; 100 by default.
+    pub ban_threshold: u32,
+    /// How long a ban lasts; an hour by default.
+    pub ban_duration: Duration,
+}
+
+impl Default for Replication {
+    fn default() -> Self {
+        Self {
+            role: Role::default(),
+            trusted: Vec::new(),
+            sync_interval: Duration::from_secs(60),
+            page_timeout: Duration::from_secs(120),
+            session_timeout: Duration::from_secs(6 * 3600),
+            stall_timeout: Duration::from_secs(60),
+            max_sessions: 8,
+            max_peers: 64,
+            max_peers_per_address: 8,
+            max_items_per_second: 50_000,
+            ban_threshold: 100,
+            ban_duration: Duration::from_secs(3600),
+        }
+    }
+}
+
+impl Replication {
+    /// Keeps every deadline within what a clock can add, and every limit above zero.
+    pub(super) fn check(&self) -> crate::Result<()> {
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(365 * 86_400);
+        let spans = [
+            ("sync_interval", self.sync_interval),
+            ("page_timeout", self.page_timeout),
+            ("session_timeout", self.session_timeout),
+            ("stall_timeout", self.stall_timeout),
+            ("ban_duration", self.ban_duration),
+        ];
+        let problem = match spans.iter().find(|(_, span)| !allowed.contains(span)) {
+            Some((name, _)) => format!("{name} must be from a millisecond to a year"),
+            None if self.max_sessions == 0 => "max_sessions must be above 0".into(),
+            None if self.max_items_per_second == 0 => "max_items_per_second must be above 0".into(),
+            None => return Ok(()),
+        };
+        Err(crate::Error::Settings(problem))
+    }
+}
+
+impl Role {
+    pub(super) fn stores_all(self) -> bool {
+        self != Self::Ordinary
+    }
+
+    pub(super) fn serves_filters(self) -> bool {
+        matches!(self, Self::Bootstrap | Self::Core)
+    }
+
+    pub(super) fn services(self) -> u64 {
+        let own = match self {
+            Self::Bootstrap => services::MINER | services::BOOTSTRAP,
+            Self::Core => services::MINER | services::CORE,
+            Self::Miner => services::MINER,
+            Self::Ordinary => 0,
+        };
+        services::NETWORK | services::WITNESS | services::SKIP_TO_DELETES | own
+    }
+}
