@@ -19,4 +19,5 @@ pub mod wire;
 pub use error::{DirectoryProblem, Error, Result, Unavailable};
 pub use network::Network;
 pub use record::{Draft, Key, Prefix, Record, Signer};
+pub use sealkv_backend as backend;
 pub use store::{Options, Outcome, Store};

@@ -129,6 +129,12 @@ impl Store {
         self.0.directory.as_ref()
     }
 
+    /// The database, which the ledger and private events can share. The columns whose names
+    /// begin with `dkvs.` are the store's own.
+    pub fn backend(&self) -> Arc<dyn sealkv_backend::Backend> {
+        self.0.database.backend.clone()
+    }
+
     /// The host's time and height.
     pub fn now(&self) -> Moment {
         self.0.now()
