@@ -3,6 +3,7 @@
 use sealkv_backend::KeyRange;
 
 use super::{
+    Outcome,
     counters::{Counter, Sign},
     deadlines::Deadline,
     rows::{Decoded, Rows, column},
@@ -82,6 +83,15 @@ impl Rows {
             None => self.overlay.delete(column::PENDING, row),
         }
         Ok(())
+    }
+
+    /// What has become of a part that had to wait: later ones may have completed or replaced it.
+    pub fn fate_of_part(&self, part: &Record) -> Result<Outcome> {
+        if self.slot(part.key_bytes())?.holds(part) {
+            return Ok(Outcome::Stored);
+        }
+        let waits = row_of(part).map_or(Ok(false), |row| self.has(column::PENDING, &row))?;
+        Ok(if waits { Outcome::Pending } else { Outcome::Unchanged })
     }
 
     /// The greatest seq among the waiting generations of a key's blob.

@@ -69,14 +69,9 @@ impl Store {
         }
         self.finish(&mut group)?;
 
-        // A part that had to wait may have been completed by a later one.
         let verdicts = group.into_iter().flat_map(Intake::into_verdicts);
         let settle = |(record, verdict): (Record, _)| match verdict {
-            Ok(Outcome::Pending)
-                if self.0.database.read()?.slot(record.key_bytes())?.holds(&record) =>
-            {
-                Ok(Ok(Outcome::Stored))
-            }
+            Ok(Outcome::Pending) => self.0.database.read()?.fate_of_part(&record).map(Ok),
             verdict => Ok(verdict),
         };
         verdicts.map(settle).collect()
@@ -84,7 +79,9 @@ impl Store {
 
     /// Signs `draft` with its key's next seq and stores it.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
-        self.sign_and_put(draft.key(), |seq| Ok(vec![draft.sign(signer, seq, self.now().time)?]))
+        self.sign_and_put(signer, draft.key(), |seq| {
+            Ok(vec![draft.sign(signer, seq, self.now().time)?])
+        })
     }
 
     /// Cuts the draft's value into a blob, signs its parts and stores them all or none.
@@ -92,7 +89,7 @@ impl Store {
     /// The draft's key is the manifest's, from [`Key::blob`].
     pub fn write_blob(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
         let limits = &self.0.policy.blobs;
-        self.sign_and_put(draft.key(), |seq| {
+        self.sign_and_put(signer, draft.key(), |seq| {
             Ok(draft.sign_blob(signer, seq, self.now().time, limits)?)
         })
     }
@@ -114,13 +111,22 @@ impl Store {
 
     fn sign_and_put(
         &self,
+        signer: &Signer,
         key: &Key,
         sign: impl Fn(u64) -> Result<Vec<Record>>,
     ) -> Result<Written> {
         let mut signings = 1..MAX_SIGNINGS;
+        let mut may_start_again = key.shape().owned_path().is_some();
         loop {
             let view = self.view()?;
-            let (seq, replaced) = (view.next_seq(key)?, view.get(key)?);
+            let (mut seq, replaced) = (view.next_seq(key)?, view.get(key)?);
+            // A name's new owner wins with any seq, and must not inherit one with no room above.
+            if mem::take(&mut may_start_again) && seq > u64::MAX / 2 {
+                let held = view.rows.slot(key.as_ref())?;
+                if held.record().is_some_and(|held| held.account_id() != signer.account_id()) {
+                    seq = 1;
+                }
+            }
             drop(view);
             let records = sign(seq)?;
             let record = records[0].clone();

@@ -72,7 +72,12 @@ impl Writer<'_> {
             Cause::InvalidManifest.unless(has_manifest, "a blob's manifest must come first")?;
             return Err(Cause::InvalidChunk.because("it does not fit the manifest").into());
         }
-        if current.is_some_and(|head| standing(&head.record) > standing(record)) {
+        // Its manifest may have been overtaken while it waited.
+        let outranks = |current: Head| match &head {
+            Some(head) => current.record.rank() > head.record.rank(),
+            None => standing(&current.record) > standing(record),
+        };
+        if current.is_some_and(outranks) {
             return Ok(Outcome::Unchanged);
         }
         self.complete_or_hold(candidate, path, head)
@@ -99,7 +104,7 @@ impl Writer<'_> {
         }
         self.drop_chunks(path, chunks.len() as u32)?;
         self.drop_pending(path, &standing(head), false)?;
-        self.drop_generation(path, head)?;
+        self.stop_waiting(parts)?;
         Ok(outcome)
     }
 
@@ -124,8 +129,10 @@ impl Writer<'_> {
         if too { self.drop_rows(KeyRange::prefix(&bound)) } else { Ok(()) }
     }
 
-    fn drop_generation(&mut self, path: &str, head: &Record) -> Result<()> {
-        self.drop_rows(KeyRange::prefix(&pending::generations(path, &head.generation())))
+    /// Removes the rows of just these parts: a rival's chunks can have the same numbers.
+    fn stop_waiting(&mut self, parts: &[Record]) -> Result<()> {
+        let mut rows = parts.iter().filter_map(pending::row_of);
+        rows.try_for_each(|row| self.rows.set_pending(&row, None))
     }
 
     fn drop_rows(&mut self, range: KeyRange) -> Result<()> {
@@ -145,7 +152,7 @@ impl Writer<'_> {
         let Some(parts) = parts.flatten() else { return self.hold(candidate) };
         let outcome = self.swap_in(candidate, path, &parts);
         if outcome.as_ref().is_err_and(|error| error.cause() == Some(Cause::InvalidManifest)) {
-            self.drop_generation(path, &parts[0])?;
+            self.stop_waiting(&parts)?;
         }
         outcome
     }
