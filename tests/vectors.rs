@@ -11,5 +11,7 @@ mod dkvs_autopay;
 mod dkvs_keys;
 #[path = "vectors/dkvs_records.rs"]
 mod dkvs_records;
+#[path = "vectors/dkvs_store.rs"]
+mod dkvs_store;
 #[path = "vectors/dkvs_wire.rs"]
 mod dkvs_wire;
