@@ -1,0 +1,208 @@
+//! The global options, merged with the configuration, and the store and keys that they lead to.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use clap::Args;
+use sealkv::{
+    Key, Options, Prefix, Signer, Store,
+    record::AccountId,
+    remote::ChainRpc,
+    store::{BackendKind, DataDir},
+};
+
+use crate::{
+    config::{self, Config},
+    failure::{Failure, Result},
+    output::Output,
+    records::Records,
+    stop::Stop,
+    units::{BackendName, FeeMode, Memory, NetworkName, Size, Threads},
+};
+
+const DEFAULT_DATA: &str = "sealkv-data";
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct GlobalOptions {
+    /// The data directory [default: ./sealkv-data]
+    #[arg(long, global = true, value_name = "DIR", env = "SEALKV_DATA")]
+    data: Option<PathBuf>,
+    /// redb, sled or memory [default: the directory's, or redb]
+    #[arg(long, global = true, value_name = "NAME")]
+    backend: Option<BackendName>,
+    /// local, testnet or mainnet [default: the directory's, or local]
+    #[arg(long, global = true, value_name = "NAME")]
+    network: Option<NetworkName>,
+    /// free, autopay or closed [default: in that order for the three networks]
+    #[arg(long, global = true, value_name = "POLICY")]
+    fees: Option<FeeMode>,
+    /// Threads that check signatures [default: all cores]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<Threads>,
+    /// The memory budget [default: 64MiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory: Option<Memory>,
+    /// The database size past which growth is refused [default: 32GiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    max_disk: Option<Size>,
+    /// The TOML configuration [default: sealkv.toml in the data directory, if there]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Your secret key, made on first use [default: writer.key in the data directory]
+    #[arg(long = "key", global = true, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Print only JSON on standard output
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// What every command starts from. Making it changes nothing on disk.
+pub struct Context {
+    pub config: Config,
+    pub directory: DataDir,
+    /// What the store is opened with.
+    pub options: Options,
+    /// The chain node, whose height moves only when it is refreshed.
+    pub chain: Option<Arc<ChainRpc>>,
+    pub output: Output,
+    pub stop: Stop,
+    key_file: Option<PathBuf>,
+}
+
+/// What a command means to do with the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// A directory that does not exist reads as empty, and is not made.
+    Read,
+    Write,
+}
+
+impl Context {
+    pub fn new(flags: GlobalOptions) -> Result<Self> {
+        let (config, data) = find_config(flags.config.as_deref(), flags.data)?;
+        let mut options = Options::default();
+        options.backend = flags.backend.or(config.backend).map(|name| name.0);
+        options.network = flags.network.or(config.network).map(|name| name.0);
+        let directory = DataDir::inspect(data, options.backend, options.network)?;
+
+        if let Some(Threads(threads)) = flags.threads.or(config.threads) {
+            options.threads = threads;
+        }
+        if let Some(Memory(bytes)) = flags.memory.or(config.memory) {
+            options.memory_bytes = bytes;
+        }
+        options.policy = config.policy();
+        options.policy.fees = Some(config.fee_policy(flags.fees, directory.network())?);
+        if let Some(Size(bytes)) = flags.max_disk.or(config.max_disk) {
+            options.policy.max_disk_bytes = bytes;
+        }
+        options.host.resolver = config.resolver()?;
+        let chain = config.chain()?;
+        if let Some(chain) = &chain {
+            options.host.chain = Some(chain.clone());
+            options.host.contracts = Some(chain.clone());
+        }
+        Ok(Self {
+            output: Output { is_json: flags.json || config.json },
+            stop: Stop::on_signals()?,
+            key_file: flags.key_file,
+            config,
+            directory,
+            options,
+            chain,
+        })
+    }
+
+    /// Runs `work` on the store, and closes the store whatever comes of it.
+    pub fn with_store<T>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Store) -> Result<T>,
+    ) -> Result<T> {
+        let store = self.open_store(access)?;
+        let result = work(&store);
+        store.close()?;
+        result
+    }
+
+    /// Like [`with_store`](Self::with_store), for commands that need only single records.
+    pub fn with_records<T>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Records) -> Result<T>,
+    ) -> Result<T> {
+        self.with_store(access, |store| work(&Records::Local(store.clone())))
+    }
+
+    /// The caller's key, made on first use.
+    pub fn signer(&self) -> Result<Signer> {
+        match self.named_key_file() {
+            Some(path) => {
+                DataDir::key_file(path).map_err(|cause| Failure::Usage(format!("the key {cause}")))
+            }
+            None => Ok(self.directory.writer_key()?),
+        }
+    }
+
+    /// The caller's account.
+    pub fn account(&self) -> Result<AccountId> {
+        // Any account finds nothing in a directory that is not there, and this leaves it unmade.
+        let is_blank = !self.directory.path().exists() && self.named_key_file().is_none();
+        Ok(if is_blank { Signer::generate()? } else { self.signer()? }.account_id())
+    }
+
+    /// `path` if it has a leading slash, else its place under the caller's own account.
+    pub fn absolute(&self, path: &str) -> Result<String> {
+        if path.starts_with('/') {
+            return Ok(path.into());
+        }
+        Ok(format!("/personal/{}/{path}", self.account()?))
+    }
+
+    pub fn key(&self, path: &str) -> Result<Key> {
+        Ok(Key::new(self.absolute(path)?)?)
+    }
+
+    pub fn prefix(&self, path: &str) -> Result<Prefix> {
+        Ok(Prefix::new(&self.absolute(path)?)?)
+    }
+
+    fn open_store(&self, access: Access) -> Result<Store> {
+        if let Some(Err(cause)) = self.chain.as_ref().map(|chain| chain.refresh()) {
+            log::warn!("the chain's height is not known: {cause}");
+        }
+        let options = self.options.clone();
+        if access == Access::Read && !self.directory.path().exists() {
+            return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
+        }
+        let store = options.open(self.directory.path())?;
+        if access == Access::Write && self.directory.backend() == BackendKind::Memory {
+            log::warn!("the memory backend keeps nothing after this process ends");
+        }
+        Ok(store)
+    }
+
+    fn named_key_file(&self) -> Option<PathBuf> {
+        let configured = || self.config.key.as_deref().map(|path| self.config.locate(path));
+        self.key_file.clone().or_else(configured)
+    }
+}
+
+/// The configuration and the data directory, each of which can lead to the other.
+fn find_config(file: Option<&Path>, data: Option<PathBuf>) -> Result<(Config, PathBuf)> {
+    if let Some(file) = file {
+        let config = Config::load(file)?;
+        let configured = config.data.as_ref().map(|path| config.locate(path.get_ref()));
+        return Ok((config, data.or(configured).unwrap_or_else(|| DEFAULT_DATA.into())));
+    }
+    let data = data.unwrap_or_else(|| DEFAULT_DATA.into());
+    let file = data.join(config::FILE_NAME);
+    let config = if file.exists() { Config::load(&file)? } else { Config::default() };
+    if let Some(path) = &config.data {
+        return Err(config.mistake(path.span(), "only a file given by --config can set data"));
+    }
+    Ok((config, data))
+}

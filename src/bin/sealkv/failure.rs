@@ -1,0 +1,65 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::{io, process::ExitCode};
+
+use sealkv::{DirectoryProblem, Error, record::Refusal};
+
+use crate::output;
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// Refused, not found, or done only in part.
+    #[error("{0}")]
+    Refused(String),
+    #[error("interrupted before the end")]
+    Interrupted,
+    /// Wrong arguments or configuration.
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Library(#[from] Error),
+}
+
+impl Failure {
+    pub fn not_found(what: &str) -> Self {
+        Self::Refused(format!("{what} was not found"))
+    }
+
+    /// Tells the user, and returns the exit status.
+    pub fn report(&self) -> ExitCode {
+        // Whoever closed the pipe has all that they wanted.
+        if matches!(self, Self::Library(Error::Io(io)) if io.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::note(format_args!("error: {self}"));
+        ExitCode::from(self.status())
+    }
+
+    fn status(&self) -> u8 {
+        use DirectoryProblem::{Backend, MissingBackend, Network};
+
+        match self {
+            Self::Refused(_) | Self::Interrupted | Self::Library(Error::Refused(_)) => 1,
+            Self::Usage(_) | Self::Library(Error::Settings(_)) => 2,
+            Self::Library(Error::Directory {
+                problem: Backend { .. } | MissingBackend(_) | Network { .. },
+                ..
+            }) => 2,
+            Self::Library(_) => 3,
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Library(refusal.into())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Library(error.into())
+    }
+}

@@ -1,0 +1,106 @@
+//! Files and standard input, read so that a signal ends the wait.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read},
+    mem,
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+
+use crate::{
+    failure::{Failure, Result},
+    stop::Stop,
+};
+
+const BLOCK_BYTES: usize = 64 << 10;
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// A stream that a signal ends early, after the last whole line that has arrived.
+///
+/// A blocked read cannot be cancelled, so a thread does the reading and is left behind.
+pub struct Input {
+    blocks: Receiver<io::Result<Vec<u8>>>,
+    block: Cursor<Vec<u8>>,
+    stop: Stop,
+    /// The size, if this is a regular file.
+    pub size_bytes: Option<u64>,
+}
+
+impl Input {
+    /// Opens the file at `path`, or standard input for `-`.
+    pub fn open(path: &Path, stop: &Stop) -> Result<Self> {
+        let cannot = |cause| Failure::Usage(format!("cannot read {}: {cause}", path.display()));
+        let (source, size_bytes): (Box<dyn Read + Send>, _) = if path == Path::new("-") {
+            (Box::new(io::stdin()), None)
+        } else {
+            let file = File::open(path).map_err(cannot)?;
+            let metadata = file.metadata()?;
+            if metadata.is_dir() {
+                return Err(cannot(io::ErrorKind::IsADirectory.into()));
+            }
+            (Box::new(file), metadata.is_file().then_some(metadata.len()))
+        };
+        let ((sender, blocks), reader_stop) = (bounded(2), stop.clone());
+        thread::Builder::new().name("sealkv-input".into()).spawn(move || {
+            if let Err(error) = forward(source, &sender, &reader_stop) {
+                // Nobody is left to tell if the command has ended.
+                let _ = sender.send(Err(error));
+            }
+        })?;
+        Ok(Self { blocks, block: Cursor::default(), stop: stop.clone(), size_bytes })
+    }
+
+    /// Reads all of the file at `path`, and refuses one over `limit` bytes without reading on.
+    pub fn read_whole(path: &Path, limit: usize, stop: &Stop) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        Self::open(path, stop)?.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+        stop.check()?;
+        if bytes.len() > limit {
+            return Err(Failure::Refused(format!("the input is over the limit of {limit} bytes")));
+        }
+        Ok(bytes)
+    }
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.block.position() == self.block.get_ref().len() as u64 {
+            match self.blocks.recv_timeout(SIGNAL_POLL) {
+                Ok(block) => self.block = Cursor::new(block?),
+                Err(RecvTimeoutError::Timeout) if !self.stop.is_requested() => {}
+                Err(_) => break,
+            }
+        }
+        self.block.read(buffer)
+    }
+}
+
+/// Holds back the start of a line, so that a signal does not make a bad record of it.
+fn forward(
+    mut source: impl Read,
+    blocks: &Sender<io::Result<Vec<u8>>>,
+    stop: &Stop,
+) -> io::Result<()> {
+    let (mut buffer, mut held) = (vec![0; BLOCK_BYTES], Vec::new());
+    while !stop.is_requested() {
+        let count = match source.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            count => count?,
+        };
+        held.extend(&buffer[..count]);
+        let end = match held.iter().rposition(|&byte| byte == b'\n') {
+            Some(newline) => newline + 1,
+            None if count == 0 || held.len() >= BLOCK_BYTES => held.len(),
+            None => continue,
+        };
+        let rest = held.split_off(end);
+        if blocks.send(Ok(mem::replace(&mut held, rest))).is_err() || count == 0 {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! The `sealkv` command.
+
+mod blob;
+mod config;
+mod context;
+mod failure;
+mod identity;
+mod input;
+mod mail;
+mod name;
+mod output;
+mod records;
+mod renew;
+mod stop;
+mod transfer;
+mod units;
+mod upkeep;
+mod values;
+mod writing;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    context::{Context, GlobalOptions},
+    failure::Result,
+};
+
+const AFTER_HELP: &str = "\
+Examples:
+  sealkv put notes/today 'buy milk'
+  sealkv get notes/today
+  sealkv export | sealkv --data copy import -
+
+A KEY without a leading slash lies under your own /personal/<account id>/.
+
+Exit status:
+  0  done
+  1  refused, not found, some records rejected, or interrupted
+  2  wrong usage or configuration
+  3  storage or network failure, or a directory in use";
+
+/// Verifies, stores and replicates small signed records.
+#[derive(Debug, Parser)]
+#[command(name = "sealkv", version, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: GlobalOptions,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Id(identity::Id),
+    Put(values::Put),
+    Get(values::Get),
+    Delete(values::Delete),
+    List(values::List),
+    #[command(subcommand)]
+    Blob(blob::Blob),
+    #[command(subcommand)]
+    Mail(mail::Mail),
+    Renew(renew::Renew),
+    Import(transfer::Import),
+    Export(transfer::Export),
+    Checkpoint(transfer::ShowCheckpoint),
+    #[command(subcommand)]
+    Snapshot(transfer::Snapshot),
+    Usage(upkeep::Usage),
+    Prune(upkeep::Prune),
+    #[command(subcommand)]
+    Name(name::Name),
+}
+
+fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    output::start_log();
+    match Context::new(options).and_then(|context| command.run(&context)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+impl Command {
+    fn run(self, context: &Context) -> Result {
+        match self {
+            Self::Id(command) => command.run(context),
+            Self::Put(command) => command.run(context),
+            Self::Get(command) => command.run(context),
+            Self::Delete(command) => command.run(context),
+            Self::List(command) => command.run(context),
+            Self::Blob(command) => command.run(context),
+            Self::Mail(command) => command.run(context),
+            Self::Renew(command) => command.run(context),
+            Self::Import(command) => command.run(context),
+            Self::Export(command) => command.run(context),
+            Self::Checkpoint(command) => command.run(context),
+            Self::Snapshot(command) => command.run(context),
+            Self::Usage(command) => command.run(context),
+            Self::Prune(command) => command.run(context),
+            Self::Name(command) => command.run(context),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_arguments_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,194 @@
+//! Results on standard output or in files; remarks and progress on standard error.
+
+use std::{
+    fmt::{self, Write as _},
+    fs::{self, File},
+    io::{self, IsTerminal, Write},
+    path::Path,
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::{
+    failure::{Failure, Result},
+    stop::Stop,
+};
+
+/// Standard output, for people or as JSON.
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    pub is_json: bool,
+}
+
+impl Output {
+    /// Prints one result, in the form that was asked for.
+    pub fn print(self, json: &impl Serialize, text: impl fmt::Display) -> Result {
+        self.write(&mut io::stdout().lock(), json, text)
+    }
+
+    pub fn write(
+        self,
+        to: &mut impl Write,
+        json: &impl Serialize,
+        text: impl fmt::Display,
+    ) -> Result {
+        if self.is_json {
+            serde_json::to_writer(&mut *to, json).map_err(io::Error::from)?;
+            Ok(writeln!(to)?)
+        } else {
+            Ok(writeln!(to, "{text}")?)
+        }
+    }
+}
+
+/// Prints stored bytes: exactly on a pipe, and as harmless text on a terminal.
+pub fn print_value(value: &[u8]) -> Result {
+    let mut stdout = io::stdout().lock();
+    if stdout.is_terminal() {
+        for line in value.strip_suffix(b"\n").unwrap_or(value).split(|&byte| byte == b'\n') {
+            writeln!(stdout, "{}", Escaped(line))?;
+        }
+    } else {
+        stdout.write_all(value)?;
+    }
+    Ok(stdout.flush()?)
+}
+
+/// Prints one line on standard error.
+pub fn note(message: impl fmt::Display) {
+    let line = format!("{}\n", Escaped(message.to_string().trim_end().as_bytes()));
+    // There is nowhere left to report a failure to.
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Sends warnings, or the levels that `SEALKV_LOG` names, to standard error.
+pub fn start_log() {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("SEALKV_LOG", "warn"))
+        .format(|line, entry| {
+            let level = match entry.level() {
+                log::Level::Warn => "warning".into(),
+                level => level.as_str().to_lowercase(),
+            };
+            writeln!(line, "{level}: {}", Escaped(entry.args().to_string().as_bytes()))
+        })
+        .init();
+}
+
+/// Shows bytes as one line of text that cannot steer a terminal.
+pub struct Escaped<'a>(pub &'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                let reorders =
+                    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+                if character.is_control() || reorders {
+                    write!(f, "{}", character.escape_default())?;
+                } else {
+                    f.write_char(character)?;
+                }
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// How much of a long task's progress can be known.
+#[derive(Clone, Copy, Debug)]
+pub enum Extent {
+    Unknown,
+    /// Bytes done, and their total if there is one.
+    Bytes(Option<u64>),
+}
+
+/// A progress bar that clears itself when dropped, and is drawn only on a terminal.
+pub fn progress(task: &'static str, extent: Extent) -> ProgressBar {
+    if !io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let (total, template) = match extent {
+        Extent::Unknown => (0, "{spinner} {msg} {elapsed}"),
+        Extent::Bytes(None) => (0, "{spinner} {msg} {bytes} {bytes_per_sec}"),
+        Extent::Bytes(Some(total)) => (total, "{msg} {wide_bar} {bytes}/{total_bytes} {eta}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are well formed");
+    let bar = ProgressBar::new(total).with_style(style).with_message(task);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
+/// The file that an optional argument names, unless it stands for standard output.
+pub fn named_file(path: Option<&Path>) -> Option<&Path> {
+    path.filter(|path| *path != Path::new("-"))
+}
+
+/// Streams to `file` or to standard output, with a progress bar, until a signal comes.
+pub fn stream<T>(
+    file: Option<&Path>,
+    stop: &Stop,
+    write: impl FnOnce(&mut dyn Write) -> sealkv::Result<T>,
+) -> Result<T> {
+    let shares_terminal = file.is_none() && io::stdout().is_terminal();
+    let bar = match shares_terminal {
+        true => ProgressBar::hidden(),
+        false => progress("writing", Extent::Bytes(None)),
+    };
+    let write = |to: &mut dyn Write| {
+        write(&mut bar.wrap_write(Stoppable { to, stop })).map_err(|error| stop.explain(error))
+    };
+    match file {
+        Some(path) => save(path, write),
+        None => write(&mut io::stdout().lock()),
+    }
+}
+
+/// Writes a file that appears, or replaces an older one, only when it is whole.
+pub fn save<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let cannot = |cause| Failure::Usage(format!("cannot write {}: {cause}", path.display()));
+    let old = fs::symlink_metadata(path).ok();
+    // A rename would replace a link, a pipe or a device instead of writing to it.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return write(&mut File::create(path).map_err(cannot)?);
+    }
+    let beside = path.parent().unwrap_or(Path::new(""));
+    let draft = tempfile::Builder::new().make_in(beside, |path| File::create_new(path));
+    let mut draft = draft.map_err(cannot)?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    let value = write(&mut draft)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map_err(|failed| cannot(failed.error))?;
+    Ok(value)
+}
+
+struct Stoppable<'a> {
+    to: &'a mut dyn Write,
+    stop: &'a Stop,
+}
+
+impl Write for Stoppable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stop.check().map_err(io::Error::other)?;
+        self.to.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.to.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Escaped;
+
+    #[test]
+    fn controls_and_stray_bytes_are_spelled_out_and_text_is_kept() {
+        let bytes = ["zoë \"a\"\x1b[2J\r\n\u{9b}\u{202e}".as_bytes(), b"\xff"].concat();
+        assert_eq!(Escaped(&bytes).to_string(), r#"zoë "a"\u{1b}[2J\r\n\u{9b}\u{202e}\xff"#);
+    }
+}

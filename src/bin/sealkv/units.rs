@@ -1,0 +1,176 @@
+//! Values that are spelled alike in flags and in the configuration file.
+
+use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
+
+use bytesize::ByteSize;
+use sealkv::{Network, store::BackendKind};
+use serde::{Deserialize, Deserializer, de};
+
+const MIN_MEMORY: ByteSize = ByteSize::mib(16);
+const MAX_THREADS: usize = 1024;
+
+/// A number of bytes, such as `4096` or `64MiB`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub u64);
+
+/// A memory budget.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory(pub usize);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Threads(pub NonZeroUsize);
+
+/// A duration, such as `10m` or `1h 30m`.
+#[derive(Clone, Copy, Debug)]
+pub struct Span(pub Duration);
+
+/// A duration or `never`.
+#[derive(Clone, Copy, Debug)]
+pub struct SpanOrNever(pub Option<Duration>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct BackendName(pub BackendKind);
+
+#[derive(Clone, Copy, Debug)]
+pub struct NetworkName(pub Network);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FeeMode {
+    Free,
+    Autopay,
+    Closed,
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size = text.trim().parse().map_err(|_| expected("a size such as 64MiB", text));
+        size.map(|ByteSize(bytes)| Self(bytes))
+    }
+}
+
+impl FromStr for Memory {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size: Size = text.parse()?;
+        let is_enough = size.0 >= MIN_MEMORY.0;
+        is_enough.then(|| Self(size.into())).ok_or_else(|| expected("at least 16MiB", text))
+    }
+}
+
+impl FromStr for Threads {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.trim().parse().ok().map(Self).filter(|count| count.0.get() <= MAX_THREADS);
+        count.ok_or_else(|| expected(format_args!("a number from 1 to {MAX_THREADS}"), text))
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = humantime::parse_duration(text.trim());
+        span.map(Self).map_err(|_| expected("a duration such as 90s, 10m, 1h or 7d", text))
+    }
+}
+
+impl FromStr for SpanOrNever {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("never") {
+            return Ok(Self(None));
+        }
+        text.parse().map(|Span(span)| Self(Some(span)))
+    }
+}
+
+impl FromStr for BackendName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|_| {
+            if text.trim().eq_ignore_ascii_case("rocksdb") {
+                return "this build of sealkv lacks the rocksdb backend".into();
+            }
+            expected("redb, sled or memory", text)
+        })
+    }
+}
+
+impl FromStr for NetworkName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|_| expected("local, testnet or mainnet", text))
+    }
+}
+
+impl FromStr for FeeMode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "free" => Ok(Self::Free),
+            "autopay" => Ok(Self::Autopay),
+            "closed" => Ok(Self::Closed),
+            _ => Err(expected("free, autopay or closed", text)),
+        }
+    }
+}
+
+impl From<Size> for u64 {
+    fn from(Size(bytes): Size) -> Self {
+        bytes
+    }
+}
+
+impl From<Size> for usize {
+    fn from(Size(bytes): Size) -> Self {
+        bytes.try_into().unwrap_or(Self::MAX)
+    }
+}
+
+impl From<Span> for Duration {
+    fn from(Span(span): Span) -> Self {
+        span
+    }
+}
+
+fn expected(what: impl fmt::Display, found: &str) -> String {
+    format!("expected {what}, not {found:?}")
+}
+
+/// Takes a string or a whole number as the text of a flag.
+struct FlagText;
+
+impl de::Visitor<'_> for FlagText {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a whole number")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<String, E> {
+        Ok(text.into())
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<String, E> {
+        Ok(number.to_string())
+    }
+}
+
+macro_rules! deserialize_as_flag {
+    ($($unit:ty),*) => {$(
+        impl<'de> Deserialize<'de> for $unit {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_any(FlagText)?.parse().map_err(de::Error::custom)
+            }
+        }
+    )*};
+}
+deserialize_as_flag!(Size, Memory, Threads, Span, SpanOrNever, BackendName, NetworkName, FeeMode);
