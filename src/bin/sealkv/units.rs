@@ -3,7 +3,7 @@
 use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
 
 use bytesize::ByteSize;
-use sealkv::{Network, store::BackendKind};
+use sealkv::{Network, record::AccountId, store::BackendKind};
 use serde::{Deserialize, Deserializer, de};
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(16);
@@ -33,6 +33,9 @@ pub struct BackendName(pub BackendKind);
 
 #[derive(Clone, Copy, Debug)]
 pub struct NetworkName(pub Network);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Account(pub AccountId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeeMode {
@@ -110,6 +113,14 @@ impl FromStr for NetworkName {
     }
 }
 
+impl FromStr for Account {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|_| expected("an account id of 64 hex digits", text))
+    }
+}
+
 impl FromStr for FeeMode {
     type Err = String;
 
@@ -173,4 +184,5 @@ macro_rules! deserialize_as_flag {
         }
     )*};
 }
-deserialize_as_flag!(Size, Memory, Threads, Span, SpanOrNever, BackendName, NetworkName, FeeMode);
+deserialize_as_flag!(Size, Memory, Threads, Span, SpanOrNever);
+deserialize_as_flag!(BackendName, NetworkName, Account, FeeMode);

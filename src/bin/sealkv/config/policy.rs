@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sealkv::{
     Network,
-    record::{AccountId, PublicKey},
+    record::PublicKey,
     store::{Amount, Autopay, FeePolicy, MailLimits, Policy},
 };
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use toml::Spanned;
 use super::{Config, set};
 use crate::{
     failure::Result,
-    units::{FeeMode, Size, Span, SpanOrNever},
+    units::{Account, FeeMode, Size, Span, SpanOrNever},
 };
 
 const RESOLVE_AGAIN_AFTER: Duration = Duration::from_secs(600);
@@ -22,7 +22,7 @@ const RESOLVE_AGAIN_AFTER: Duration = Duration::from_secs(600);
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct PolicyTable {
     system_keys: Vec<PublicKey>,
-    allowed_signers: Option<Vec<AccountId>>,
+    allowed_signers: Option<Vec<Account>>,
     tmp_max_ttl: Option<Span>,
     tmp_record_bytes: Option<Size>,
     messages: MailTable,
@@ -73,7 +73,8 @@ impl Config {
     pub fn policy(&self) -> Policy {
         let (table, mut policy) = (&self.policy, Policy::default());
         policy.system_keys = table.system_keys.clone();
-        policy.allowed_signers = table.allowed_signers.clone();
+        policy.allowed_signers =
+            table.allowed_signers.as_ref().map(|ids| ids.iter().map(|id| id.0).collect());
         set(&mut policy.tmp_max_ttl, table.tmp_max_ttl);
         set(&mut policy.tmp_record_bytes, table.tmp_record_bytes);
         table.messages.apply(&mut policy.messages);
