@@ -1,0 +1,48 @@
+//! `blob`.
+
+use sealkv::record::Hash;
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+#[test]
+fn a_blob_is_read_by_name_account_or_key_and_deleted_whole() {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(1));
+    let content: Vec<u8> = (0..200_000).map(|_| random.u8(..)).collect();
+    let put = sandbox.pipe(&content, "blob put photo - --json").ok().json();
+    let account = sandbox.id("account_id");
+    let key = format!("/blob/{account}/photo/manifest");
+    assert_eq!((&put["key"], &put["changed"]), (&json!(key), &json!(true)));
+    for name in ["photo", &format!("{account}/photo"), &format!("/blob/{account}/photo"), &key] {
+        assert_eq!(sandbox.run(&format!("blob get {name}")).ok().stdout, content);
+    }
+    assert_eq!(
+        sandbox.json("blob get photo --out copy"),
+        json!({"key": key, "size": 200_000, "sha256": Hash::of(&content)})
+    );
+    assert_eq!(sandbox.read("copy"), content);
+
+    sandbox.run(&format!("delete /blob/{account}/photo/chunk/0")).says(1, "by its manifest");
+    sandbox.ok("blob delete photo");
+    sandbox.run("blob get photo --out copy").says(1, "not found");
+    assert_eq!(sandbox.read("copy"), content);
+    assert_eq!(sandbox.json("usage")["active_records"], 0);
+}
+
+#[test]
+fn json_carries_the_content_and_the_manifest_deletes_the_blob() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", "abc");
+    let key = sandbox.json("blob put small file")["key"].take();
+    assert_eq!(sandbox.json("blob get small")["content"], "YWJj");
+    sandbox.ok(&format!("delete {}", key.as_str().unwrap()));
+    sandbox.run("blob delete small").says(1, "not found");
+}
+
+#[test]
+fn an_empty_or_oversized_blob_is_refused() {
+    let sandbox = Sandbox::configured("policy.blobs.total_bytes = '1KiB'");
+    sandbox.pipe("", "blob put a -").says(1, "empty");
+    sandbox.pipe([0; 1025], "blob put a -").says(1, "limit of 1024 bytes");
+    let _ = sandbox.pipe([0; 1024], "blob put a -").ok();
+}
