@@ -106,6 +106,12 @@ fn a_bad_record_in_a_one_line_array_is_named_by_its_place() {
 }
 
 #[test]
+fn an_empty_input_gets_a_warning() {
+    let import = Sandbox::new().pipe("\n", "import - --json");
+    assert_eq!(import.says(0, "warning: the input held no records").json()["read"], 0);
+}
+
+#[test]
 fn an_input_that_cannot_be_opened_makes_no_store() {
     let sandbox = Sandbox::new();
     sandbox.run("import absent").says(2, "cannot read absent");

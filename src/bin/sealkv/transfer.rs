@@ -90,6 +90,9 @@ impl Import {
         })?;
 
         let Imported { read, stored, unchanged, pending, rejected, .. } = counts;
+        if read == 0 {
+            log::warn!("the input held no records");
+        }
         let mut json = json!(counts);
         let mut text = format!(
             "read {read}: {stored} stored, {unchanged} unchanged, {pending} pending, \
