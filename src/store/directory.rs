@@ -44,6 +44,10 @@ impl DataDir {
     ) -> Result<Self> {
         let marker = Marker { format: FORMAT, backend: backend.map(|b| b.to_string()), network };
         let mut directory = Self { path: path.as_ref().to_owned(), marker };
+        // Otherwise making a key would tie the directory to a backend that cannot be opened.
+        if let Some(missing) = backend.filter(|kind| kind.opener().is_none()) {
+            return Err(directory.problem(DirectoryProblem::MissingBackend(missing.to_string())));
+        }
         directory.adopt_marker()?;
         Ok(directory)
     }

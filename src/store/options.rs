@@ -23,6 +23,8 @@ pub enum BackendKind {
     Sled,
     /// A map that is lost when the store is closed.
     Memory,
+    /// A RocksDB directory. Opening it needs the feature `rocksdb`, which is off by default.
+    Rocksdb,
 }
 
 /// The settings for opening a [`Store`].
@@ -95,6 +97,10 @@ impl BackendKind {
             Self::Sled => Some(|path, cache| Ok(Arc::new(sealkv_sled::Sled::open(path, cache)?))),
             #[cfg(feature = "memory")]
             Self::Memory => Some(|_, _| Ok(Arc::new(sealkv_memory::Memory::new()))),
+            #[cfg(feature = "rocksdb")]
+            Self::Rocksdb => {
+                Some(|path, cache| Ok(Arc::new(sealkv_rocksdb::Rocksdb::open(path, cache)?)))
+            }
             #[allow(unreachable_patterns)]
             _ => None,
         }

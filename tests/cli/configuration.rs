@@ -9,7 +9,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         ("\n\nthread = 2", "unknown field `thread`"),
         ("\n\nmemory = 'lots'", "a size such as 64MiB"),
         ("\n\nmemory = 64", "at least 16MiB"),
-        ("\n\nbackend = 'rocksdb'", "lacks the rocksdb backend"),
+        ("\n\nbackend = 'rocks'", "redb, sled, memory or rocksdb"),
         ("\n\nbackend = redb", "quoted"),
         ("\n\ndata = 'elsewhere'", "--config"),
         ("json = true\n\njson = false", "duplicate key"),

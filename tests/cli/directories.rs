@@ -45,7 +45,12 @@ fn a_directory_of_another_format_is_left_alone() {
 #[test]
 fn impossible_settings_make_no_directory() {
     let sandbox = Sandbox::new();
-    assert_refused_untouched(&sandbox, "--backend rocksdb", 2, "lacks the rocksdb backend");
+    if cfg!(not(feature = "rocksdb")) {
+        let words = "needs the rocksdb backend, which this build of sealkv lacks";
+        assert_refused_untouched(&sandbox, "--backend rocksdb", 2, words);
+        sandbox.run("id --backend rocksdb").says(2, words);
+        assert!(!sandbox.data().exists());
+    }
     assert_refused_untouched(&sandbox, "--network mainnet --fees free", 2, "no free writes");
 }
 

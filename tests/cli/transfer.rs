@@ -12,6 +12,9 @@ fn assert_is_expected(checkpoint: &Value) {
     }
 }
 
+const PERSISTENT_BACKENDS: &[&str] =
+    if cfg!(feature = "rocksdb") { &["redb", "sled", "rocksdb"] } else { &["redb", "sled"] };
+
 fn filled() -> Sandbox {
     let sandbox = Sandbox::new();
     let _ = sandbox.pipe(RECORDS, "import -").ok();
@@ -20,7 +23,7 @@ fn filled() -> Sandbox {
 
 #[test]
 fn the_vectors_give_their_checkpoint_in_any_order_on_every_backend() {
-    for (seed, backend) in (0..9).zip(["redb", "sled", "memory"].iter().cycle()) {
+    for (seed, backend) in (0..9).zip(PERSISTENT_BACKENDS.iter().chain(&["memory"]).cycle()) {
         let (sandbox, mut lines) = (Sandbox::new(), Vec::from_iter(RECORDS.lines()));
         fastrand::Rng::with_seed(seed).shuffle(&mut lines);
         sandbox.write("records", lines.join("\n"));
@@ -48,7 +51,7 @@ fn an_export_holds_the_winners_in_key_order_and_fills_a_new_store() {
 
     let blob = expected("blob");
     let [account, name] = ["account_id", "object_id"].map(|name| blob[name].as_str().unwrap());
-    for backend in ["redb", "sled"] {
+    for backend in PERSISTENT_BACKENDS {
         let counts = sandbox.json(&format!("--data {backend} --backend {backend} import file"));
         let all = winners.len();
         assert_eq!(

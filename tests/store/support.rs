@@ -17,7 +17,13 @@ use crate::services::Services;
 pub const MS: Duration = Duration::from_millis(1);
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(86_400);
-pub const BACKENDS: [BackendKind; 3] = [BackendKind::Memory, BackendKind::Redb, BackendKind::Sled];
+pub const BACKENDS: &[BackendKind] = &[
+    BackendKind::Memory,
+    BackendKind::Redb,
+    BackendKind::Sled,
+    #[cfg(feature = "rocksdb")]
+    BackendKind::Rocksdb,
+];
 const START: Timestamp = Timestamp(1_800_000_000_000);
 const CONTRACT: &str = "pool";
 
@@ -41,7 +47,7 @@ pub fn rigs() -> impl Iterator<Item = Rig> {
 }
 
 pub fn rigs_with(configure: impl Fn(&mut Options)) -> impl Iterator<Item = Rig> {
-    BACKENDS.into_iter().map(move |kind| Rig::new(kind, &configure))
+    BACKENDS.iter().map(move |&kind| Rig::new(kind, &configure))
 }
 
 impl Rig {
@@ -141,6 +147,8 @@ fn open_backend(kind: BackendKind, directory: &TempDir) -> Arc<dyn Backend> {
     match kind {
         BackendKind::Redb => Arc::new(sealkv_redb::Redb::open(path, cache_bytes).unwrap()),
         BackendKind::Sled => Arc::new(sealkv_sled::Sled::open(path, cache_bytes).unwrap()),
+        #[cfg(feature = "rocksdb")]
+        BackendKind::Rocksdb => Arc::new(sealkv_rocksdb::Rocksdb::open(path, cache_bytes).unwrap()),
         _ => Arc::new(sealkv_memory::Memory::new()),
     }
 }

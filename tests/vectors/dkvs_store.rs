@@ -13,7 +13,13 @@ use tempfile::TempDir;
 
 use crate::support::{Vector, load, read};
 
-const BACKENDS: [BackendKind; 3] = [BackendKind::Memory, BackendKind::Redb, BackendKind::Sled];
+const BACKENDS: &[BackendKind] = &[
+    BackendKind::Memory,
+    BackendKind::Redb,
+    BackendKind::Sled,
+    #[cfg(feature = "rocksdb")]
+    BackendKind::Rocksdb,
+];
 
 /// An empty store at the checkpoint's height, whose host and policy admit all of `records`.
 fn open(backend: BackendKind, records: &[Record], checkpoint: &Value) -> (Store, TempDir) {
@@ -86,7 +92,7 @@ fn import_and_check(store: &Store, lines: &[u8], expected: &Value) -> u64 {
 fn dkvs_checkpoints_and_path_meta_match() {
     let vectors = load("dkvs/roots.json");
     let records = vectors["records"].each(Vector::record);
-    for backend in BACKENDS {
+    for &backend in BACKENDS {
         for case in vectors["cases"].cases() {
             let records = &records[..case["first_n"].to()];
             let (store, _directory) = open(backend, records, &case["checkpoint"]);
@@ -104,7 +110,7 @@ fn dkvs_an_import_in_any_order_and_its_export_give_the_expected_store() {
     let mut lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
     let records = Vec::from_iter(lines.iter().map(|it| Record::from_json(it.as_bytes()).unwrap()));
     let mut random = fastrand::Rng::with_seed(1);
-    for backend in BACKENDS {
+    for &backend in BACKENDS {
         let mut exported = Vec::new();
         for _ in 0..3 {
             let (store, _directory) = open(backend, &records, &expected["checkpoint"]);

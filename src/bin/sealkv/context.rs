@@ -30,7 +30,7 @@ pub struct GlobalOptions {
     /// The data directory [default: ./sealkv-data]
     #[arg(long, global = true, value_name = "DIR", env = "SEALKV_DATA")]
     data: Option<PathBuf>,
-    /// redb, sled or memory [default: the directory's, or redb]
+    /// redb, sled, memory or rocksdb [default: the directory's, or redb]
     #[arg(long, global = true, value_name = "NAME")]
     backend: Option<BackendName>,
     /// local, testnet or mainnet [default: the directory's, or local]

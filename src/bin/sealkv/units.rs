@@ -96,12 +96,7 @@ impl FromStr for BackendName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.trim().parse().map(Self).map_err(|_| {
-            if text.trim().eq_ignore_ascii_case("rocksdb") {
-                return "this build of sealkv lacks the rocksdb backend".into();
-            }
-            expected("redb, sled or memory", text)
-        })
+        text.trim().parse().map(Self).map_err(|_| expected("redb, sled, memory or rocksdb", text))
     }
 }
 

@@ -1,0 +1,119 @@
+//! The open database. It owns RocksDB's snapshots, so that closing can release them all.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    fs::{self, File, TryLockError},
+    path::Path,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, RwLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use rocksdb::{DB, Options, Snapshot};
+use sealkv_backend::{Error, Result};
+use self_cell::self_cell;
+
+use crate::convert;
+
+/// RocksDB's own lock misses a second open by the same process under another spelling of the path.
+const LOCK_FILE: &str = "sealkv.lock";
+
+type Outcome<T> = std::result::Result<T, rocksdb::Error>;
+type Snapshots<'db> = Mutex<BTreeMap<SnapshotId, Arc<Snapshot<'db>>>>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SnapshotId(u64);
+
+self_cell!(
+    struct Open {
+        owner: DB,
+        #[not_covariant]
+        dependent: Snapshots,
+    }
+);
+
+pub(crate) struct Database {
+    /// Locked exclusively only to close.
+    open: RwLock<Option<Open>>,
+    snapshots_taken: AtomicU64,
+    directory_lock: File,
+}
+
+impl Database {
+    pub(crate) fn open(path: &Path, options: &Options) -> Result<Self> {
+        fs::create_dir_all(path)?;
+        let directory_lock =
+            File::options().create(true).append(true).open(path.join(LOCK_FILE))?;
+        directory_lock.try_lock().map_err(|refusal| match refusal {
+            TryLockError::WouldBlock => Error::InUse(path.to_owned()),
+            TryLockError::Error(cause) => cause.into(),
+        })?;
+        // RocksDB syncs the files in its directory, but not the directory's own name.
+        if cfg!(unix) {
+            File::open(path.join(".."))?.sync_all()?;
+        }
+        let open = Open::new(DB::open(options, path).map_err(convert)?, |_| Mutex::default());
+        Ok(Self { open: RwLock::new(Some(open)), snapshots_taken: 0.into(), directory_lock })
+    }
+
+    pub(crate) fn with<T>(&self, call: impl FnOnce(&DB) -> Outcome<T>) -> Result<T> {
+        self.enter(|db, _| call(db).map_err(convert))
+    }
+
+    pub(crate) fn take_snapshot(&self) -> Result<SnapshotId> {
+        let id = SnapshotId(self.snapshots_taken.fetch_add(1, Ordering::Relaxed));
+        self.enter(|db, snapshots| {
+            let snapshot = Arc::new(db.snapshot());
+            lock(snapshots).insert(id, snapshot);
+            Ok(id)
+        })
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        id: SnapshotId,
+        call: impl FnOnce(&Snapshot<'_>) -> Outcome<T>,
+    ) -> Result<T> {
+        self.enter(|_, snapshots| {
+            let snapshot = lock(snapshots).get(&id).cloned().ok_or(Error::Closed)?;
+            call(&snapshot).map_err(convert)
+        })
+    }
+
+    pub(crate) fn release_snapshot(&self, id: SnapshotId) {
+        // The only error is that the database was closed, which released every snapshot.
+        let _ = self.enter(|_, snapshots| {
+            let released = lock(snapshots).remove(&id);
+            drop(released);
+            Ok(())
+        });
+    }
+
+    pub(crate) fn close(&self) -> Result<()> {
+        let mut slot = self.open.write().unwrap_or_else(PoisonError::into_inner);
+        let Some(open) = slot.take() else { return Ok(()) };
+        let synced = open.into_owner().flush_wal(true).map_err(convert);
+        let unlocked = self.directory_lock.unlock();
+        synced.and(unlocked.map_err(Error::from))
+    }
+
+    fn enter<T>(
+        &self,
+        call: impl for<'db> FnOnce(&'db DB, &Snapshots<'db>) -> Result<T>,
+    ) -> Result<T> {
+        let open = self.open.read().unwrap_or_else(PoisonError::into_inner);
+        open.as_ref().ok_or(Error::Closed)?.with_dependent(|db, snapshots| call(db, snapshots))
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Database").finish_non_exhaustive()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,61 @@
+//! RocksDB's settings, scaled to a memory budget.
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel,
+    Options,
+};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+/// Four times RocksDB's smallest write buffer.
+const MIN_CACHE_BYTES: usize = 256 * KIB;
+/// Larger buffers would only lengthen the replay of the log at open.
+const MAX_WRITE_BUFFER_BYTES: usize = 64 * MIB;
+/// One takes writes while the other is written out. Writers wait when both are full.
+const WRITE_BUFFERS: usize = 2;
+const BLOOM_BITS_PER_KEY: f64 = 10.0;
+const MAX_OPEN_FILES: i32 = 256;
+
+pub(crate) fn options(cache_bytes: usize) -> Options {
+    let cache_bytes = cache_bytes.max(MIN_CACHE_BYTES);
+    let write_buffer = (cache_bytes / 2 / WRITE_BUFFERS).min(MAX_WRITE_BUFFER_BYTES);
+
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    // Replay stops at the first torn commit, so a crash never keeps a later one without it.
+    options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
+    // Which codecs exist depends on how the library was built, and any build must read the files.
+    options.set_compression_type(DBCompressionType::None);
+
+    options.set_write_buffer_size(write_buffer);
+    options.set_max_write_buffer_number(WRITE_BUFFERS as i32);
+    options.set_block_based_table_factory(&tables(cache_bytes - WRITE_BUFFERS * write_buffer));
+    options.set_max_open_files(MAX_OPEN_FILES);
+    // These buffers are outside the cache, and a compaction has one for each file that it uses.
+    let file_buffer = (cache_bytes / 128).clamp(16 * KIB, MIB);
+    options.set_compaction_readahead_size(file_buffer);
+    options.set_writable_file_max_buffer_size(file_buffer as u64);
+
+    // With the default sizes, every few small buffers would cause 256 MiB to be rewritten.
+    options.set_max_bytes_for_level_base((4 * write_buffer).max(8 * MIB) as u64);
+    options.set_target_file_size_base(write_buffer.max(8 * MIB) as u64);
+
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(2);
+    options.set_max_log_file_size(MIB);
+    options.set_max_manifest_file_size(4 * MIB);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options
+}
+
+/// Indexes and filters grow with the data, so they live in the cache too, in block-sized pieces.
+fn tables(cache_bytes: usize) -> BlockBasedOptions {
+    let mut tables = BlockBasedOptions::default();
+    tables.set_block_cache(&Cache::new_lru_cache(cache_bytes));
+    tables.set_bloom_filter(BLOOM_BITS_PER_KEY, false);
+    tables.set_cache_index_and_filter_blocks(true);
+    tables.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    tables.set_partition_filters(true);
+    tables
+}
