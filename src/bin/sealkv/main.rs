@@ -11,6 +11,7 @@ mod name;
 mod output;
 mod records;
 mod renew;
+mod serve;
 mod stop;
 mod transfer;
 mod units;
@@ -63,6 +64,7 @@ enum Command {
     #[command(subcommand)]
     Mail(mail::Mail),
     Renew(renew::Renew),
+    Serve(serve::Serve),
     Import(transfer::Import),
     Export(transfer::Export),
     Checkpoint(transfer::ShowCheckpoint),
@@ -94,6 +96,7 @@ impl Command {
             Self::Blob(command) => command.run(context),
             Self::Mail(command) => command.run(context),
             Self::Renew(command) => command.run(context),
+            Self::Serve(command) => command.run(context),
             Self::Import(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Checkpoint(command) => command.run(context),

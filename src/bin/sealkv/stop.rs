@@ -11,6 +11,7 @@ use std::{
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     flag,
+    iterator::Signals,
 };
 
 use crate::failure::{Failure, Result};
@@ -32,6 +33,16 @@ impl Stop {
 
     pub fn is_requested(&self) -> bool {
         self.0.load(SeqCst)
+    }
+
+    /// Returns once a signal has come.
+    pub fn wait(&self) -> io::Result<()> {
+        // Registered before the flag is read, so that none falls between the two.
+        let mut signals = Signals::new([SIGINT, SIGTERM])?;
+        if !self.is_requested() {
+            signals.forever().next();
+        }
+        Ok(())
     }
 
     /// Fails once a signal has come.

@@ -1,9 +1,15 @@
 //! Values that are spelled alike in flags and in the configuration file.
 
-use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
+    str::FromStr,
+    time::Duration,
+};
 
 use bytesize::ByteSize;
-use sealkv::{Network, record::AccountId, store::BackendKind};
+use sealkv::{Network, node::Role, record::AccountId, record::Filter, store::BackendKind};
 use serde::{Deserialize, Deserializer, de};
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(16);
@@ -36,6 +42,17 @@ pub struct NetworkName(pub Network);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Account(pub AccountId);
+
+#[derive(Clone, Copy, Debug)]
+pub struct RoleName(pub Role);
+
+/// `HOST:PORT`.
+#[derive(Clone, Copy, Debug)]
+pub struct ListenAddress(pub SocketAddr);
+
+/// `TYPE:TARGET`.
+#[derive(Clone, Debug)]
+pub struct Subscription(pub Filter);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeeMode {
@@ -116,6 +133,34 @@ impl FromStr for Account {
     }
 }
 
+impl FromStr for RoleName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| expected("bootstrap, core, miner or ordinary", text))
+    }
+}
+
+impl FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = text.trim().to_socket_addrs().ok().and_then(|mut all| all.next());
+        address.map(Self).ok_or_else(|| expected("an address such as 127.0.0.1:7420", text))
+    }
+}
+
+impl FromStr for Subscription {
+    type Err = sealkv::record::Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
 impl FromStr for FeeMode {
     type Err = String;
 
@@ -181,3 +226,4 @@ macro_rules! deserialize_as_flag {
 }
 deserialize_as_flag!(Size, Memory, Threads, Span, SpanOrNever);
 deserialize_as_flag!(BackendName, NetworkName, Account, FeeMode);
+deserialize_as_flag!(RoleName, ListenAddress, Subscription);

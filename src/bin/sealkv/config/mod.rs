@@ -1,5 +1,6 @@
 //! The configuration file.
 
+mod node;
 mod policy;
 mod services;
 
@@ -37,6 +38,7 @@ pub struct Config {
     pub max_disk: Option<Size>,
     pub key: Option<PathBuf>,
     pub json: bool,
+    node: node::NodeTable,
     policy: policy::PolicyTable,
     autopay: policy::AutopayTable,
     resolver: services::ResolverTable,

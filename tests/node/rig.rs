@@ -1,0 +1,32 @@
+use std::time::Duration;
+
+use sealkv::{
+    Draft, Key, Record, Signer,
+    host::{Clock, SystemClock},
+    record::Hash,
+};
+
+pub fn signer(name: &str) -> Signer {
+    Signer::from_secret(Hash::of(name).as_bytes()).unwrap()
+}
+
+pub fn key(signer: &Signer, path: &str) -> Key {
+    Key::personal(signer.account_id(), path).unwrap()
+}
+
+pub fn sign(signer: &Signer, draft: &Draft, seq: u64) -> Record {
+    draft.sign(signer, seq, SystemClock.now() - Duration::from_secs(1)).unwrap()
+}
+
+pub fn record(signer: &Signer, path: &str, value: impl Into<Vec<u8>>) -> Record {
+    sign(signer, &Draft::new(&key(signer, path), value), 1)
+}
+
+/// `count` records with values of `bytes`, under paths that begin with `stem`.
+pub fn records(signer: &Signer, stem: &str, count: usize, bytes: usize) -> Vec<Record> {
+    (0..count).map(|n| record(signer, &format!("{stem}{n:05}"), vec![n as u8; bytes])).collect()
+}
+
+pub fn json_lines(records: &[Record]) -> String {
+    records.iter().map(|record| serde_json::to_string(record).unwrap() + "\n").collect()
+}
