@@ -57,7 +57,7 @@ impl Answers {
             not_found: Vec::new(),
             sent: HashSet::new(),
             items,
-            _lease: link.replica.buffers.take(bytes),
+            _lease: link.replica.gets.take(bytes),
         });
         Ok(())
     }

@@ -27,6 +27,8 @@ pub struct Replica {
     pub(crate) queue: Pool,
     /// Large frames, in and out.
     pub(crate) buffers: Pool,
+    /// Gets that wait. They have a pool of their own, or they could crowd out their answers.
+    pub(super) gets: Pool,
     pub(super) roster: Mutex<Roster>,
     pub(super) nonce: u64,
     baseline: RwLock<Option<Baseline>>,
@@ -59,7 +61,8 @@ impl Replica {
             settings,
             key,
             queue: Pool::new(store.budget().queue),
-            buffers: Pool::new(store.budget().connections),
+            buffers: Pool::new(store.budget().connections / 5 * 4),
+            gets: Pool::new(store.budget().connections / 5),
             roster: Mutex::default(),
             nonce: draw(&seed, 0),
             baseline: store.baseline()?.into(),
@@ -96,6 +99,11 @@ impl Replica {
     /// The connected peers.
     pub fn peers(&self) -> Vec<PeerStatus> {
         self.roster.lock().peers.values().cloned().collect()
+    }
+
+    /// The memory that connections and their tasks hold of the shared budget.
+    pub fn borrowed_bytes(&self) -> usize {
+        self.queue.used() + self.buffers.used() + self.gets.used()
     }
 
     /// The subscriptions, by type and then target.
