@@ -1,7 +1,7 @@
 //! Taking records that a peer pushes: notifies, and the data that its inventory makes us ask for.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     time::{Duration, Instant},
 };
 
@@ -52,7 +52,10 @@ impl Gossip {
                 missing.push(key);
             }
         }
-        let overflow = missing.split_off(self.room(link).min(missing.len()));
+        let can_ask =
+            !link.output.is_backlogged() && link.replica.buffers.has_room(link.is_known());
+        let room = if can_ask { self.room(link) } else { 0 };
+        let overflow = missing.split_off(room.min(missing.len()));
         self.ask(link, missing);
         Ok(!overflow.is_empty())
     }
@@ -93,9 +96,15 @@ impl Gossip {
     /// Asks for at most [`room`](Self::room) keys, except those whose answer is awaited already.
     pub fn ask(&mut self, link: &mut Link, mut keys: Vec<Vec<u8>>) {
         let until = link.now + REQUEST_LIFETIME;
-        keys.retain(|key| self.requests.insert(Hash::double(key), until).is_none());
+        keys.retain(|key| match self.requests.entry(Hash::double(key)) {
+            Entry::Vacant(entry) => {
+                entry.insert(until);
+                true
+            }
+            Entry::Occupied(_) => false,
+        });
         if !keys.is_empty() {
-            link.send(&Message::Get { keys, hashes: Vec::new() });
+            link.send_large(&Message::Get { keys, hashes: Vec::new() });
         }
     }
 

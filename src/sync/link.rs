@@ -64,7 +64,7 @@ pub(super) enum Report {
     /// With the session that brought the records, or 0.
     Stored(u64, Result<Verdicts>),
     Pull(u64, Progress),
-    ServedRoot(u64, Result<Hash>),
+    ServedRoot(Result<Hash>),
     Keys(Result<Vec<(Hash, Option<Vec<u8>>)>>),
 }
 

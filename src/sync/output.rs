@@ -7,6 +7,10 @@ use crate::wire::Message;
 
 /// Nothing that can wait is added past this, so a slow reader costs a cursor, not a buffer.
 const LOW_WATER_BYTES: usize = 32 << 10;
+/// More than a page on top of that, so the peer is behind with more than one large message.
+const BACKLOG_BYTES: usize = 384 << 10;
+/// Only a peer that answers what it has not read gets this far.
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Output {
@@ -29,6 +33,14 @@ impl Output {
 
     pub fn has_room(&self) -> bool {
         self.unsent().len() < LOW_WATER_BYTES
+    }
+
+    pub fn is_backlogged(&self) -> bool {
+        self.unsent().len() >= BACKLOG_BYTES
+    }
+
+    pub fn is_overflowing(&self) -> bool {
+        self.unsent().len() > MAX_BYTES
     }
 
     pub fn advance(&mut self, count: usize) {

@@ -141,8 +141,8 @@ impl Peer {
                 (session, Progress::Staged(Ok(verdicts)))
             }
             Report::Pull(session, progress) => (session, progress),
-            Report::ServedRoot(number, root) => {
-                self.server.handle_root(link, number, root?);
+            Report::ServedRoot(root) => {
+                self.server.handle_root(link, root?);
                 return Ok(());
             }
             Report::Keys(keys) => {
@@ -172,7 +172,7 @@ impl Peer {
 
     /// Decides on a frame before its payload is read. `None` leaves the socket unread for now.
     fn admit(&mut self, header: &Header) -> Result<Option<Admission>, Fault> {
-        use Command::{Data, Notify, SendAddrV2, SyncResponse, Verack, Version};
+        use Command::{Data, Get, Notify, SendAddrV2, SyncResponse, Verack, Version};
 
         let link = &mut self.link;
         let is_greeting = matches!(header.command, None | Some(Version | Verack | SendAddrV2));
@@ -186,9 +186,16 @@ impl Peer {
         let (queue, buffers) = (&link.replica.queue, &link.replica.buffers);
         let brings_records = is_page || matches!(header.command, Some(Notify | Data));
         let needs_buffer = is_large && !is_page && header.command.is_some();
+        // Its records take as much again while a page is decoded.
+        let (pool, bytes) =
+            if is_page { (queue, 2 * header.length) } else { (buffers, header.length) };
+        // A stranger could announce a huge frame and then hold the whole pool by not sending it.
+        let may_overdraw = link.is_known() || !is_large || header.command.is_none();
         let has_room = (is_page || self.rate.has_room(link.now))
             && (!brings_records || queue.has_room(link.in_flight == 0))
-            && (!needs_buffer || buffers.has_room(link.is_known()));
+            && (!needs_buffer || buffers.has_room(link.is_known()))
+            && (header.command != Some(Get) || link.replica.gets.has_room(link.is_known()))
+            && (may_overdraw || pool.fits(bytes));
         if !has_room {
             link.wake_in(SOON);
             return Ok(None);
@@ -198,8 +205,7 @@ impl Peer {
         self.rate.charge(if is_page { 0 } else { 1 + header.length / 4096 }, link.now);
         Ok(Some(match header.command {
             None => Admission::Skip,
-            // Its records take as much again while it is decoded.
-            _ if is_page => Admission::Read(Some(queue.take(2 * header.length))),
+            _ if is_page => Admission::Read(Some(pool.take(bytes))),
             _ if !is_large => Admission::Read(None),
             Some(SyncResponse) => link.punish(Offence::StrayPage).map(|()| Admission::Skip)?,
             Some(Data) if !self.gossip.expects_data() => {
@@ -208,7 +214,7 @@ impl Peer {
                     header.length.div_ceil(crate::Record::MAX_BYTES).min(MAX_PAGE_RECORDS);
                 link.punish(Offence::Unrequested(records as u32)).map(|()| Admission::Skip)?
             }
-            Some(_) => Admission::Read(Some(buffers.take(header.length))),
+            Some(_) => Admission::Read(Some(pool.take(bytes))),
         }))
     }
 
@@ -301,7 +307,9 @@ impl Peer {
 
     fn check_deadlines(&mut self, is_held_up: bool) -> Result<(), Fault> {
         let link = &mut self.link;
-        if is_held_up {
+        if link.output.is_overflowing() {
+            return Err(Fault::Timeout("it goes on sending, but stopped reading"));
+        } else if is_held_up {
             self.last_heard = link.now;
         }
         let stall_time = link.replica.settings.stall_timeout;
@@ -327,6 +335,8 @@ impl Peer {
             log::log!(level, "peer {}: closed: {cause}", self.link.address);
             self.phase = Phase::Closed;
             self.puller.close(&mut self.link);
+            // Others need the memory and the slot sooner than its last task may end.
+            (self.input, self.answers, self.server) = Default::default();
         }
     }
 }

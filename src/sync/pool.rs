@@ -30,6 +30,13 @@ impl Pool {
         self.used() < if is_favoured { self.limit } else { self.limit / 5 * 4 }
     }
 
+    /// Whether some room would be left after taking `bytes`. What is larger than the pool fits
+    /// when it is alone.
+    pub fn fits(&self, bytes: usize) -> bool {
+        let used = self.used();
+        used == 0 || used + bytes < self.limit
+    }
+
     pub fn take(&self, bytes: usize) -> Lease {
         self.used.fetch_add(bytes, Relaxed);
         Lease { used: self.used.clone(), bytes }

@@ -150,7 +150,7 @@ impl Permit {
         };
         let suits_stranger = |site: IpAddr| {
             let strangers = || alike().filter_map(|(_, address)| *address);
-            strangers().count() < limit - limit / 4
+            strangers().count() < (limit - limit.div_ceil(4)).max(1)
                 && (site.is_loopback()
                     || strangers().filter(|&at| at == site).count() < SESSIONS_PER_ADDRESS)
                 && roster.resting_until.peek(&site).is_none_or(|&until| until <= now)

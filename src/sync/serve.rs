@@ -25,10 +25,8 @@ pub(super) struct Server {
     /// The request to answer next, and when it came.
     request: Option<(SyncRequest, Instant)>,
     session: Option<Session>,
-    /// Numbers the sessions, since a peer may use an id twice.
-    opened: u64,
     /// A peer has one root computed at a time, however often it starts again.
-    is_scanning: bool,
+    scanning_since: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -68,12 +66,12 @@ impl Server {
         Ok(())
     }
 
-    pub fn handle_root(&mut self, link: &Link, number: u64, root: Hash) {
-        self.is_scanning = false;
-        if let Some(session) = self.session.as_mut().filter(|_| number == self.opened) {
+    pub fn handle_root(&mut self, link: &Link, root: Hash) {
+        // The scan is paid for even if the peer has dropped its session meanwhile.
+        self.scanning_since.take().inspect(|&start| link.charge_scan(start));
+        if let Some(session) = &mut self.session {
             session.root = Some(root);
             session.last_page = link.now;
-            link.charge_scan(session.started);
         }
     }
 
@@ -102,7 +100,7 @@ impl Server {
                 self.request = None;
             } else if !link.is_ready {
                 link.wake_in(LATER);
-            } else if !self.is_scanning {
+            } else if self.scanning_since.is_none() {
                 self.open(link)?;
             }
             return Ok(());
@@ -139,8 +137,7 @@ impl Server {
             };
         let Some(permit) = link.permit(Activity::Serving).map(Arc::new) else { return Ok(()) };
         let view = link.replica.store.view()?;
-        self.opened += 1;
-        self.is_scanning = true;
+        self.scanning_since = Some(link.now);
         self.session = Some(Session {
             id: request.session,
             raw_filters: request.filters.clone(),
@@ -153,11 +150,10 @@ impl Server {
             last_page: link.now,
             _permit: permit.clone(),
         });
-        let number = self.opened;
         link.spawn(move |_| {
             // The slot stays taken until the scan ends, even if the peer leaves.
             let _permit = permit;
-            Report::ServedRoot(number, view.checkpoint(&filters).map(|all| all.active_record_root))
+            Report::ServedRoot(view.checkpoint(&filters).map(|all| all.active_record_root))
         });
         Ok(())
     }
