@@ -9,6 +9,9 @@ mod support;
 mod dkvs_autopay;
 #[path = "vectors/dkvs_keys.rs"]
 mod dkvs_keys;
+#[cfg(feature = "memory")]
+#[path = "vectors/dkvs_mirror.rs"]
+mod dkvs_mirror;
 #[path = "vectors/dkvs_records.rs"]
 mod dkvs_records;
 #[path = "vectors/dkvs_store.rs"]
