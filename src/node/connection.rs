@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
+    net::Shutdown,
     time::Instant,
 };
 
@@ -17,6 +18,7 @@ pub(super) struct Connection {
     /// mio reports only changes, so these stay set until the socket would block.
     is_readable: bool,
     is_writable: bool,
+    is_shut_down: bool,
     /// Its tasks that are not done yet.
     pub tasks: usize,
     /// When its protocol wants to be polled.
@@ -33,6 +35,7 @@ impl Connection {
             protocol,
             is_readable: false,
             is_writable: false,
+            is_shut_down: false,
             tasks: 0,
             wake,
             _alive: alive,
@@ -65,7 +68,7 @@ impl Connection {
             match attempt(self.stream.read(&mut buffer[..wanted]), &mut self.is_readable)? {
                 Some(0) => {
                     self.is_readable = false;
-                    self.protocol.handle_end("the other side hung up");
+                    self.protocol.handle_input_end();
                 }
                 Some(count) => self.protocol.handle_bytes(&buffer[..count]),
                 None => {}
@@ -73,6 +76,10 @@ impl Connection {
         }
         self.wake = self.protocol.poll(Instant::now());
 
+        if !self.is_shut_down && self.protocol.has_output_ended() {
+            self.is_shut_down = true;
+            self.stream.shutdown(Shutdown::Write)?;
+        }
         if !self.is_writable || self.protocol.output().is_empty() {
             return Ok(false);
         }

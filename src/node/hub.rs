@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
+    task,
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select_biased, unbounded};
@@ -19,7 +20,7 @@ pub(super) const WAKER: Token = Token(usize::MAX);
 
 pub(super) struct Hub {
     pub replica: Arc<Replica>,
-    reactors: Vec<Mailbox>,
+    reactors: Vec<Arc<Mailbox>>,
     next_reactor: AtomicUsize,
     lanes: [(Sender<Job>, Receiver<Job>); 4],
     /// Checks that are queued or running, for which a commit may be worth delaying.
@@ -44,6 +45,7 @@ pub(super) struct Owner {
 pub(super) enum Mail {
     Adopt(Box<Connection>),
     TaskDone(Token),
+    Poll(Token),
 }
 
 struct Mailbox {
@@ -53,6 +55,9 @@ struct Mailbox {
     is_woken: Arc<AtomicBool>,
     waker: Waker,
 }
+
+/// Has one connection polled.
+struct Bell(Arc<Mailbox>, Token);
 
 /// A reactor's end of its [`Mailbox`].
 pub(super) struct ReactorParts {
@@ -70,12 +75,12 @@ impl Hub {
             let (poll, (sender, mail)) = (Poll::new()?, unbounded());
             let (store_changed, is_woken) =
                 (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-            reactors.push(Mailbox {
+            reactors.push(Arc::new(Mailbox {
                 mail: sender,
                 store_changed: store_changed.clone(),
                 is_woken: is_woken.clone(),
                 waker: Waker::new(poll.registry(), WAKER)?,
-            });
+            }));
             parts.push(ReactorParts { index, poll, mail, store_changed, is_woken });
         }
         let (running, stopped) = bounded(0);
@@ -107,8 +112,12 @@ impl Hub {
         let has_backlog = lane == Lane::Check && self.checking.fetch_add(1, SeqCst) > 0;
         self.lanes[lane as usize].0.send(Job { task, owner }).expect("the hub holds the receiver");
         if has_backlog {
-            self.reactors.iter().for_each(Mailbox::wake);
+            self.reactors.iter().for_each(|reactor| reactor.wake());
         }
+    }
+
+    pub fn waker(&self, owner: Owner) -> task::Waker {
+        Arc::new(Bell(self.reactors[owner.reactor].clone(), owner.token)).into()
     }
 
     /// Runs one check, if one is queued.
@@ -150,11 +159,22 @@ impl Hub {
 
     pub fn stop(&self) {
         *self.running.lock() = None;
-        self.reactors.iter().for_each(Mailbox::wake);
+        self.reactors.iter().for_each(|reactor| reactor.wake());
+    }
+
+    /// Drops the work that is still queued, which may hold the hub itself.
+    pub fn clear(&self) {
+        self.lanes.iter().for_each(|(_, queue)| queue.try_iter().for_each(drop));
     }
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.try_recv() == Err(TryRecvError::Disconnected)
+    }
+}
+
+impl task::Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.0.post(Mail::Poll(self.1));
     }
 }
 

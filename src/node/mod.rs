@@ -15,6 +15,7 @@
 
 mod connection;
 mod dialer;
+mod http;
 mod hub;
 mod listener;
 mod options;
@@ -23,14 +24,14 @@ mod workers;
 
 use std::{
     io,
-    net::SocketAddr,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
 pub use crate::sync::{PeerStatus, Replication, Role, SyncProgress};
-pub use options::NodeOptions;
+pub use {http::HttpOptions, options::NodeOptions};
 
 use crate::{
     Result, Store,
@@ -38,7 +39,7 @@ use crate::{
     store::{Listener as StoreListener, Maintenance},
     sync::{Peer, Replica},
 };
-use {hub::Hub, listener::Listener, reactor::Reactor};
+use {http::Api, hub::Hub, listener::Listener, reactor::Reactor};
 
 /// How soon an expiry shows in the change log if nothing is written.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -47,6 +48,7 @@ const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
 pub struct Node {
     hub: Arc<Hub>,
     p2p_address: SocketAddr,
+    http: Option<(Arc<Api>, SocketAddr)>,
     threads: Vec<JoinHandle<()>>,
     _upkeep: Maintenance,
     _on_commit: StoreListener,
@@ -77,12 +79,20 @@ impl Node {
         let mut node = Self {
             hub,
             p2p_address: p2p.address(),
+            http: None,
             threads: Vec::new(),
             _upkeep: store.maintain_every(UPKEEP_PERIOD)?,
             _on_commit: on_commit,
         };
 
         let mut listeners = vec![p2p];
+        if let Some(http) = options.http {
+            let (api, scans) = Api::new(node.hub.clone(), http)?;
+            let listener = api.listen()?;
+            node.http = Some((api, listener.address()));
+            listeners.push(listener);
+            scans.into_iter().try_for_each(|queue| node.spawn("scan", |hub| queue.run(hub)))?;
+        }
         for parts in reactors {
             let reactor = Reactor::new(parts, std::mem::take(&mut listeners))?;
             node.spawn("reactor", move |hub| reactor.run(hub))?;
@@ -99,6 +109,22 @@ impl Node {
     /// Where it listens for peers, with the port that was picked if 0 was asked for.
     pub fn p2p_address(&self) -> SocketAddr {
         self.p2p_address
+    }
+
+    /// Where it listens for HTTP, if it does.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http.as_ref().map(|(_, address)| *address)
+    }
+
+    /// The URL under which programs on this machine find its routes, if it serves HTTP.
+    pub fn http_url(&self) -> Option<String> {
+        let (api, address) = self.http.as_ref()?;
+        let ip = match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        Some(format!("http://{}{}", SocketAddr::new(ip, address.port()), api.prefix()))
     }
 
     /// The public key by which other nodes can trust this one.
@@ -151,6 +177,8 @@ impl Drop for Node {
             // A panic has been reported by its own thread.
             let _ = thread.join();
         }
+        self.hub.clear();
+        self.http.iter().for_each(|(api, _)| api.finish());
     }
 }
 

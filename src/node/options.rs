@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::{Replication, Role};
+use super::{HttpOptions, Replication, Role};
 use crate::{Error, Result, Store, record::Filter, store::FeePolicy, sync::Replica};
 
 /// The settings of a [`Node`](super::Node).
@@ -11,6 +11,8 @@ use crate::{Error, Result, Store, record::Filter, store::FeePolicy, sync::Replic
 pub struct NodeOptions {
     /// Where to listen for peers; port 7420 on loopback by default. Port 0 picks a free one.
     pub listen: SocketAddr,
+    /// How to serve REST. By default it is not served.
+    pub http: Option<HttpOptions>,
     /// The peers to stay connected to, each as `host:port`.
     pub peers: Vec<String>,
     /// Subscriptions to add to those that the store remembers.
@@ -26,6 +28,7 @@ impl Default for NodeOptions {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7420).into(),
+            http: None,
             peers: Vec::new(),
             subscriptions: Vec::new(),
             allow_open_writes: false,
@@ -39,11 +42,12 @@ impl NodeOptions {
         let is_open = matches!(store.fee_policy(), FeePolicy::Free)
             && store.policy().allowed_signers.is_none()
             && !self.allow_open_writes;
-        if is_open && !self.listen.ip().to_canonical().is_loopback() {
+        let mut addresses = self.http.iter().map(|http| http.listen).chain([self.listen]);
+        let exposed = addresses.find(|address| !address.ip().to_canonical().is_loopback());
+        if let Some(address) = exposed.filter(|_| is_open) {
             return Err(Error::Settings(format!(
-                "listening on {} with free fees lets anyone fill the disk: \
-                 list the allowed signers, or allow open writes (--allow-open-writes)",
-                self.listen
+                "listening on {address} with free fees lets anyone fill the disk: \
+                 list the allowed signers, or allow open writes (--allow-open-writes)"
             )));
         }
         let has_port = |peer: &&String| {

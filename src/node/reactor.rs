@@ -64,7 +64,7 @@ impl Reactor {
             }
             let now = Instant::now();
             self.handle_events(&events, now);
-            self.handle_mail();
+            self.handle_mail(hub);
             self.handle_time(hub, now);
             for token in mem::take(&mut self.due) {
                 self.drive(hub, token, &mut buffer);
@@ -92,11 +92,12 @@ impl Reactor {
         }
     }
 
-    fn handle_mail(&mut self) {
+    fn handle_mail(&mut self, hub: &Hub) {
         self.parts.is_woken.store(false, SeqCst);
         while let Ok(mail) = self.parts.mail.try_recv() {
             match mail {
-                Mail::Adopt(connection) => self.adopt(connection),
+                Mail::Adopt(connection) => self.adopt(hub, connection),
+                Mail::Poll(token) => _ = self.due.insert(token),
                 Mail::TaskDone(token) => {
                     self.connections.entry(token).and_modify(|connection| connection.tasks -= 1);
                     self.due.insert(token);
@@ -127,7 +128,7 @@ impl Reactor {
         }
     }
 
-    fn adopt(&mut self, mut connection: Box<Connection>) {
+    fn adopt(&mut self, hub: &Hub, mut connection: Box<Connection>) {
         let token = Token(self.next_token);
         self.next_token += 1;
         let interest = Interest::READABLE | Interest::WRITABLE;
@@ -138,6 +139,7 @@ impl Reactor {
         if let Err(error) = registered {
             return connection.protocol.handle_end(&error.to_string());
         }
+        connection.protocol.set_waker(hub.waker(Owner { reactor: self.parts.index, token }));
         self.connections.insert(token, connection);
         self.due.insert(token);
     }

@@ -82,20 +82,14 @@ impl DataDir {
     /// If there is no such file, it is made with a new key, readable by its owner alone.
     pub fn key_file(path: impl AsRef<Path>) -> Result<Signer> {
         let path = path.as_ref();
-        let read_or_make = || {
-            if !path.try_exists()? {
-                let secret = hex::encode(Signer::generate()?.secret()) + "\n";
-                // Whoever loses a race for the name reads the winner's key.
-                match prepare_file(path, &secret)?.persist_noclobber(path) {
-                    Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
-                        return Err(failed.error);
-                    }
-                    _ => sync_parent(path)?,
-                }
-            }
-            read_small(path)?.parse().map_err(io::Error::other)
-        };
-        read_or_make().map_err(|cause| unusable(path, cause))
+        let read = || read_or_make_secret(path)?.parse().map_err(io::Error::other);
+        read().map_err(|cause| unusable(path, cause))
+    }
+
+    /// What a node's admin routes need, kept in `admin.token` and made on first use.
+    pub fn admin_token(&self) -> Result<String> {
+        let path = self.path.join("admin.token");
+        read_or_make_secret(&path).map_err(|cause| unusable(&path, cause))
     }
 
     /// Locks the directory and fixes its backend and network.
@@ -190,6 +184,20 @@ impl DataDir {
         };
         write().map_err(|cause| unusable(&path, cause))
     }
+}
+
+fn read_or_make_secret(path: &Path) -> io::Result<String> {
+    if !path.try_exists()? {
+        let secret = hex::encode(Signer::generate()?.secret()) + "\n";
+        // Whoever loses a race for the name reads the winner's secret.
+        match prepare_file(path, &secret)?.persist_noclobber(path) {
+            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(failed.error);
+            }
+            _ => sync_parent(path)?,
+        }
+    }
+    read_small(path)
 }
 
 fn read_small(path: &Path) -> io::Result<String> {

@@ -19,13 +19,16 @@ mod serve;
 mod settings;
 mod task;
 
-use std::time::Instant;
+use std::{task::Waker, time::Instant};
 
 pub use peer::Peer;
 pub use replica::Replica;
 pub use roster::{PeerStatus, SyncProgress};
 pub use settings::{Replication, Role};
 pub use task::{Lane, Task};
+
+#[cfg(feature = "node")]
+pub(crate) use {pool::Lease, roster::site};
 
 /// One end of a connection, as its driver sees it.
 pub trait Protocol: Send {
@@ -37,6 +40,11 @@ pub trait Protocol: Send {
 
     /// Learns that the connection has ended, and why.
     fn handle_end(&mut self, cause: &str);
+
+    /// Learns that the other end will send no more, though it may still read.
+    fn handle_input_end(&mut self) {
+        self.handle_end("the other side hung up");
+    }
 
     /// Learns that so many bytes of the [`output`](Self::output) have left.
     fn handle_sent(&mut self, count: usize);
@@ -56,4 +64,12 @@ pub trait Protocol: Send {
 
     /// Whether the connection is to be dropped.
     fn is_closed(&self) -> bool;
+
+    /// Whether the other end is to be told that nothing more will come.
+    fn has_output_ended(&self) -> bool {
+        false
+    }
+
+    /// Takes the means for another thread to make a [`poll`](Self::poll) due.
+    fn set_waker(&mut self, _: Waker) {}
 }

@@ -184,7 +184,7 @@ impl Default for Roster {
 }
 
 /// What counts as one address: with IPv6 a host has a whole /64 to choose from.
-fn site(address: SocketAddr) -> IpAddr {
+pub(crate) fn site(address: SocketAddr) -> IpAddr {
     match address.ip().to_canonical() {
         IpAddr::V6(ip) if !ip.is_loopback() => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
         ip => ip,

@@ -28,7 +28,8 @@ pub struct Served {
 impl Sandbox {
     /// Starts a node on free ports, with the further arguments in `line`.
     pub fn serve(&self, line: &str) -> Served {
-        let process = self.spawn(&format!("--json serve --listen 127.0.0.1:0 {line}"));
+        let process =
+            self.spawn(&format!("--json serve --listen 127.0.0.1:0 --http 127.0.0.1:0 {line}"));
         Served { greeting: serde_json::from_str(&process.output_line()).unwrap(), process }
     }
 }
@@ -36,6 +37,15 @@ impl Sandbox {
 impl Served {
     pub fn p2p(&self) -> &str {
         self.greeting["p2p"].as_str().unwrap()
+    }
+
+    /// What goes before a route's path.
+    pub fn url(&self) -> &str {
+        self.greeting["url"].as_str().unwrap()
+    }
+
+    pub fn http(&self) -> &str {
+        self.greeting["http"].as_str().unwrap()
     }
 
     pub fn node_id(&self) -> &str {

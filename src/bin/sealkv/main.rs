@@ -78,7 +78,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    output::start_log();
+    output::start_log(if matches!(command, Command::Serve(_)) {
+        "warn,sealkv=info"
+    } else {
+        "warn"
+    });
     match Context::new(options).and_then(|context| command.run(&context)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

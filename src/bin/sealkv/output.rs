@@ -64,8 +64,8 @@ pub fn note(message: impl fmt::Display) {
 }
 
 /// Sends warnings, or the levels that `SEALKV_LOG` names, to standard error.
-pub fn start_log() {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("SEALKV_LOG", "warn"))
+pub fn start_log(default_filter: &str) {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("SEALKV_LOG", default_filter))
         .format(|line, entry| {
             let level = match entry.level() {
                 log::Level::Warn => "warning".into(),

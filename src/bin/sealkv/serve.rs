@@ -1,6 +1,9 @@
 //! `serve`.
 
 use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -13,6 +16,7 @@ use sealkv::{
     remote::ChainRpc,
 };
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::{
     context::{Access, Context},
@@ -31,13 +35,16 @@ Examples:
 
 Ctrl-C or SIGTERM stops it cleanly.";
 
-/// Run a node that replicates the store
+/// Run a node that replicates the store and serves it over HTTP
 #[derive(Debug, Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Serve {
     /// Where to listen for peers; port 0 picks a free one [default: 127.0.0.1:7420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddress>,
+    /// Where to serve REST; port 0 picks a free one [default: 127.0.0.1:7421]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<ListenAddress>,
     /// bootstrap, core, miner or ordinary [default: ordinary with --subscribe, else miner with
     /// --trust, else bootstrap]
     #[arg(long)]
@@ -64,9 +71,12 @@ impl Serve {
         context.with_store(Access::Write, |store| {
             let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
             let (p2p, node_id) = (node.p2p_address(), node.node_id());
+            let (http, url) = (node.http_address(), node.http_url().unwrap_or_default());
+            let contact = json!({ "url": url, "node_id": node_id });
+            let _notice = Notice::post(context.directory.path(), &contact)?;
             context.output.print(
-                &json!({ "p2p": p2p, "node_id": node_id, "role": role }),
-                format_args!("{role} node {node_id}\nlistening for peers on {p2p}"),
+                &json!({ "p2p": p2p, "http": http, "url": url, "node_id": node_id, "role": role }),
+                format_args!("{role} node {node_id}\nlistening for peers on {p2p}\nserving {url}"),
             )?;
             if let Some(chain) = &context.chain {
                 follow_height(chain.clone(), context.stop.clone())?;
@@ -84,6 +94,8 @@ impl Serve {
         }
         let (mut options, configured_role) = context.config.node();
         options.listen = self.listen.map_or(options.listen, |address| address.0);
+        let http = options.http.insert(context.config.http());
+        http.listen = self.http.map_or(http.listen, |address| address.0);
         options.allow_open_writes |= self.allow_open_writes;
         replace(&mut options.peers, self.peers);
         replace(&mut options.subscriptions, self.subscriptions);
@@ -98,8 +110,28 @@ impl Serve {
     }
 }
 
+/// The file `node.json`, by which other commands find the node while it runs.
+struct Notice(PathBuf);
+
+impl Notice {
+    fn post(directory: &Path, contact: &serde_json::Value) -> sealkv::Result<Self> {
+        let (path, mut file) = (directory.join("node.json"), NamedTempFile::new_in(directory)?);
+        writeln!(file, "{contact}")?;
+        file.persist(&path).map_err(io::Error::from)?;
+        Ok(Self(path))
+    }
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        if let Err(error) = fs::remove_file(&self.0) {
+            log::warn!("{:?} cannot be removed: {error}", self.0);
+        }
+    }
+}
+
 /// Nobody waits for this thread, so a silent chain node cannot delay the exit.
-fn follow_height(chain: Arc<ChainRpc>, stop: Stop) -> std::io::Result<()> {
+fn follow_height(chain: Arc<ChainRpc>, stop: Stop) -> io::Result<()> {
     let follow = move || {
         let mut quiet_until = Instant::now();
         while !stop.is_requested() {

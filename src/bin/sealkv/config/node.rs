@@ -1,6 +1,9 @@
 //! The table `[node]`.
 
-use sealkv::{node::NodeOptions, record::PublicKey};
+use sealkv::{
+    node::{HttpOptions, NodeOptions},
+    record::PublicKey,
+};
 use serde::Deserialize;
 
 use super::{Config, set};
@@ -10,6 +13,7 @@ use crate::units::{ListenAddress, RoleName, Span, Subscription};
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct NodeTable {
     listen: Option<ListenAddress>,
+    http: Option<ListenAddress>,
     role: Option<RoleName>,
     peers: Vec<String>,
     trust: Vec<PublicKey>,
@@ -25,6 +29,13 @@ pub struct NodeTable {
     max_items_per_second: Option<u32>,
     ban_threshold: Option<u32>,
     ban_duration: Option<Span>,
+    http_prefix: String,
+    cors_origins: Vec<String>,
+    loopback_needs_token: bool,
+    max_connections: Option<usize>,
+    max_connections_per_address: Option<usize>,
+    request_timeout: Option<Span>,
+    idle_timeout: Option<Span>,
 }
 
 impl Config {
@@ -49,5 +60,19 @@ impl Config {
         set(&mut replication.ban_threshold, table.ban_threshold);
         set(&mut replication.ban_duration, table.ban_duration);
         (options, table.role)
+    }
+
+    /// The settings of the node's HTTP interface.
+    pub fn http(&self) -> HttpOptions {
+        let (table, mut http) = (&self.node, HttpOptions::default());
+        set(&mut http.listen, table.http.map(|address| address.0));
+        http.prefix.clone_from(&table.http_prefix);
+        http.cors_origins.clone_from(&table.cors_origins);
+        http.loopback_needs_token = table.loopback_needs_token;
+        set(&mut http.max_connections, table.max_connections);
+        set(&mut http.max_connections_per_address, table.max_connections_per_address);
+        set(&mut http.request_timeout, table.request_timeout);
+        set(&mut http.idle_timeout, table.idle_timeout);
+        http
     }
 }

@@ -1,0 +1,227 @@
+//! One request, from its head until there is a response to it.
+
+use std::{mem, time::Instant};
+
+use crossbeam_channel::{Sender, TryRecvError};
+use ureq_proto::{
+    http::{HeaderValue, Method, StatusCode, header},
+    server::{
+        RecvRequestResult, Reply,
+        state::{ProvideResponse, RecvBody, Send100},
+    },
+};
+
+use super::{
+    Answer, Failure, Handled, PIECE_BYTES, Request, Response,
+    access::Access,
+    pipe::BodyReader,
+    routes::{self, Route},
+    session::{Buffers, MAX_HEAD_BYTES},
+    transmit::Transmission,
+};
+use crate::{Unavailable, sync::Task};
+
+pub(super) struct Exchange {
+    /// `None` only while it moves from one stage to the next.
+    arrival: Option<Arrival>,
+    route: Option<&'static Route>,
+    /// It waits here for its body, and for room in the queue.
+    request: Option<Request>,
+    /// Where a streamed body goes, until its end has.
+    pieces: Option<Sender<Vec<u8>>>,
+    answer: Option<Handled>,
+    received: usize,
+    allowed_origin: Option<HeaderValue>,
+    /// Whether it can be refused even after its handler has run.
+    pub only_reads: bool,
+    /// Since when the client has been sending the request, or the present piece of its stream.
+    since: Instant,
+}
+
+enum Arrival {
+    AskingLeave(Reply<Send100>),
+    UnderWay(Reply<RecvBody>),
+    Complete(Reply<ProvideResponse>),
+}
+
+impl Exchange {
+    pub fn new(request: Request, arrival: RecvRequestResult, since: Instant) -> Self {
+        let mut exchange = Self {
+            arrival: Some(match arrival {
+                RecvRequestResult::Send100(wire) => Arrival::AskingLeave(wire),
+                RecvRequestResult::RecvBody(wire) => Arrival::UnderWay(wire),
+                RecvRequestResult::ProvideResponse(wire) => Arrival::Complete(wire),
+            }),
+            route: None,
+            request: None,
+            pieces: None,
+            answer: None,
+            received: 0,
+            allowed_origin: request.allowed_origin(),
+            only_reads: request.head.method() == Method::GET,
+            since,
+        };
+        exchange.answer = exchange.admit(request).transpose();
+        exchange
+    }
+
+    /// Returns an answer unless that has to wait for the body.
+    fn admit(&mut self, mut request: Request) -> Handled<Option<Answer>> {
+        let route = match routes::find(&request) {
+            Ok(route) => *self.route.insert(route),
+            Err(response) => return Ok(Some(Answer::Now(response))),
+        };
+        self.allowed_origin.take_if(|_| route.access != Access::Public);
+        request.check_access(route.access)?;
+        let length = request.header("content-length").and_then(|length| length.parse().ok());
+        check_size(route, length.unwrap_or(0))?;
+        if route.needs_ready && !request.api.replica().is_ready() {
+            return Err(Unavailable::NotReady.into());
+        } else if route.streams_body {
+            let (pieces, stream) = BodyReader::new(request.waker.clone());
+            (self.pieces, request.stream) = (Some(pieces), stream);
+            return (route.handler)(request).map(Some);
+        }
+        self.request = Some(request);
+        Ok(None)
+    }
+
+    /// Takes what has arrived, and returns the outcome once there is one.
+    pub fn advance(&mut self, buffers: &mut Buffers, now: Instant) -> Option<Handled<Response>> {
+        let is_answered = matches!(self.answer, Some(Err(_) | Ok(Answer::Now(_))));
+        if !is_answered && let Err(failure) = self.receive(buffers, now) {
+            return Some(Err(failure));
+        }
+        let is_complete = matches!(self.arrival, Some(Arrival::Complete(_)));
+        let may_start = |request: &mut Request| {
+            is_complete && (request.body.is_empty() || request.api.replica().queue.has_room(true))
+        };
+        if let (Some(request), Some(route)) = (self.request.take_if(may_start), self.route) {
+            self.answer = Some((route.handler)(request));
+        }
+        match self.answer.take()? {
+            Err(failure) => Some(Err(failure)),
+            Ok(Answer::Now(response)) => Some(Ok(response)),
+            Ok(Answer::Later(task, conclusion)) => match conclusion.try_recv() {
+                Ok(conclude) => Some(conclude()),
+                Err(TryRecvError::Disconnected) => {
+                    Some(Err(Failure::internal("its work was lost")))
+                }
+                Err(TryRecvError::Empty) => {
+                    self.answer = Some(Ok(Answer::Later(task, conclusion)));
+                    None
+                }
+            },
+        }
+    }
+
+    pub fn take_task(&mut self) -> Option<Task> {
+        if let Some(Ok(Answer::Later(task, _))) = &mut self.answer { task.take() } else { None }
+    }
+
+    /// Since when it has waited for the client, if it does.
+    pub fn awaits_client(&self) -> Option<Instant> {
+        let is_held_up = self.pieces.as_ref().is_some_and(Sender::is_full);
+        (matches!(self.arrival, Some(Arrival::UnderWay(_))) && !is_held_up).then_some(self.since)
+    }
+
+    /// Since when it has been around, if it waits for room in the queue.
+    pub fn awaits_room(&self) -> Option<Instant> {
+        let is_complete = matches!(self.arrival, Some(Arrival::Complete(_)));
+        (is_complete && self.request.is_some()).then_some(self.since)
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.request.as_ref().map_or(0, |request| request.body.capacity())
+    }
+
+    /// The route's path, or nothing if the request had no route.
+    pub fn path(&self) -> &'static str {
+        self.route.map_or("", |route| route.path)
+    }
+
+    pub fn render(&self, outcome: Handled<Response>) -> Response {
+        let fixed_status = self.route.and_then(|route| route.error_status);
+        let mut response = outcome.unwrap_or_else(|failure| failure.into_response(fixed_status));
+        if let Some(origin) = self.allowed_origin.clone() {
+            response.headers.push((header::ACCESS_CONTROL_ALLOW_ORIGIN, origin));
+            response.headers.push((header::VARY, HeaderValue::from_static("origin")));
+        }
+        response
+    }
+
+    /// A body that was not read to its end leaves the connection of no further use.
+    pub fn respond(self, response: Response, output: &mut Vec<u8>) -> Option<Transmission> {
+        let (wire, closes) = match self.arrival? {
+            Arrival::AskingLeave(wire) => (wire.reject(), true),
+            Arrival::UnderWay(wire) => (wire.abandon(), true),
+            Arrival::Complete(wire) => (wire, false),
+        };
+        Transmission::start(wire, response, closes, output)
+    }
+
+    fn receive(&mut self, buffers: &mut Buffers, now: Instant) -> Handled<()> {
+        self.arrival = match self.arrival.take() {
+            Some(Arrival::AskingLeave(wire)) => {
+                let mut line = [0; 64];
+                let (length, wire) = wire.accept(&mut line).expect("the line fits");
+                buffers.output.extend(&line[..length]);
+                Some(Arrival::UnderWay(wire))
+            }
+            other => other,
+        };
+        if self.pieces.as_ref().is_some_and(Sender::is_full) {
+            self.since = now;
+            return Ok(());
+        }
+        let piece = self.decode(&mut buffers.input, now)?;
+        self.arrival = match self.arrival.take() {
+            Some(Arrival::UnderWay(wire)) if wire.is_ended() => {
+                wire.proceed().ok().map(Arrival::Complete)
+            }
+            other => other,
+        };
+        if let Some(request) = &mut self.request {
+            request.body.reserve_exact(piece.len());
+            request.body.extend(piece);
+        } else if !piece.is_empty() {
+            // The reader may have stopped early, and then its answer is on the way.
+            self.pieces.iter().for_each(|pieces| _ = pieces.try_send(piece.clone()));
+        } else if matches!(self.arrival, Some(Arrival::Complete(_))) {
+            self.pieces.take().inspect(|pieces| _ = pieces.try_send(Vec::new()));
+        }
+        Ok(())
+    }
+
+    /// Takes the body's bytes out of `input`.
+    fn decode(&mut self, input: &mut Vec<u8>, now: Instant) -> Handled<Vec<u8>> {
+        let (Some(Arrival::UnderWay(wire)), Some(route)) = (&mut self.arrival, self.route) else {
+            return Ok(Vec::new());
+        };
+        let mut piece = vec![0; input.len()];
+        let (used, length) = wire.read(input, &mut piece).map_err(malformed)?;
+        piece.truncate(length);
+        input.drain(..used);
+        if !wire.is_ended() && input.len() >= MAX_HEAD_BYTES {
+            return Err(malformed("a chunk's size or a trailer is too long"));
+        }
+        let total = self.received + length;
+        let before = mem::replace(&mut self.received, total);
+        if route.streams_body && total / PIECE_BYTES > before / PIECE_BYTES {
+            self.since = now;
+        }
+        check_size(route, total as u64).map(|()| piece)
+    }
+}
+
+fn check_size(route: &Route, bytes: u64) -> Handled<()> {
+    if bytes <= route.max_body_bytes {
+        return Ok(());
+    }
+    let message = format!("the body is over this route's limit of {} bytes", route.max_body_bytes);
+    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message))
+}
+
+pub(super) fn malformed(cause: impl std::fmt::Display) -> Failure {
+    Failure::of_server(StatusCode::BAD_REQUEST, "bad_request", format!("bad HTTP: {cause}"))
+}

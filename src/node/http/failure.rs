@@ -1,0 +1,97 @@
+//! Error replies.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+use ureq_proto::http::{HeaderValue, StatusCode, header};
+
+use super::Response;
+use crate::{Error, Unavailable, record::Refusal};
+
+/// Why a request was not carried out.
+#[derive(Debug, Serialize)]
+pub(super) struct Failure {
+    code: i8,
+    msg: String,
+    pub cause: &'static str,
+    retryable: bool,
+    /// Further members of the reply.
+    #[serde(flatten)]
+    details: serde_json::Map<String, serde_json::Value>,
+    #[serde(skip)]
+    status: StatusCode,
+    /// Whether it concerns the caller or the connection, so that no route overrides its status.
+    #[serde(skip)]
+    keeps_status: bool,
+}
+
+impl Failure {
+    /// `cause` is for programs, in snake case, and `message` is for people.
+    pub fn new(status: StatusCode, cause: &'static str, message: impl Display) -> Self {
+        let retryable = matches!(status.as_u16(), 408 | 429 | 503);
+        let (msg, details) = (message.to_string(), serde_json::Map::new());
+        Self { code: -1, msg, cause, retryable, details, status, keeps_status: false }
+    }
+
+    /// A refusal by the server, as opposed to the route.
+    pub fn of_server(status: StatusCode, cause: &'static str, message: impl Display) -> Self {
+        Self { keeps_status: true, ..Self::new(status, cause, message) }
+    }
+
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+    }
+
+    pub fn overloaded(message: impl Display) -> Self {
+        Self::of_server(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message)
+    }
+
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+    }
+
+    /// Adds a member to the reply.
+    pub fn with(mut self, name: &str, value: serde_json::Value) -> Self {
+        self.details.insert(name.into(), value);
+        self
+    }
+
+    /// `fixed` is the status that the route gives to all of its own errors, if it has one.
+    pub fn into_response(self, fixed: Option<StatusCode>) -> Response {
+        let mut response = Response::json(&self);
+        response.status = fixed.filter(|_| !self.keeps_status).unwrap_or(self.status);
+        let hint = match response.status.as_u16() {
+            401 => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            429 | 503 => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response.headers.extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => refusal.into(),
+            Error::Unavailable(reason) => reason.into(),
+            other => {
+                // The details can name files, which is not for strangers to see.
+                log::error!("an HTTP request failed: {other}");
+                Self::internal("the node failed to do it, and its log says why")
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, refusal.cause().into(), refusal)
+    }
+}
+
+impl From<Unavailable> for Failure {
+    fn from(reason: Unavailable) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, (&reason).into(), reason)
+    }
+}

@@ -1,0 +1,92 @@
+//! What a handler answers with.
+
+use std::time::Instant;
+
+use serde::Serialize;
+use ureq_proto::http::{HeaderName, HeaderValue, StatusCode, header};
+
+pub(super) const JSON: &str = "application/json";
+/// How a successful reply begins, for those that are written piece by piece.
+pub(super) const OK_OPENING: &[u8] = br#"{"code":0,"msg":"ok""#;
+
+pub(super) struct Response {
+    pub status: StatusCode,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Body,
+}
+
+pub(super) enum Body {
+    Whole(Vec<u8>),
+    Stream(Box<dyn Source>),
+}
+
+/// A body that is made as fast as the client reads it.
+pub(super) trait Source: Send {
+    /// Puts the next [`PIECE_BYTES`](super::PIECE_BYTES) or so into `piece`, which is empty.
+    ///
+    /// It is called on a reactor, and only when all before has left. An error cuts the
+    /// connection, so that the client cannot take the body for complete.
+    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<Flow>;
+
+    /// Whether it is a feed, which is filled again when the store changes, and which ends when
+    /// the client closes its side.
+    fn follows_store(&self) -> bool {
+        false
+    }
+}
+
+/// What follows a piece.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flow {
+    More,
+    /// Nothing for now. It is asked again at this time, and maybe sooner.
+    Wait(Instant),
+    End,
+}
+
+impl Response {
+    /// `{"code":0,"msg":"ok"}` with the members of `members` added.
+    pub fn ok(members: impl Serialize) -> Self {
+        #[derive(Serialize)]
+        struct Envelope<T> {
+            code: u8,
+            msg: &'static str,
+            #[serde(flatten)]
+            members: T,
+        }
+        Self::json(&Envelope { code: 0, msg: "ok", members })
+    }
+
+    /// A successful reply whose one further member is `data`.
+    pub fn data(data: impl Serialize) -> Self {
+        #[derive(Serialize)]
+        struct Data<T> {
+            data: T,
+        }
+        Self::ok(Data { data })
+    }
+
+    pub fn json(value: &impl Serialize) -> Self {
+        let mut body = Vec::with_capacity(1024);
+        append_json(&mut body, value);
+        body.push(b'\n');
+        Self::whole(JSON, body)
+    }
+
+    pub fn whole(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
+        Self::new(content_type, Body::Whole(body.into()))
+    }
+
+    pub fn stream(content_type: &'static str, source: impl Source + 'static) -> Self {
+        Self::new(content_type, Body::Stream(Box::new(source)))
+    }
+
+    fn new(content_type: &'static str, body: Body) -> Self {
+        let headers = vec![(header::CONTENT_TYPE, HeaderValue::from_static(content_type))];
+        Self { status: StatusCode::OK, headers, body }
+    }
+}
+
+pub(super) fn append_json(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(bytes, value).expect("replies are objects with text for keys");
+}

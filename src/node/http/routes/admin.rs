@@ -1,0 +1,53 @@
+//! Snapshots, pruning and transfer marks.
+
+use std::{io::Write, mem};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    Access::{Admin, Loopback},
+    Handled, Request, Response, Route,
+};
+use crate::node::http::response::{JSON, OK_OPENING};
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::dkvs("GET", "/v3/dkvs/snapshot", Loopback, export).when_ready(),
+    Route::dkvs("POST", "/v3/dkvs/snapshot", Loopback, import).streamed_body(64 << 20),
+    Route::dkvs("POST", "/v3/dkvs/prune", Loopback, prune),
+    Route::new("POST", "/admin/names/transferred", Admin, mark_transfers).body(32 << 10),
+];
+
+fn export(request: Request) -> Handled {
+    request.pipe(JSON, |request, body| {
+        body.write_all(&[OK_OPENING, br#","data":"#].concat())?;
+        request.store().view()?.export_snapshot(&mut *body)?;
+        Ok(body.write_all(b"}\n")?)
+    })
+}
+
+fn import(request: Request) -> Handled {
+    request.on_thread(|mut request| {
+        let body = mem::take(&mut request.stream);
+        Ok(Response::ok(json!({ "applied": request.store().import_snapshot(body)? })))
+    })
+}
+
+fn prune(request: Request) -> Handled {
+    request.on_thread(|request| Ok(Response::ok(json!({ "pruned": request.store().prune()? }))))
+}
+
+fn mark_transfers(request: Request) -> Handled {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an object with a list of names")]
+    struct Transfers {
+        names: Vec<String>,
+    }
+    let Transfers { names } = request.json()?;
+    // Each name can wait for the resolver.
+    request.on_thread(move |request| {
+        let hidden = request.store().names_transferred(&names)?;
+        let marked = names.iter().filter(|name| !name.trim().is_empty()).count();
+        Ok(Response::ok(json!({ "marked": marked, "hidden": hidden })))
+    })
+}

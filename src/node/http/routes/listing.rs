@@ -1,0 +1,114 @@
+//! Pages of records, and what summarises many.
+
+use std::time::Instant;
+
+use serde::Serialize;
+use ureq_proto::http::StatusCode;
+
+use super::{Access::Public, Handled, Request, Response, Route};
+use crate::{
+    Prefix,
+    node::http::{
+        Flow, PIECE_BYTES, Source,
+        response::{JSON, OK_OPENING, append_json},
+    },
+    store::{Scope, Usage, View},
+};
+
+const DEFAULT_LIMIT: u64 = 100;
+const MAX_LIMIT: u64 = 1000;
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::dkvs("GET", "/v3/dkvs/records/prefix", Public, list).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/usage", Public, usage).when_ready(),
+    Route::new("GET", "/v3/dkvs/path-meta", Public, path_meta)
+        .errors_as(StatusCode::BAD_REQUEST)
+        .when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/checkpoint", Public, checkpoint).when_ready(),
+];
+
+/// The end of a reply: its `data`, read from one view as the client takes it, and `next`.
+pub(super) struct Page {
+    view: View,
+    scope: Scope,
+    /// The members before `data`, until they are written.
+    opening: Vec<u8>,
+    /// The key of the last record that was written.
+    last: Option<String>,
+    left: u64,
+}
+
+fn list(request: Request) -> Handled {
+    let prefix = Prefix::new(&request.required("prefix")?)?;
+    let number = |name| request.query(name).and_then(|text| text.parse::<u64>().ok());
+    let start = number("start").map_or(0, |start| start.try_into().unwrap_or(usize::MAX));
+    let limit = number("limit").filter(|&limit| limit > 0).unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+    let mut scope =
+        Scope::from(&prefix).after(request.query("after").unwrap_or_default().as_bytes());
+    let wants_total = request.query("total").is_none_or(|total| total != "false");
+    request.scan(move |request| {
+        let (view, mut opening) = (request.store().view()?, OK_OPENING.to_vec());
+        if wants_total {
+            opening.extend(format!(r#","total":{}"#, view.usage(&prefix)?.active_records).bytes());
+        }
+        let skipped = view.records_in(&scope).take(start).try_fold(None, |_, it| it.map(Some))?;
+        if let Some(record) = skipped {
+            scope = scope.after(record.key_bytes());
+        }
+        Ok(Page::response(view, scope, opening, limit))
+    })
+}
+
+fn usage(request: Request) -> Handled {
+    #[derive(Serialize)]
+    struct Data {
+        prefix: Prefix,
+        #[serde(flatten)]
+        usage: Usage,
+    }
+    let prefix = Prefix::new(&request.required("prefix")?)?;
+    request.scan(|request| {
+        Ok(Response::data(Data { usage: request.store().view()?.usage(&prefix)?, prefix }))
+    })
+}
+
+fn path_meta(request: Request) -> Handled {
+    let path = Prefix::new(&request.required("path")?)?;
+    request.scan(move |request| Ok(Response::data(request.store().view()?.path_meta(&path)?)))
+}
+
+fn checkpoint(request: Request) -> Handled {
+    request.scan(|request| Ok(Response::data(request.store().checkpoint()?)))
+}
+
+impl Page {
+    pub fn response(view: View, scope: Scope, opening: Vec<u8>, limit: u64) -> Response {
+        Response::stream(JSON, Self { view, scope, opening, last: None, left: limit })
+    }
+}
+
+impl Source for Page {
+    fn fill(&mut self, piece: &mut Vec<u8>, _: Instant) -> crate::Result<Flow> {
+        *piece = std::mem::take(&mut self.opening);
+        let rest = self.scope.after(self.last.as_deref().unwrap_or_default().as_bytes());
+        let mut records = self.view.records_in(&rest);
+        while self.left > 0 {
+            if piece.len() >= PIECE_BYTES {
+                return Ok(Flow::More);
+            }
+            let Some(record) = records.next().transpose()? else { break };
+            piece.extend(if self.last.is_none() { r#","data":["# } else { "," }.as_bytes());
+            append_json(piece, &record);
+            (self.last, self.left) = (Some(record.key().into_owned()), self.left - 1);
+        }
+        if let Some(last) = &self.last {
+            piece.push(b']');
+            if self.left == 0 && records.next().transpose()?.is_some() {
+                piece.extend(br#","next":"#);
+                append_json(piece, last);
+            }
+        }
+        piece.extend(b"}\n");
+        Ok(Flow::End)
+    }
+}

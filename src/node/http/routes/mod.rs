@@ -1,0 +1,127 @@
+//! The route table. Each group has a file, and each route an entry in `docs/openapi.json`.
+
+mod admin;
+mod health;
+mod listing;
+mod records;
+mod subscriptions;
+
+use ureq_proto::http::{HeaderValue, Method, StatusCode, header};
+
+use super::{Failure, Handled, Request, Response, access::Access};
+
+const GROUPS: &[&[Route]] =
+    &[records::ROUTES, listing::ROUTES, subscriptions::ROUTES, admin::ROUTES, health::ROUTES];
+
+type Handler = fn(Request) -> Handled;
+
+pub(super) struct Route {
+    pub method: &'static str,
+    pub path: &'static str,
+    pub handler: Handler,
+    pub access: Access,
+    pub max_body_bytes: u64,
+    pub streams_body: bool,
+    pub needs_ready: bool,
+    /// The status of all its errors, in place of the one that fits each.
+    pub error_status: Option<StatusCode>,
+}
+
+impl Route {
+    /// A route that ignores a small body, and answers whether or not the node is Ready.
+    const fn new(
+        method: &'static str,
+        path: &'static str,
+        access: Access,
+        handler: Handler,
+    ) -> Self {
+        Self {
+            method,
+            path,
+            handler,
+            access,
+            max_body_bytes: 4 << 10,
+            streams_body: false,
+            needs_ready: false,
+            error_status: None,
+        }
+    }
+
+    /// A route of the DKVS protocol, whose errors have status 200.
+    const fn dkvs(
+        method: &'static str,
+        path: &'static str,
+        access: Access,
+        handler: Handler,
+    ) -> Self {
+        Self::new(method, path, access, handler).errors_as(StatusCode::OK)
+    }
+
+    const fn errors_as(self, status: StatusCode) -> Self {
+        Self { error_status: Some(status), ..self }
+    }
+
+    /// The handler runs once the whole body is in memory.
+    const fn body(self, max_body_bytes: u64) -> Self {
+        Self { max_body_bytes, ..self }
+    }
+
+    /// The handler runs at once, and has the body in [`Request::stream`].
+    const fn streamed_body(self, max_body_bytes: u64) -> Self {
+        Self { max_body_bytes, streams_body: true, ..self }
+    }
+
+    const fn when_ready(self) -> Self {
+        Self { needs_ready: true, ..self }
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Route> + Clone {
+    GROUPS.iter().copied().flatten()
+}
+
+/// The request's route, or else the whole answer to it.
+pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
+    let path = request.head.uri().path().strip_prefix(request.api.prefix());
+    let at_path = all().filter(|route| Some(route.path) == path);
+    let method = request.head.method();
+    let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
+    if let Some(route) = at_path.clone().find(|route| route.method == wanted) {
+        return Ok(route);
+    }
+
+    let refusal = |status, cause, message| Failure::new(status, cause, message).into_response(None);
+    if at_path.clone().next().is_none() {
+        // Not "not found", which wallets take for a missing record.
+        let message = format!("no such route: {}/openapi.json lists them", request.api.prefix());
+        return Err(refusal(StatusCode::NOT_FOUND, "no_route", message));
+    }
+    let mut response = if method == Method::OPTIONS {
+        preflight(request, at_path.clone())
+    } else {
+        let message = "the route does not take this method".into();
+        refusal(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+    };
+    response.headers.push((header::ALLOW, methods(at_path)));
+    Err(response)
+}
+
+/// Tells a browser what its page may send.
+fn preflight(request: &Request, routes: impl Iterator<Item = &'static Route>) -> Response {
+    let mut response = Response::ok(());
+    if request.allowed_origin().is_some() {
+        let public = routes.filter(|route| route.access == Access::Public);
+        let headers = HeaderValue::from_static("authorization, content-type, last-event-id");
+        response.headers.extend([
+            (header::ACCESS_CONTROL_ALLOW_METHODS, methods(public)),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, headers),
+            (header::ACCESS_CONTROL_MAX_AGE, 3600.into()),
+        ]);
+    }
+    response
+}
+
+fn methods(routes: impl Iterator<Item = &'static Route>) -> HeaderValue {
+    let names = routes.map(|route| if route.method == "GET" { "GET, HEAD" } else { route.method });
+    Vec::from_iter(names).join(", ").try_into().expect("methods are plain words")
+}

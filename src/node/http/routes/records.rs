@@ -1,0 +1,66 @@
+//! Writing and reading single records.
+
+use serde::Serialize;
+use ureq_proto::http::StatusCode;
+
+use super::{Access::Public, Failure, Handled, Request, Response, Route};
+use crate::{
+    Key, Outcome, Record,
+    record::{Cause, Hash},
+    store::{Announce, Intake, Source},
+};
+
+const MAX_BODY_BYTES: u64 = 32 << 10;
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::dkvs("GET", "/v3/dkvs/records", Public, get).when_ready(),
+    Route::dkvs("POST", "/v3/dkvs/records", Public, put).body(MAX_BODY_BYTES).when_ready(),
+    Route::dkvs("POST", "/v3/dkvs/tombstone", Public, delete).body(MAX_BODY_BYTES).when_ready(),
+];
+
+#[derive(Serialize)]
+struct Written {
+    data: Record,
+    changed: bool,
+    pending: bool,
+}
+
+fn get(request: Request) -> Handled {
+    if let Some(key) = request.query("key") {
+        return found(request.store().get(&Key::new(key)?)?)?.into();
+    }
+    let hash = request.query("hash");
+    let hash = hash.ok_or_else(|| Failure::bad_request("the query needs key= or hash="))?;
+    let hash: Hash =
+        hash.parse().map_err(|error| Failure::bad_request(format!("hash: {error}")))?;
+    // The newest hashes are in no index yet.
+    request.scan(move |request| found(request.store().get_by_hash(hash.reversed())?))
+}
+
+fn found(record: Option<Record>) -> Handled<Response> {
+    let missing = || Failure::new(StatusCode::NOT_FOUND, "not_found", "dkvs record not found");
+    record.map(Response::data).ok_or_else(missing)
+}
+
+fn put(request: Request) -> Handled {
+    let record = Record::from_json(request.text())?;
+    write(request, record)
+}
+
+fn delete(request: Request) -> Handled {
+    let record = Record::from_json(request.text())?;
+    if !record.is_delete() {
+        let (cause, message) = (Cause::InvalidRecord.into(), "invalid dkvs tombstone record");
+        return Err(Failure::new(StatusCode::BAD_REQUEST, cause, message));
+    }
+    write(request, record)
+}
+
+fn write(request: Request, record: Record) -> Handled {
+    request.commit(Intake::of(Source::Local, Announce::Write, [record]), |intake| {
+        let (data, verdict) = intake.into_verdicts().next().expect("each record has a verdict");
+        let outcome = verdict?;
+        let (changed, pending) = (outcome == Outcome::Stored, outcome == Outcome::Pending);
+        Ok(Response::ok(Written { data, changed, pending }))
+    })
+}

@@ -1,0 +1,81 @@
+//! What an ordinary node copies.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Access::Loopback, Handled, Request, Response, Route, listing::Page};
+use crate::{
+    node::http::response::{OK_OPENING, append_json},
+    record::{Filter, FilterKind},
+    store::Scope,
+};
+
+const PATH: &str = "/v3/dkvs/subscriptions";
+const SHOWN_MATCHES: u64 = 200;
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::dkvs("GET", PATH, Loopback, list),
+    Route::dkvs("POST", PATH, Loopback, subscribe).body(4 << 10),
+    Route::dkvs("DELETE", PATH, Loopback, unsubscribe).body(4 << 10),
+];
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a type and a target")]
+struct Wanted {
+    #[serde(rename = "type", alias = "Type")]
+    kind: String,
+    #[serde(alias = "Target")]
+    target: String,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    subscriptions: Vec<Filter>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+}
+
+/// The list is locked while a change to it is stored, so even reading it can wait for the disk.
+fn list(request: Request) -> Handled {
+    request.slow(|request| {
+        let subscriptions = request.api.replica().subscriptions();
+        let total = Some(subscriptions.len()).filter(|&total| total > 0);
+        Ok(Response::ok(Listed { subscriptions, total }))
+    })
+}
+
+fn subscribe(request: Request) -> Handled {
+    let filter = read_filter(&request)?;
+    request.scan(move |request| {
+        let replica = request.api.replica();
+        replica.subscribe(filter.clone())?;
+        request.api.hub.wake_followers();
+
+        let (view, mut opening) = (replica.store.view()?, OK_OPENING.to_vec());
+        opening.extend(br#","subscriptions":"#);
+        append_json(&mut opening, &replica.subscriptions());
+        let total = match filter.kind() {
+            FilterKind::Key => view.active(filter.target().as_ref())?.is_some().into(),
+            _ => view.usage(filter.target())?.active_records,
+        };
+        if total > 0 {
+            opening.extend(format!(r#","total":{total}"#).bytes());
+        }
+        Ok(Page::response(view, Scope::of(&[filter]), opening, SHOWN_MATCHES))
+    })
+}
+
+fn unsubscribe(request: Request) -> Handled {
+    let filter = read_filter(&request)?;
+    request.slow(move |request| {
+        let replica = request.api.replica();
+        replica.unsubscribe(&filter)?;
+        request.api.hub.wake_followers();
+        Ok(Response::ok(Listed { subscriptions: replica.subscriptions(), total: None }))
+    })
+}
+
+fn read_filter(request: &Request) -> Handled<Filter> {
+    let Wanted { kind, target } = request.json()?;
+    Ok(Filter::new(&kind, &target)?)
+}

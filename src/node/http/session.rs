@@ -1,0 +1,348 @@
+//! One HTTP connection: its requests in turn, its buffers and its deadlines.
+
+use std::{
+    mem,
+    net::SocketAddr,
+    sync::Arc,
+    task::Waker,
+    time::{Duration, Instant},
+};
+
+use ureq_proto::{http::StatusCode, server::Reply};
+
+use super::{
+    Api, Failure, Handled, PIECE_BYTES, Request, Response,
+    exchange::{Exchange, malformed},
+    response::Body,
+    seats::Seat,
+    transmit::Transmission,
+};
+use crate::sync::{Lease, Protocol, Task};
+
+pub(super) const MAX_HEAD_BYTES: usize = 16 << 10;
+/// A request or reply up to this size is served however short memory is.
+const SMALL_BYTES: usize = 4 << 10;
+/// The time that a client has instead of its own while half the buffers' memory is in use.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+/// Closing with bytes unread would reset the connection, and could destroy the last reply.
+const LINGER: Duration = Duration::from_secs(2);
+/// How often to look for room in a pool.
+const SOON: Duration = Duration::from_millis(20);
+const SHORT_OF_MEMORY: &str = "the node is short of memory for connections";
+
+pub(super) struct Session {
+    api: Arc<Api>,
+    caller: SocketAddr,
+    seat: Seat,
+    waker: Waker,
+    phase: Phase,
+    buffers: Buffers,
+    /// Covers the buffers and a body that is being gathered.
+    lease: Option<Lease>,
+    has_input_ended: bool,
+    /// Since when the present output has waited to be read.
+    sending_since: Option<Instant>,
+    now: Instant,
+    wake: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    pub input: Vec<u8>,
+    pub output: Vec<u8>,
+    sent: usize,
+}
+
+enum Phase {
+    Idle { since: Instant },
+    Head { since: Instant },
+    Exchanging(Box<Exchange>),
+    Responding(Transmission),
+    Lingering { until: Instant },
+    Closed,
+}
+
+/// Whether the next phase can begin at once.
+enum Step {
+    Go(Phase),
+    Stay(Phase),
+}
+
+impl Session {
+    pub fn new(api: Arc<Api>, caller: SocketAddr, seat: Seat, now: Instant) -> Self {
+        Self {
+            api,
+            caller,
+            seat,
+            waker: Waker::noop().clone(),
+            phase: Phase::Idle { since: now },
+            buffers: Buffers::default(),
+            lease: None,
+            has_input_ended: false,
+            sending_since: None,
+            now,
+            wake: now,
+        }
+    }
+
+    fn step(&mut self, phase: Phase) -> Step {
+        match phase {
+            Phase::Idle { since } => self.await_request(since),
+            Phase::Head { since } => match self.read_head(since) {
+                Ok(Some(exchange)) => Step::Go(Phase::Exchanging(Box::new(exchange))),
+                Ok(None) => Step::Stay(phase),
+                Err(failure) => self.refuse(failure),
+            },
+            Phase::Exchanging(exchange) => self.exchange(exchange),
+            // Nothing is added to the output until it is empty, so a slow reader costs one piece.
+            Phase::Responding(_) if !self.buffers.output.is_empty() => Step::Stay(phase),
+            Phase::Responding(transmission) => self.transmit(transmission),
+            Phase::Lingering { until } => {
+                self.buffers.input.clear();
+                let is_over = self.has_input_ended || self.is_past(until);
+                Step::Stay(if is_over { Phase::Closed } else { phase })
+            }
+            Phase::Closed => Step::Stay(phase),
+        }
+    }
+
+    fn await_request(&mut self, since: Instant) -> Step {
+        if let Some(reason) = self.seat.refusal {
+            self.refuse(Failure::overloaded(reason))
+        } else if !self.buffers.input.is_empty() {
+            Step::Go(Phase::Head { since: self.now })
+        } else if self.has_input_ended || self.is_past(since + self.api.options.idle_timeout) {
+            Step::Stay(Phase::Closed)
+        } else {
+            Step::Stay(Phase::Idle { since })
+        }
+    }
+
+    fn read_head(&mut self, since: Instant) -> Handled<Option<Exchange>> {
+        let too_large = |what| {
+            let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
+            Failure::of_server(status, "too_large", format!("the request's head has over {what}"))
+        };
+        let (mut wire, input) = (Reply::new().map_err(malformed)?, &mut self.buffers.input);
+        // Or the body of a GET or a DELETE would be taken for the next request.
+        wire.force_recv_body();
+        let (used, head) = match wire.try_request(&input[..input.len().min(MAX_HEAD_BYTES)]) {
+            Ok((used, Some(head))) => (used, head),
+            Ok(_) if input.len() >= MAX_HEAD_BYTES => return Err(too_large("16 KiB")),
+            Ok(_) => return self.check_arrival(since, 0).map(|()| None),
+            Err(ureq_proto::Error::HttpParseTooManyHeaders) => {
+                return Err(too_large("128 headers"));
+            }
+            Err(error) => return Err(malformed(error)),
+        };
+        input.drain(..used);
+        let (api, caller, waker) = (self.api.clone(), self.caller, self.waker.clone());
+        let (body, stream) = Default::default();
+        let request = Request { api, caller, head, body, stream, waker };
+        Ok(wire.proceed().map(|arrival| Exchange::new(request, arrival, since)))
+    }
+
+    fn exchange(&mut self, mut exchange: Box<Exchange>) -> Step {
+        let outcome = exchange.advance(&mut self.buffers, self.now);
+        let outcome = outcome.or_else(|| self.check_exchange(&exchange).err().map(Err));
+        let Some(mut outcome) = outcome else { return Step::Stay(Phase::Exchanging(exchange)) };
+        let is_large = |response: &Response| match &response.body {
+            Body::Whole(bytes) => bytes.len() > SMALL_BYTES,
+            Body::Stream(_) => true,
+        };
+        if exchange.only_reads && outcome.as_ref().is_ok_and(is_large) && !self.has_room() {
+            outcome = Err(Failure::overloaded(SHORT_OF_MEMORY));
+        }
+        self.note(exchange.path(), outcome.as_ref().err());
+        let response = exchange.render(outcome);
+        let transmission = exchange.respond(response, &mut self.buffers.output);
+        Step::Go(transmission.map_or(Phase::Closed, Phase::Responding))
+    }
+
+    fn check_exchange(&mut self, exchange: &Exchange) -> Handled<()> {
+        if let Some(since) = exchange.awaits_client() {
+            self.check_arrival(since, exchange.held_bytes())?;
+        } else if let Some(since) = exchange.awaits_room() {
+            self.wake_at(self.now + SOON);
+            if self.is_overdue(since) {
+                return Err(Failure::overloaded("the queue of writes is full"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether to go on waiting for the rest of a request.
+    fn check_arrival(&mut self, since: Instant, body_bytes: usize) -> Handled<()> {
+        if self.has_input_ended {
+            Err(malformed("the request is cut short"))
+        } else if self.is_overdue(since) {
+            let message = "the request took too long to arrive";
+            Err(Failure::of_server(StatusCode::REQUEST_TIMEOUT, "timeout", message))
+        } else if self.buffers.input.len() + body_bytes > SMALL_BYTES && !self.has_room() {
+            Err(Failure::overloaded(SHORT_OF_MEMORY))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn transmit(&mut self, transmission: Transmission) -> Step {
+        match &transmission {
+            Transmission::Done { closes: false } => Step::Go(Phase::Idle { since: self.now }),
+            Transmission::Done { .. } => Step::Go(Phase::Lingering { until: self.now + LINGER }),
+            Transmission::Streaming { source, .. }
+                if source.follows_store() && self.has_input_ended =>
+            {
+                Step::Stay(Phase::Closed)
+            }
+            Transmission::Streaming { .. } if !self.has_room() => {
+                self.wake_at(self.now + SOON);
+                Step::Stay(Phase::Responding(transmission))
+            }
+            Transmission::Streaming { .. } => {
+                let advanced = transmission.advance(&mut self.buffers.output, self.now);
+                Step::Stay(match advanced {
+                    Ok((rest, wake)) => {
+                        self.wake_at(wake);
+                        Phase::Responding(rest)
+                    }
+                    Err(error) => {
+                        log::warn!("client {}: a reply was cut short: {error}", self.caller);
+                        Phase::Closed
+                    }
+                })
+            }
+        }
+    }
+
+    fn refuse(&mut self, failure: Failure) -> Step {
+        self.note("", Some(&failure));
+        self.buffers.input.clear();
+        let refusal = Transmission::refuse(failure.into_response(None), &mut self.buffers.output);
+        Step::Go(refusal.map_or(Phase::Closed, Phase::Responding))
+    }
+
+    fn note(&self, route: &'static str, failure: Option<&Failure>) {
+        let outcome = failure.map_or("ok", |failure| failure.cause);
+        log::debug!("client {}: {route} {outcome}", self.caller);
+    }
+
+    fn check_reader(&mut self) {
+        let since = *self.sending_since.get_or_insert(self.now);
+        if self.is_overdue(since) {
+            self.handle_end("it stopped reading");
+        }
+    }
+
+    /// Keeps what is in use and no more, so that an idle connection costs nothing.
+    fn settle_memory(&mut self) {
+        let Buffers { input, output, .. } = &mut self.buffers;
+        input.shrink_to_fit();
+        let body = if let Phase::Exchanging(it) = &self.phase { it.held_bytes() } else { 0 };
+        let held = input.len() + output.capacity() + body;
+        self.lease = (held > 0).then(|| self.api.replica().buffers.take(held));
+    }
+
+    fn has_room(&self) -> bool {
+        self.api.replica().buffers.has_room(false)
+    }
+
+    /// Slow clients go early when memory is short, so that they cannot keep it from the others.
+    fn is_overdue(&mut self, since: Instant) -> bool {
+        let is_short =
+            self.api.replica().buffers.used() > self.api.store().budget().connections / 2;
+        self.wake_at(self.now + SHORT_PATIENCE / 2);
+        self.is_past(since + self.api.options.request_timeout)
+            || (is_short && self.is_past(since + SHORT_PATIENCE))
+    }
+
+    /// If not, it is polled then.
+    fn is_past(&mut self, deadline: Instant) -> bool {
+        if self.now < deadline {
+            self.wake_at(deadline);
+        }
+        self.now >= deadline
+    }
+
+    fn wake_at(&mut self, time: Instant) {
+        self.wake = self.wake.min(time);
+    }
+}
+
+impl Protocol for Session {
+    fn wants_bytes(&self) -> usize {
+        match &self.phase {
+            _ if self.has_input_ended => 0,
+            Phase::Idle { .. } | Phase::Head { .. } => SMALL_BYTES,
+            Phase::Exchanging(exchange) if exchange.awaits_client().is_some() => PIECE_BYTES,
+            Phase::Lingering { .. } => PIECE_BYTES,
+            // Only by reading is it seen that a feed's client has left.
+            _ if self.follows_store() => SMALL_BYTES.saturating_sub(self.buffers.input.len()),
+            Phase::Exchanging(_) | Phase::Responding(_) | Phase::Closed => 0,
+        }
+    }
+
+    fn handle_bytes(&mut self, bytes: &[u8]) {
+        self.buffers.input.extend(bytes);
+    }
+
+    fn handle_input_end(&mut self) {
+        self.has_input_ended = true;
+    }
+
+    fn handle_end(&mut self, cause: &str) {
+        log::debug!("client {}: closed: {cause}", self.caller);
+        self.phase = Phase::Closed;
+    }
+
+    fn handle_sent(&mut self, count: usize) {
+        let buffers = &mut self.buffers;
+        buffers.sent += count;
+        if buffers.sent == buffers.output.len() {
+            (buffers.output, buffers.sent, self.sending_since) = (Vec::new(), 0, None);
+            self.settle_memory();
+        }
+    }
+
+    fn poll(&mut self, now: Instant) -> Instant {
+        (self.now, self.wake) = (now, now + self.api.options.idle_timeout);
+        let mut phase = mem::replace(&mut self.phase, Phase::Closed);
+        self.phase = loop {
+            match self.step(phase) {
+                Step::Go(next) => phase = next,
+                Step::Stay(next) => break next,
+            }
+        };
+        if !self.buffers.output.is_empty() {
+            self.check_reader();
+        }
+        self.settle_memory();
+        self.wake
+    }
+
+    fn poll_task(&mut self) -> Option<Task> {
+        if let Phase::Exchanging(exchange) = &mut self.phase { exchange.take_task() } else { None }
+    }
+
+    fn output(&self) -> &[u8] {
+        &self.buffers.output[self.buffers.sent..]
+    }
+
+    fn follows_store(&self) -> bool {
+        matches!(
+            &self.phase,
+            Phase::Responding(Transmission::Streaming { source, .. }) if source.follows_store()
+        )
+    }
+
+    fn has_output_ended(&self) -> bool {
+        matches!(self.phase, Phase::Lingering { .. })
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closed)
+    }
+
+    fn set_waker(&mut self, waker: Waker) {
+        self.waker = waker;
+    }
+}
