@@ -2,6 +2,10 @@
 
 mod error;
 pub mod host;
+#[cfg(feature = "ledger")]
+mod join;
+#[cfg(feature = "ledger")]
+pub mod ledger;
 mod network;
 #[cfg(feature = "node")]
 pub mod node;

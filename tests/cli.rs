@@ -6,6 +6,8 @@ mod blobs;
 mod configuration;
 #[path = "cli/directories.rs"]
 mod directories;
+#[path = "cli/ledger.rs"]
+mod ledger;
 #[path = "cli/lifetime.rs"]
 mod lifetime;
 #[path = "remote/server.rs"]

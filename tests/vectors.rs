@@ -18,3 +18,6 @@ mod dkvs_records;
 mod dkvs_store;
 #[path = "vectors/dkvs_wire.rs"]
 mod dkvs_wire;
+#[cfg(all(feature = "ledger", feature = "redb", feature = "sled", feature = "memory"))]
+#[path = "vectors/ledger.rs"]
+mod ledger;

@@ -63,6 +63,9 @@ pub(crate) use {
     staging::Staging,
 };
 
+#[cfg(feature = "ledger")]
+pub(crate) use options::Site;
+
 use crate::{
     Error, Network, Result,
     host::Host,

@@ -61,6 +61,15 @@ impl Default for Options {
 impl Options {
     /// Opens the store in the directory at `path`, creating both if needed.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
+        self.open_by(path.as_ref(), |_, site| (site.open)(site.path, site.cache_bytes))
+    }
+
+    /// Like [`open`](Self::open), but leaves it to `open_database` to open the backend.
+    pub(crate) fn open_by(
+        mut self,
+        path: &Path,
+        open_database: impl FnOnce(&mut Host, Site<'_>) -> Result<Arc<dyn Backend>>,
+    ) -> Result<Store> {
         let budget = Budget::divide(self.memory_bytes)?;
         let mut directory = DataDir::inspect(path, self.backend, self.network)?;
         let (kind, network) = (directory.backend(), directory.network());
@@ -68,7 +77,9 @@ impl Options {
         let missing = || directory.problem(DirectoryProblem::MissingBackend(kind.to_string()));
         let open = kind.opener().ok_or_else(missing)?;
         let lock = directory.claim()?;
-        let backend = open(&directory.database_path(kind), budget.cache)?;
+        let site =
+            Site { kind, path: &directory.database_path(kind), cache_bytes: budget.cache, open };
+        let backend = open_database(&mut self.host, site)?;
         Store::start(Database::new(backend, Some(lock)), Some(directory), network, fees, self)
     }
 
@@ -82,6 +93,16 @@ impl Options {
         let policy = self.policy.fees.clone().unwrap_or_else(|| FeePolicy::default_for(network));
         Fees::new(policy, network, self.host.contracts.clone())
     }
+}
+
+/// The database of a locked directory, about to be opened.
+pub(crate) struct Site<'a> {
+    #[cfg_attr(not(feature = "ledger"), allow(dead_code))]
+    pub kind: BackendKind,
+    pub path: &'a Path,
+    /// The cache's share of the memory budget.
+    pub cache_bytes: usize,
+    pub open: Opener,
 }
 
 /// Opens a database at a path, with a cache of so many bytes.

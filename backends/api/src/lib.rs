@@ -23,6 +23,11 @@ pub trait Backend: Debug + Send + Sync {
     /// Returns a view of every commit that has returned, unaffected by later ones.
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
 
+    /// Reads one key as a fresh snapshot would. Override it if the database has a cheaper way.
+    fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.snapshot()?.get(column, key)
+    }
+
     /// Applies all of the batch or none of it. Concurrent commits take turns.
     ///
     /// After an error the outcome is unknown until the backend is reopened.

@@ -63,6 +63,13 @@ impl Backend for Redb {
         Ok(Box::new(RedbSnapshot::new(transaction)))
     }
 
+    fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.with(|database| match database.begin_read()?.open_table(definition(column)) {
+            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
+            table => Ok(table?.get(key)?.map(|value| value.value().to_vec())),
+        })
+    }
+
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         self.with(|database| {
             let mut transaction = database.begin_write()?;

@@ -25,6 +25,11 @@ use rocksdb::{
 };
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
+/// The library underneath, for benchmarks to compare with.
+#[doc(hidden)]
+pub use rocksdb as library;
+pub use tuning::Tuning;
+
 use {database::Database, snapshot::RocksdbSnapshot};
 
 /// How long `compact` waits for background work, which other writers can keep going for ever.
@@ -42,8 +47,13 @@ impl Rocksdb {
     ///
     /// Half of `cache_bytes` goes to the block cache, and half to the write buffers.
     pub fn open(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
+        Self::open_tuned(path, Tuning::within(cache_bytes))
+    }
+
+    /// Opens or creates the directory at `path`, with settings of your own.
+    pub fn open_tuned(path: impl AsRef<Path>, tuning: Tuning) -> Result<Self> {
         let path = path.as_ref().to_owned();
-        let database = Arc::new(Database::open(&path, &tuning::options(cache_bytes))?);
+        let database = Arc::new(Database::open(&path, &tuning.options())?);
         Ok(Self { path, database })
     }
 }
@@ -51,6 +61,11 @@ impl Rocksdb {
 impl Backend for Rocksdb {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         Ok(Box::new(RocksdbSnapshot::new(self.database.clone())?))
+    }
+
+    fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let key = keys::encode(column, key);
+        self.database.with(|db| Ok(db.get_pinned(key)?.map(|value| value.to_vec())))
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {

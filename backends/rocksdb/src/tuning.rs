@@ -14,23 +14,60 @@ const MAX_WRITE_BUFFER_BYTES: usize = 64 * MIB;
 /// One takes writes while the other is written out. Writers wait when both are full.
 const WRITE_BUFFERS: usize = 2;
 const BLOOM_BITS_PER_KEY: f64 = 10.0;
-const MAX_OPEN_FILES: i32 = 256;
+const MAX_OPEN_FILES: u32 = 256;
 
-pub(crate) fn options(cache_bytes: usize) -> Options {
-    let cache_bytes = cache_bytes.max(MIN_CACHE_BYTES);
-    let write_buffer = (cache_bytes / 2 / WRITE_BUFFERS).min(MAX_WRITE_BUFFER_BYTES);
+/// The settings that a caller can choose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// The cache of blocks, indexes and filters.
+    pub block_cache_bytes: usize,
+    /// One write buffer, which all columns share. A second is used while it is written out.
+    pub write_buffer_bytes: usize,
+    /// The files that may be open at once.
+    pub max_open_files: u32,
+    /// Whether new files are compressed with LZ4, which the library must then have.
+    pub compression: bool,
+}
+
+impl Tuning {
+    /// Settings whose cache and write buffers together take `memory_bytes`.
+    pub fn within(memory_bytes: usize) -> Self {
+        let memory_bytes = memory_bytes.max(MIN_CACHE_BYTES);
+        let write_buffer_bytes = (memory_bytes / 2 / WRITE_BUFFERS).min(MAX_WRITE_BUFFER_BYTES);
+        Self {
+            block_cache_bytes: memory_bytes - WRITE_BUFFERS * write_buffer_bytes,
+            write_buffer_bytes,
+            max_open_files: MAX_OPEN_FILES,
+            // Which codecs exist depends on how the library was built.
+            compression: false,
+        }
+    }
+
+    /// All of the library's options.
+    #[doc(hidden)]
+    pub fn options(self) -> Options {
+        options(self)
+    }
+}
+
+fn options(tuning: Tuning) -> Options {
+    let write_buffer = tuning.write_buffer_bytes;
+    let cache_bytes = tuning.block_cache_bytes + WRITE_BUFFERS * write_buffer;
 
     let mut options = Options::default();
     options.create_if_missing(true);
     // Replay stops at the first torn commit, so a crash never keeps a later one without it.
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
-    // Which codecs exist depends on how the library was built, and any build must read the files.
-    options.set_compression_type(DBCompressionType::None);
+    options.set_compression_type(match tuning.compression {
+        true => DBCompressionType::Lz4,
+        false => DBCompressionType::None,
+    });
 
     options.set_write_buffer_size(write_buffer);
     options.set_max_write_buffer_number(WRITE_BUFFERS as i32);
-    options.set_block_based_table_factory(&tables(cache_bytes - WRITE_BUFFERS * write_buffer));
-    options.set_max_open_files(MAX_OPEN_FILES);
+    options.set_block_based_table_factory(&tables(tuning.block_cache_bytes));
+    options.set_max_open_files(tuning.max_open_files.try_into().unwrap_or(i32::MAX));
     // These buffers are outside the cache, and a compaction has one for each file that it uses.
     let file_buffer = (cache_bytes / 128).clamp(16 * KIB, MIB);
     options.set_compaction_readahead_size(file_buffer);

@@ -102,7 +102,9 @@ impl Context {
         options.host.resolver = config.resolver()?;
         let chain = config.chain()?;
         if let Some(chain) = &chain {
-            options.host.chain = Some(chain.clone());
+            if !config.ledger.height_source {
+                options.host.chain = Some(chain.clone());
+            }
             options.host.contracts = Some(chain.clone());
         }
         Ok(Self {
@@ -178,7 +180,11 @@ impl Context {
         if access == Access::Read && !self.directory.path().exists() {
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
         }
-        let store = options.open(self.directory.path())?;
+        let store = match self.config.ledger.height_source {
+            // No command commits a block, so the head stays where it is without its ledger.
+            true => options.open_with_ledger(self.directory.path(), Default::default())?.0,
+            false => options.open(self.directory.path())?,
+        };
         if access == Access::Write && self.directory.backend() == BackendKind::Memory {
             log::warn!("the memory backend keeps nothing after this process ends");
         }

@@ -20,6 +20,8 @@ pub enum Failure {
     Usage(String),
     #[error(transparent)]
     Library(#[from] Error),
+    #[error(transparent)]
+    Ledger(#[from] sealkv::ledger::Error),
 }
 
 impl Failure {
@@ -47,7 +49,7 @@ impl Failure {
                 problem: Backend { .. } | MissingBackend(_) | Network { .. },
                 ..
             }) => 2,
-            Self::Library(_) => 3,
+            Self::Library(_) | Self::Ledger(_) => 3,
         }
     }
 }

@@ -6,6 +6,7 @@ mod context;
 mod failure;
 mod identity;
 mod input;
+mod ledger;
 mod mail;
 mod name;
 mod output;
@@ -74,6 +75,8 @@ enum Command {
     Prune(upkeep::Prune),
     #[command(subcommand)]
     Name(name::Name),
+    #[command(subcommand)]
+    Ledger(ledger::Inspect),
 }
 
 fn main() -> ExitCode {
@@ -108,6 +111,7 @@ impl Command {
             Self::Usage(command) => command.run(context),
             Self::Prune(command) => command.run(context),
             Self::Name(command) => command.run(context),
+            Self::Ledger(command) => command.run(context),
         }
     }
 }

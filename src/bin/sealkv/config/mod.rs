@@ -38,6 +38,7 @@ pub struct Config {
     pub max_disk: Option<Size>,
     pub key: Option<PathBuf>,
     pub json: bool,
+    pub ledger: services::LedgerTable,
     node: node::NodeTable,
     policy: policy::PolicyTable,
     autopay: policy::AutopayTable,

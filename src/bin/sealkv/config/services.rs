@@ -1,4 +1,4 @@
-//! The tables `[resolver]` and `[chain]`.
+//! The tables `[resolver]`, `[chain]` and `[ledger]`.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -34,6 +34,13 @@ pub struct ChainTable {
     password: Option<Spanned<String>>,
     password_file: Option<Spanned<PathBuf>>,
     limits: LimitsTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct LedgerTable {
+    /// Whether records expire by the ledger's head, rather than by the chain node's height.
+    pub height_source: bool,
 }
 
 #[derive(Default, Deserialize)]

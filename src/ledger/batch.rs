@@ -1,0 +1,209 @@
+//! Writes that are committed together.
+
+use std::ops::{Deref, DerefMut};
+
+use sealkv_backend::Durability;
+
+use super::{
+    Account, Address, Error, Invalid, Ledger, Result, Value, account,
+    column::{self, ACCOUNTS, CF_ACCOUNTS, CF_CONTRACTS, Column, Key, SLOTS},
+    value::check_size,
+};
+
+/// The most bytes that a key may have.
+pub const MAX_KEY_BYTES: usize = 4096;
+
+/// Writes to any columns, of which [`commit`](Self::commit) applies all or none.
+///
+/// The last write to a key wins. A write that is not valid fails the commit. Dropping the batch
+/// discards it. To write what depends on a read, use [`Ledger::update`].
+#[derive(Debug)]
+#[must_use = "a batch does nothing until it is committed"]
+pub struct Batch<'a> {
+    ledger: &'a Ledger,
+    writes: sealkv_backend::Batch,
+    count: u64,
+    first_error: Option<Error>,
+    durability: Durability,
+}
+
+/// A [`Batch`] that can also read. It sees its own writes, and nobody else writes meanwhile.
+#[derive(Debug)]
+pub struct Update<'a>(Batch<'a>);
+
+impl Ledger {
+    /// Starts an empty batch.
+    pub fn batch(&self) -> Batch<'_> {
+        let (writes, durability) = (Default::default(), self.0.durability);
+        Batch { ledger: self, writes, count: 0, first_error: None, durability }
+    }
+
+    /// Runs `work` as the only writer, and commits what it wrote unless it fails.
+    pub fn update<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Update<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let turn = self.take_turn()?;
+        let mut update = Update(self.batch());
+        let value = work(&mut update)?;
+        let Batch { writes, count, first_error, durability, .. } = update.0;
+        first_error.map_or(Ok(()), Err)?;
+        turn.commit(writes, count, durability)?;
+        Ok(value)
+    }
+
+    /// Commits one [`Batch::put`].
+    pub fn put<K: Key + ?Sized, V: Value>(
+        &self,
+        column: Column<K, V>,
+        key: &K,
+        value: &V,
+    ) -> Result<()> {
+        self.commit_one(|batch| batch.put(column, key, value))
+    }
+
+    /// Commits one [`Batch::delete`].
+    pub fn delete<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<()> {
+        self.delete_cf(column.name(), &column.key(key))
+    }
+
+    /// Commits one [`Batch::put_cf`].
+    pub fn put_cf(&self, column: &str, key: &[u8], value: &[u8]) -> Result<()> {
+        self.commit_one(|batch| batch.put_cf(column, key, value))
+    }
+
+    /// Commits one [`Batch::delete_cf`].
+    pub fn delete_cf(&self, column: &str, key: &[u8]) -> Result<()> {
+        self.commit_one(|batch| batch.delete_cf(column, key))
+    }
+
+    fn commit_one(&self, write: impl FnOnce(&mut Batch<'_>)) -> Result<()> {
+        let mut batch = self.batch();
+        write(&mut batch);
+        batch.commit()
+    }
+}
+
+impl Batch<'_> {
+    /// Sets a typed entry. An empty account or a slot of zeros is deleted instead.
+    pub fn put<K: Key + ?Sized, V: Value>(&mut self, column: Column<K, V>, key: &K, value: &V) {
+        match value.validate().and_then(|()| value.encode()) {
+            Ok(value) => self.record(column.name(), column.key(key), Some(value)),
+            Err(cause) => drop(self.first_error.get_or_insert(cause.into())),
+        }
+    }
+
+    /// Removes a typed entry, if it exists.
+    pub fn delete<K: Key + ?Sized, V: Value>(&mut self, column: Column<K, V>, key: &K) {
+        self.record(column.name(), column.key(key), None);
+    }
+
+    /// Sets an entry to the bytes given. Accounts and slots keep to their rules here too.
+    pub fn put_cf(&mut self, column: &str, key: &[u8], value: &[u8]) {
+        self.record(column, key.to_vec(), Some(value.to_vec()));
+    }
+
+    /// Removes an entry, if it exists.
+    pub fn delete_cf(&mut self, column: &str, key: &[u8]) {
+        self.record(column, key.to_vec(), None);
+    }
+
+    /// Makes the commit durable before it returns, whatever the profile.
+    pub fn sync(&mut self) {
+        self.durability = Durability::Synced;
+    }
+
+    /// Applies every write or none, for concurrent readers and across a crash.
+    pub fn commit(self) -> Result<()> {
+        self.first_error.map_or(Ok(()), Err)?;
+        self.ledger.take_turn()?.commit(self.writes, self.count, self.durability)
+    }
+
+    fn record(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
+        if self.first_error.is_none() {
+            self.first_error = self.try_record(column, key, value).err();
+        }
+    }
+
+    fn try_record(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) -> Result<()> {
+        let stored_name = column::stored_name(column)?;
+        if key.len() > MAX_KEY_BYTES {
+            return Err(Invalid::KeyTooLarge(key.len()).into());
+        }
+        match value {
+            Some(value) if is_kept(column, &key, &value)? => {
+                self.writes.put(stored_name, key, value);
+            }
+            _ => self.writes.delete(stored_name, key),
+        }
+        self.count += 1;
+        let limit = self.ledger.0.max_batch_bytes;
+        if self.writes.size_bytes() > limit { Err(Error::BatchTooLarge(limit)) } else { Ok(()) }
+    }
+}
+
+/// Checks a value, and tells whether it is stored or stands for a delete.
+fn is_kept(column: &str, key: &[u8], value: &[u8]) -> Result<bool, Invalid> {
+    match column {
+        CF_ACCOUNTS => Ok(!account::parse(key, value)?.is_empty()),
+        CF_CONTRACTS if column::parse_slot(key).is_some() => {
+            Ok(<[u8; 32]>::decode(value)? != [0; 32])
+        }
+        _ => check_size(value.len() as u64).map(|()| true),
+    }
+}
+
+impl Update<'_> {
+    /// Reads a typed entry.
+    pub fn get<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<V::Read> {
+        self.written_or(column, key, || self.ledger.get(column, key))
+    }
+
+    /// Reads an account, through the cache.
+    pub fn account(&self, address: &Address) -> Result<Account> {
+        self.written_or(ACCOUNTS, address, || self.ledger.account(address))
+    }
+
+    /// Reads a contract's storage slot, through the cache.
+    pub fn slot(&self, address: &Address, slot: u64) -> Result<[u8; 32]> {
+        self.written_or(SLOTS, &(*address, slot), || self.ledger.slot(address, slot))
+    }
+
+    /// Reads an entry's bytes.
+    pub fn get_cf(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        match self.written(column, key)? {
+            Some(value) => Ok(value.map(<[u8]>::to_vec)),
+            None => self.ledger.get_cf(column, key),
+        }
+    }
+
+    fn written_or<K: Key + ?Sized, V: Value>(
+        &self,
+        column: Column<K, V>,
+        key: &K,
+        stored: impl FnOnce() -> Result<V::Read>,
+    ) -> Result<V::Read> {
+        let key = column.key(key);
+        self.written(column.name(), &key)?.map_or_else(stored, |value| column.found(&key, value))
+    }
+
+    /// After a refused write the batch records no more, so a read would not show what was written.
+    fn written(&self, column: &str, key: &[u8]) -> Result<Option<Option<&[u8]>>> {
+        self.first_error.clone().map_or(Ok(()), Err)?;
+        Ok(self.writes.get(column::stored_name(column)?, key))
+    }
+}
+
+impl<'a> Deref for Update<'a> {
+    type Target = Batch<'a>;
+
+    fn deref(&self) -> &Batch<'a> {
+        &self.0
+    }
+}
+
+impl DerefMut for Update<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}

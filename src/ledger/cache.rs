@@ -1,0 +1,141 @@
+//! The caches of accounts, storage slots and scores.
+
+use std::{convert::Infallible, hash::Hash, num::NonZeroUsize};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::{
+    Account, Address, Ledger, Result,
+    column::{ACCOUNTS, SLOTS},
+};
+use crate::record::Timestamp;
+
+/// The kinds of transaction that a mempool scores apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TransactionClass {
+    /// Payments.
+    Financial,
+    /// Readings from devices.
+    IoTData,
+    /// Updates of a shared model.
+    FederatedUpdate,
+    /// The network's own traffic.
+    System,
+}
+
+/// How one cache has fared since the ledger was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct CacheStats {
+    /// Look-ups that it answered.
+    pub hits: u64,
+    /// Look-ups that it could not.
+    pub misses: u64,
+    /// The entries that it holds now.
+    pub entries: usize,
+}
+
+/// A score, and the time at which it was computed.
+pub(super) type Scores = Cache<(u64, TransactionClass), (f64, Timestamp)>;
+
+/// A least-recently-used cache, or none if its capacity is zero.
+pub(super) struct Cache<K, V>(Option<Mutex<State<K, V>>>);
+
+struct State<K, V> {
+    entries: LruCache<K, V>,
+    /// Counts the writes that touched cached keys, or is `None` during one.
+    ///
+    /// A value that was loaded while this changed may be stale, and is not kept.
+    version: Option<u64>,
+    writes: u64,
+    stats: CacheStats,
+}
+
+impl Ledger {
+    /// Reads an account, through the cache.
+    pub fn account(&self, address: &Address) -> Result<Account> {
+        let load = || ACCOUNTS.found(address, self.get_cf(ACCOUNTS.name(), address)?.as_deref());
+        self.0.accounts.get_or_load(*address, |_| true, load)
+    }
+
+    /// Reads a contract's storage slot, through the cache. A missing one reads as zeros.
+    pub fn slot(&self, address: &Address, slot: u64) -> Result<[u8; 32]> {
+        let key = (*address, slot);
+        self.0.slots.get_or_load(key, |_| true, || self.get(SLOTS, &key))
+    }
+
+    /// The score of a fee and a class, from the cache or else from `compute`. It is never stored.
+    pub fn score(&self, fee: u64, class: TransactionClass, compute: impl FnOnce() -> f64) -> f64 {
+        let (now, ttl) = (self.0.clock.now(), self.0.score_ttl);
+        let is_fresh = |&(_, made): &(f64, Timestamp)| (made..made + ttl).contains(&now);
+        let load = || Ok::<_, Infallible>((compute(), now));
+        let Ok((score, _)) = self.0.scores.get_or_load((fee, class), is_fresh, load);
+        score
+    }
+}
+
+impl<K: Hash + Eq, V: Copy> Cache<K, V> {
+    pub fn new(capacity: usize) -> Self {
+        Self(NonZeroUsize::new(capacity).map(|capacity| {
+            // Unlike `LruCache::new`, this takes memory only as it fills.
+            let mut entries = LruCache::unbounded();
+            entries.resize(capacity);
+            Mutex::new(State { entries, version: Some(0), writes: 0, stats: Default::default() })
+        }))
+    }
+
+    /// Drops the keys that a commit is about to change, and keeps loads from bringing them back.
+    pub fn begin_write(&self, changes: &[(K, V)]) {
+        if let Some(mut state) = self.0.as_ref().filter(|_| !changes.is_empty()).map(Mutex::lock) {
+            state.version = None;
+            changes.iter().for_each(|(key, _)| _ = state.entries.pop(key));
+        }
+    }
+
+    /// Takes in what the commit wrote.
+    pub fn end_write(&self, changes: Vec<(K, V)>) {
+        if let Some(mut state) = self.0.as_ref().filter(|_| !changes.is_empty()).map(Mutex::lock) {
+            changes.into_iter().for_each(|(key, value)| _ = state.entries.put(key, value));
+            state.writes += 1;
+            state.version = Some(state.writes);
+        }
+    }
+
+    /// Empties the cache, and keeps loads out of it.
+    pub fn shut(&self) {
+        if let Some(mut state) = self.0.as_ref().map(Mutex::lock) {
+            state.version = None;
+            state.entries.clear();
+        }
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        let state = self.0.as_ref().map(Mutex::lock);
+        state.map(|s| CacheStats { entries: s.entries.len(), ..s.stats }).unwrap_or_default()
+    }
+
+    fn get_or_load<E>(
+        &self,
+        key: K,
+        is_fresh: impl FnOnce(&V) -> bool,
+        load: impl FnOnce() -> Result<V, E>,
+    ) -> Result<V, E> {
+        let Some(cache) = &self.0 else { return load() };
+        let mut state = cache.lock();
+        if let Some(value) = state.entries.get(&key).copied().filter(is_fresh) {
+            state.stats.hits += 1;
+            return Ok(value);
+        }
+        state.stats.misses += 1;
+        let version = state.version;
+        drop(state);
+
+        let value = load()?;
+        let mut state = cache.lock();
+        if version.is_some() && state.version == version {
+            state.entries.put(key, value);
+        }
+        Ok(value)
+    }
+}

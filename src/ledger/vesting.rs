@@ -1,0 +1,141 @@
+//! Vesting schedules in exact integers, and their claims.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Address, Error, Invalid, Ledger, Result, Update, Value,
+    column::VESTING,
+    value::{exactly, record_value},
+};
+
+/// An amount that becomes an account's own over time. Times are Unix seconds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VestingSchedule {
+    /// The account that claims pay.
+    pub address: Vec<u8>,
+    /// Its key, unique in the ledger.
+    pub schedule_id: u64,
+    /// What it pays in all.
+    pub amount: u128,
+    /// Nothing is vested before this.
+    pub start_time: u64,
+    /// The seconds from the start to the end, the cliff included.
+    pub duration: u64,
+    /// The seconds from the start in which nothing vests, unless the type is linear.
+    pub cliff: u64,
+    /// The shape of the curve.
+    pub vesting_type: VestingType,
+    /// What was vested at the last claim. Nothing is computed from it.
+    pub vested_amount: u128,
+    /// What claims have paid.
+    pub released_amount: u128,
+}
+
+/// How an amount vests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum VestingType {
+    /// Evenly from the start to the end, with no cliff.
+    Linear,
+    /// Evenly from the cliff to the end.
+    Cliff,
+    /// Nothing before the cliff, and from then on as much as `Linear`.
+    Staged,
+}
+
+record_value!(VestingSchedule {
+    fn validate(&self) -> Result<(), Invalid> {
+        Err(Invalid::Rule(if self.amount == 0 {
+            "a schedule's amount must be above zero"
+        } else if self.released_amount > self.amount {
+            "a schedule cannot have released more than its amount"
+        } else if (1..self.released_amount).contains(&self.vested_amount) {
+            "a schedule cannot have released more than has vested"
+        } else {
+            return Ok(());
+        }))
+    }
+});
+
+impl VestingSchedule {
+    /// What has vested by `now`, claimed or not.
+    pub fn vested(&self, now: u64) -> u128 {
+        let Some(elapsed) = now.checked_sub(self.start_time) else { return 0 };
+        match self.vesting_type {
+            VestingType::Cliff | VestingType::Staged if elapsed < self.cliff => 0,
+            VestingType::Linear | VestingType::Staged => self.share(elapsed, self.duration),
+            VestingType::Cliff => {
+                self.share(elapsed - self.cliff, self.duration.saturating_sub(self.cliff))
+            }
+        }
+    }
+
+    /// What a claim at `now` would pay.
+    pub fn releasable(&self, now: u64) -> u128 {
+        self.vested(now).saturating_sub(self.released_amount)
+    }
+
+    /// What has not vested by `now`.
+    pub fn locked(&self, now: u64) -> u128 {
+        self.amount - self.vested(now)
+    }
+
+    /// Whether all of the amount has vested and been paid.
+    pub fn is_completed(&self, now: u64) -> bool {
+        self.locked(now) == 0 && self.released_amount >= self.amount
+    }
+
+    /// `amount * part / whole` to the nearest unit, split so that no product passes 128 bits.
+    fn share(&self, part: u64, whole: u64) -> u128 {
+        if part >= whole {
+            return self.amount;
+        }
+        let (part, whole) = (u128::from(part), u128::from(whole));
+        self.amount / whole * part + (self.amount % whole * part + whole / 2) / whole
+    }
+
+    /// The account of a schedule that is fit to be claimed.
+    fn payee(&self) -> Result<Address, Invalid> {
+        self.validate()?;
+        exactly("an address", &self.address)
+    }
+}
+
+impl Update<'_> {
+    /// Stores a valid schedule with a 32-byte address and an id that is not in use.
+    pub fn create_vesting(&mut self, schedule: &VestingSchedule) -> Result<()> {
+        schedule.payee()?;
+        let id = schedule.schedule_id;
+        if self.get(VESTING, &id)?.is_some() {
+            return Err(Error::ScheduleExists(id));
+        }
+        self.put(VESTING, &id, schedule);
+        Ok(())
+    }
+
+    /// Credits what a schedule can release at `now` to its account, and returns that amount.
+    pub fn claim(&mut self, id: u64, now: u64) -> Result<u128> {
+        let mut schedule = self.get(VESTING, &id)?.ok_or(Error::UnknownSchedule(id))?;
+        let damaged =
+            |cause| Error::Corrupt { column: VESTING.name(), key: VESTING.key(&id), cause };
+        let (payee, paid) = (schedule.payee().map_err(damaged)?, schedule.releasable(now));
+        if paid > 0 {
+            self.credit(&payee, paid)?;
+            schedule.released_amount += paid;
+            schedule.vested_amount = schedule.vested(now);
+            self.put(VESTING, &id, &schedule);
+        }
+        Ok(paid)
+    }
+}
+
+impl Ledger {
+    /// Commits one [`Update::create_vesting`].
+    pub fn create_vesting(&self, schedule: &VestingSchedule) -> Result<()> {
+        self.update(|update| update.create_vesting(schedule))
+    }
+
+    /// Commits one [`Update::claim`].
+    pub fn claim(&self, id: u64, now: u64) -> Result<u128> {
+        self.update(|update| update.claim(id, now))
+    }
+}
