@@ -5,7 +5,7 @@
 
 use std::{env, fs, hint::black_box, path::Path, process::Command, sync::Arc};
 
-use redb::{ReadableDatabase, TableDefinition};
+use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 use rustix::time::{ClockId, clock_gettime};
 use sealkv::{
     backend::Backend,
