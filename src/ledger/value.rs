@@ -41,21 +41,21 @@ pub(super) fn exactly<const N: usize>(
 }
 
 pub(super) fn encode_record(record: &impl Serialize) -> Result<Vec<u8>, Invalid> {
-    let size = bincode::serialized_size(record).map_err(malformed)?;
+    let size = bincode::serialized_size(record).map_err(|cause| malformed(&cause))?;
     check_size(size)?;
     let mut bytes = Vec::with_capacity(size as usize);
-    bincode::serialize_into(&mut bytes, record).map_err(malformed)?;
+    bincode::serialize_into(&mut bytes, record).map_err(|cause| malformed(&cause))?;
     Ok(bytes)
 }
 
 /// bincode ignores its own limit when it reads a slice, so the length is checked here.
 pub(super) fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
     check_size(bytes.len() as u64)?;
-    bincode::deserialize(bytes).map_err(malformed)
+    bincode::deserialize(bytes).map_err(|cause| malformed(&cause))
 }
 
-fn malformed(cause: bincode::Error) -> Invalid {
-    Invalid::Record(match *cause {
+fn malformed(cause: &bincode::ErrorKind) -> Invalid {
+    Invalid::Record(match cause {
         bincode::ErrorKind::Io(_) => "it ends too soon".into(),
         cause => cause.to_string(),
     })
