@@ -32,7 +32,15 @@ impl Model {
             }
         }
         self.columns.retain(|_, entries| !entries.is_empty());
-        backend.commit(batch, durability)
+        backend.commit(batch.clone(), durability)?;
+        // A backend may read single keys by another road than its snapshots.
+        for (column, writes) in batch.into_columns() {
+            for (key, value) in writes.take(4) {
+                let is_same = backend.get(&column, &key)? == value;
+                assert!(is_same, "get of {key:02x?} in {column:?} misses the last commit");
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn scan(&self, column: &str, range: &KeyRange, direction: Direction) -> Vec<Entry> {
