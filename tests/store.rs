@@ -7,6 +7,8 @@ mod services;
 #[path = "store/support.rs"]
 mod support;
 
+#[path = "store/batches.rs"]
+mod batches;
 #[path = "store/blobs.rs"]
 mod blobs;
 #[path = "store/deletes.rs"]
@@ -27,3 +29,5 @@ mod races;
 mod reads;
 #[path = "store/snapshots.rs"]
 mod snapshots;
+#[path = "store/watch.rs"]
+mod watch;

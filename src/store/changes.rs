@@ -26,14 +26,22 @@ const STATE_KEY: &str = "log";
 /// The part of a record hash that the hash index keeps.
 pub(super) type ShortHash = [u8; 8];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+/// What happened to a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(strum::Display, strum::FromRepr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[repr(u8)]
-pub(crate) enum ChangeKind {
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It got a new record.
     Put = 1,
+    /// A delete command was stored, whether or not it found a record.
     Delete = 2,
+    /// Its record's time or height passed.
     Expire = 3,
-    /// A record left with no command: by a Mirror, with its blob, or with its signer's name.
-    Drop = 4,
+    /// Its record left with no command: by a Mirror, with its blob, or with its signer's name.
+    Remove = 4,
 }
 
 /// Whether and how peers are told of a change.
@@ -138,7 +146,7 @@ impl<'a> Entry<'a> {
             (_, Slot::Active(record)) => (ChangeKind::Put, record),
             (_, Slot::Deleted(tombstone)) => (ChangeKind::Delete, &tombstone.command),
             (Slot::Active(record), _) if record.is_expired(now) => (ChangeKind::Expire, record),
-            (Slot::Active(record), _) => (ChangeKind::Drop, record),
+            (Slot::Active(record), _) => (ChangeKind::Remove, record),
             _ => return None,
         };
         let replaced = old.active().map(|record| shorten(record.hash()));

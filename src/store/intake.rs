@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     Store,
     admit::{Admitted, Gate},
+    batch::Terms,
     writer::{Candidate, Writer},
 };
 use crate::{
@@ -64,6 +65,8 @@ pub(crate) struct Intake {
     items: Vec<Item>,
     size_bytes: usize,
     attempts: u8,
+    /// Set if the records are stored all or none.
+    pub(super) terms: Option<Terms>,
 }
 
 #[derive(Debug)]
@@ -93,7 +96,7 @@ impl Intake {
     pub const ITEM_BYTES: usize = size_of::<Item>() + 32;
 
     pub fn new(source: Source) -> Self {
-        Self { source, items: Vec::new(), size_bytes: 0, attempts: 0 }
+        Self { source, items: Vec::new(), size_bytes: 0, attempts: 0, terms: None }
     }
 
     pub fn of(
@@ -173,6 +176,18 @@ impl Intake {
         self.items.into_iter().filter_map(|item| item.stage)
     }
 
+    pub(super) fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.items.iter().filter_map(|item| item.stage.as_ref())
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.items.clear();
+    }
+
+    pub(super) fn may_retry(&self) -> bool {
+        self.attempts < MAX_ATTEMPTS
+    }
+
     /// Peers send much that is here already, which needs no second signature check.
     fn skip_held(&mut self, store: &Store, confirms: bool) -> Result<()> {
         let rows = store.0.database.read()?;
@@ -200,7 +215,7 @@ impl Intake {
         })
     }
 
-    fn advance(&mut self, mut next: impl FnMut(Stage) -> Result<Stage>) -> Result<()> {
+    pub(super) fn advance(&mut self, mut next: impl FnMut(Stage) -> Result<Stage>) -> Result<()> {
         self.items.iter_mut().try_for_each(|item| {
             item.stage = item.stage.take().map(&mut next).transpose()?;
             Ok(())
@@ -214,14 +229,18 @@ impl Store {
     /// A record whose name changed hands meanwhile needs a look-up again. After an error that
     /// is returned, the intakes are of no further use.
     pub(crate) fn commit<'a>(&self, group: impl IntoIterator<Item = &'a mut Intake>) -> Result<()> {
-        let mut queue = Vec::new();
+        let (mut queue, mut batches) = (Vec::new(), Vec::new());
         for intake in group {
             intake.attempts += 1;
-            let (source, may_retry) = (intake.source, intake.attempts < MAX_ATTEMPTS);
+            if intake.terms.is_some() {
+                batches.extend(intake.settle_refused().then_some(intake));
+                continue;
+            }
+            let (source, may_retry) = (intake.source, intake.may_retry());
             let admitted = intake.items.iter_mut().filter(|item| item.admitted().is_some());
             queue.extend(admitted.map(|item| Queued { item, source, may_retry }));
         }
-        if queue.is_empty() {
+        if queue.is_empty() && batches.is_empty() {
             return Ok(());
         }
         // In key order the backend visits each page once.
@@ -234,7 +253,7 @@ impl Store {
                     writer.step()?;
                 }
             }
-            Ok(())
+            batches.into_iter().try_for_each(|batch| batch.write_batch(writer))
         })
     }
 }
@@ -255,9 +274,6 @@ impl Queued<'_> {
         let verdict = writer.recheck_owner(&record, grant.resolution.as_deref()).and_then(|()| {
             writer.apply(Candidate { record: &record, capacity: grant.capacity, source, announce })
         });
-        let lacks_room = |error: &Error| {
-            matches!(error.cause(), Some(Cause::MailboxFull | Cause::FeeCapacityExceeded))
-        };
         let stage = match verdict {
             Ok(outcome) => Stage::Done(record.into_record(), Ok(outcome)),
             Err(error) if lacks_room(&error) && !is_last_chance => {
@@ -292,6 +308,11 @@ impl Item {
         let mut slashes = key.iter().enumerate().filter(|(_, byte)| **byte == b'/');
         slashes.nth(3).map_or(key, |(end, _)| &key[..end])
     }
+}
+
+/// Whether a record was refused for want of room that another of its group may yet free.
+pub(super) fn lacks_room(error: &Error) -> bool {
+    matches!(error.cause(), Some(Cause::MailboxFull | Cause::FeeCapacityExceeded))
 }
 
 /// Ends one record's road, unless the error ends everyone's.

@@ -2,9 +2,11 @@
 
 mod admit;
 mod baseline;
+mod batch;
 mod budget;
 mod changes;
 mod counters;
+mod cursor;
 mod database;
 mod deadlines;
 mod directory;
@@ -27,6 +29,7 @@ mod staging;
 mod transfer;
 mod upkeep;
 mod view;
+mod watch;
 mod write;
 mod writer;
 
@@ -41,6 +44,9 @@ use parking_lot::Mutex;
 use sealkv_backend::Durability;
 use serde::{Deserialize, Serialize};
 
+pub use batch::{Batch, BatchOutcome, Expected, KeyState};
+pub use changes::ChangeKind;
+pub use cursor::Cursor;
 pub use directory::DataDir;
 pub use fees::{Amount, Autopay, FeePolicy};
 pub use intake::Outcome;
@@ -51,12 +57,13 @@ pub use roots::Checkpoint;
 pub use transfer::{Imported, Rejected};
 pub use upkeep::Maintenance;
 pub use view::View;
+pub use watch::{Change, Update, Watch};
 pub use write::Written;
 
 pub(crate) use {
     baseline::Baseline,
     budget::Budget,
-    changes::{ChangeKind, Entry},
+    changes::Entry,
     intake::{Announce, Intake, Source},
     listeners::Listener,
     scope::Scope,
@@ -198,6 +205,7 @@ impl Store {
                 let label = Label { format: FORMAT, network: network.to_string() };
                 writer.rows.put_json(column::META, Label::KEY, &label);
             }
+            writer.rows.ensure_epoch()?;
             writer.resume_install()
         })?;
         store.clear_staging()?;

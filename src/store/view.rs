@@ -71,8 +71,7 @@ impl View {
 
     /// The lowest seq that is sure to replace what `key` holds, a delete's floor included.
     pub fn next_seq(&self, key: &Key) -> Result<u64> {
-        let held = self.rows.slot(key.as_ref())?.record().map(Record::seq);
-        Ok(held.max(self.rows.pending_seq(key.shape())?).unwrap_or(0).saturating_add(1))
+        self.rows.next_seq(key)
     }
 
     /// Streams the active records under `prefix` in key order, from the key after `after`.
@@ -152,6 +151,13 @@ impl View {
 
     fn relayed(&self, tombstone: Tombstone) -> Option<Record> {
         (tombstone.is_relayed && self.now.time < tombstone.until).then_some(tombstone.command)
+    }
+}
+
+impl Rows {
+    pub fn next_seq(&self, key: &Key) -> Result<u64> {
+        let held = self.slot(key.as_ref())?.record().map(Record::seq);
+        Ok(held.max(self.pending_seq(key.shape())?).unwrap_or(0).saturating_add(1))
     }
 }
 

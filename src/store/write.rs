@@ -144,7 +144,7 @@ impl Store {
 }
 
 impl Combiner {
-    fn commit(&self, store: &Store, intake: Intake) -> Result<Intake> {
+    pub fn commit(&self, store: &Store, intake: Intake) -> Result<Intake> {
         let (reply, answer) = bounded(1);
         self.waiting.lock().push((intake, reply));
         loop {

@@ -47,6 +47,8 @@ pub(super) enum Pace {
     Stepwise,
     /// They are judged and then forgotten.
     Rehearsal,
+    /// They stay in memory, to reach the backend together.
+    Atomic,
 }
 
 impl Shared {
@@ -130,6 +132,24 @@ impl<'a> Writer<'a> {
     pub fn step(&mut self) -> Result<()> {
         let is_due = self.rows.overlay.size_bytes() >= self.store.budget.step();
         if is_due && self.pace == Pace::Stepwise { self.flush() } else { Ok(()) }
+    }
+
+    /// Runs `work` with no step in it, and undoes its writes unless it succeeds and `keeps` agrees.
+    pub fn all_or_none<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+        keeps: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
+        self.log.save(&mut self.rows);
+        let before = self.rows.overlay.clone();
+        self.pace = Pace::Atomic;
+        let result = work(self);
+        self.pace = Pace::Stepwise;
+        if !result.as_ref().is_ok_and(keeps) {
+            self.rows.overlay = before;
+            self.log = Log::open(&self.rows)?;
+        }
+        result
     }
 
     pub fn flush(&mut self) -> Result<()> {
