@@ -14,7 +14,7 @@ use sealkv::{
 };
 use serde_json::json;
 
-use crate::support::*;
+use crate::{recount::check_rows, support::*};
 
 fn batch(writes: impl IntoIterator<Item = (Record, Expected)>) -> Batch {
     writes.into_iter().fold(Batch::new(), |batch, (record, expect)| batch.with(record, expect))
@@ -34,7 +34,7 @@ fn fails(rig: &Rig, batch: Batch) -> sealkv::Result<BatchOutcome> {
     let state = || (rig.active(), rig.view().unwrap().cursor().unwrap());
     let (before, outcome) = (state(), rig.put_batch(batch));
     assert_eq!(state(), before);
-    rig.assert_indexes_agree();
+    check_rows(rig);
     outcome
 }
 
@@ -138,7 +138,10 @@ fn a_blob_is_stored_whole_in_any_order_or_leaves_nothing_waiting() {
             parts.into_iter().map(|part| (part, Any))
         };
         let pointer = || [(note(&rig, "pointer", 1), Absent)];
-        assert_refused(fails(&rig, batch(parts(1, 5).take(60).chain(pointer()))), Cause::InvalidChunk);
+        assert_refused(
+            fails(&rig, batch(parts(1, 5).take(60).chain(pointer()))),
+            Cause::InvalidChunk,
+        );
         assert_eq!(rig.view().unwrap().next_seq(&manifest).unwrap(), 1);
 
         assert_eq!(rig.put_batch(batch(parts(2, 2).rev().chain(pointer()))).unwrap(), Stored);
@@ -180,8 +183,10 @@ fn racing_batches_lose_no_update_and_no_reader_sees_half_of_one() {
     for rig in rigs() {
         let add_one = |writer: u8| loop {
             let view = rig.view().unwrap();
-            let states = ["/personal/@/a", "/personal/@/b"].map(|it| view.key_state(&key(it)).unwrap());
-            let values = states.each_ref().map(|it| it.record.as_ref().map_or(&[][..], Record::value));
+            let states =
+                ["/personal/@/a", "/personal/@/b"].map(|it| view.key_state(&key(it)).unwrap());
+            let values =
+                states.each_ref().map(|it| it.record.as_ref().map_or(&[][..], Record::value));
             assert_eq!(values[0], values[1]);
             let value = [values[0], &[writer]].concat();
             let writes = states.iter().map(|state| {
@@ -200,7 +205,7 @@ fn racing_batches_lose_no_update_and_no_reader_sees_half_of_one() {
         });
         assert_eq!(rig.value(&key("/personal/@/a")).unwrap().len(), 40);
         assert_eq!(rig.active().len(), 22);
-        rig.assert_indexes_agree();
+        check_rows(&rig);
     }
 }
 
@@ -208,7 +213,9 @@ fn racing_batches_lose_no_update_and_no_reader_sees_half_of_one() {
 fn a_condition_in_json_is_a_hash_or_a_word_and_cannot_be_left_out() {
     let record = note(&Rig::new(BackendKind::Memory, |_| ()), "a", 1);
     let parse = |write| serde_json::from_value::<Batch>(json!({"writes": [write]}));
-    for (text, expect) in [("absent", Absent), ("any", Any), (&record.hash().to_string(), is(&record))] {
+    for (text, expect) in
+        [("absent", Absent), ("any", Any), (&record.hash().to_string(), is(&record))]
+    {
         let parsed = parse(json!({"record": record, "expect": text})).unwrap();
         assert_eq!(parsed, batch([(record.clone(), expect)]));
     }

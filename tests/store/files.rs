@@ -16,7 +16,7 @@ fn problem(result: sealkv::Result<Store>) -> DirectoryProblem {
 
 #[test]
 fn a_directory_opens_at_once_after_a_close_or_a_drop() {
-    for kind in BACKENDS {
+    for &kind in BACKENDS {
         let (directory, mut options) = (TempDir::new().unwrap(), Options::default());
         options.backend = Some(kind);
         let (mut store, note) = (options.open(&directory).unwrap(), draft("/personal/@/a", "x"));

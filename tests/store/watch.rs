@@ -126,7 +126,9 @@ fn a_listing_and_a_watch_of_one_view_miss_nothing_under_steady_writes() {
         });
         for update in drain(&mut watch) {
             match update {
-                Update::Change(change) if change.kind == Put => copy.insert(change.key, change.hash),
+                Update::Change(change) if change.kind == Put => {
+                    copy.insert(change.key, change.hash)
+                }
                 Update::Change(change) => copy.remove(&change.key),
                 Update::Gap { .. } => panic!("a gap"),
             };
