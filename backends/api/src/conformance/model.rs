@@ -36,8 +36,7 @@ impl Model {
         // A backend may read single keys by another road than its snapshots.
         for (column, writes) in batch.into_columns() {
             for (key, value) in writes.take(4) {
-                let is_same = backend.get(&column, &key)? == value;
-                assert!(is_same, "get of {key:02x?} in {column:?} misses the last commit");
+                compare_get(&column, &key, backend.get(&column, &key)?, value.as_ref());
             }
         }
         Ok(())
@@ -61,12 +60,7 @@ impl Model {
         key: &[u8],
     ) -> Result<()> {
         let expected = self.columns.get(column).and_then(|entries| entries.get(key));
-        let found = snapshot.get(column, key)?;
-        let (shown, wanted) = (found.as_deref().map(brief), expected.map(|value| brief(value)));
-        assert!(
-            found.as_ref() == expected,
-            "get of {key:02x?} in {column:?}: found {shown:?}, expected {wanted:?}"
-        );
+        compare_get(column, key, snapshot.get(column, key)?, expected);
         Ok(())
     }
 
@@ -140,4 +134,12 @@ fn brief_entry((key, value): (&[u8], &[u8])) -> String {
 /// Values are too long to print whole.
 fn brief(value: &[u8]) -> String {
     format!("{} bytes from {:02x?}", value.len(), &value[..value.len().min(8)])
+}
+
+fn compare_get(column: &str, key: &[u8], found: Option<Vec<u8>>, expected: Option<&Vec<u8>>) {
+    let (shown, wanted) = (found.as_deref().map(brief), expected.map(|value| brief(value)));
+    assert!(
+        found.as_ref() == expected,
+        "get of {key:02x?} in {column:?}: found {shown:?}, expected {wanted:?}"
+    );
 }
