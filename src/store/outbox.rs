@@ -81,9 +81,11 @@ impl Writer<'_> {
         let is_held = || -> Result<bool> {
             Ok(outcome == Outcome::Stored || self.rows.slot(record.key_bytes())?.holds(record))
         };
+        // Only a manifest that beats ours waits, and outside our range its chunks never come.
+        let outranks = outcome == Outcome::Pending && *key == *record.key_bytes();
         if !source.is_replica() && is_held()? {
             self.rows.overlay.put(column::OUTBOX, key, self.now.time.0.to_le_bytes());
-        } else if confirms && self.rows.has(column::OUTBOX, &key)? && is_held()? {
+        } else if confirms && self.rows.has(column::OUTBOX, &key)? && (outranks || is_held()?) {
             self.rows.overlay.delete(column::OUTBOX, key);
         }
         Ok(())
