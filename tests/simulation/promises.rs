@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use sealkv::{Key, Record, store::View};
 
 use crate::{
+    disk::OUTBOX,
     node::{Node, SYNC_INTERVAL},
     trace::brief,
     world::World,
@@ -28,6 +29,8 @@ pub enum Broken {
     /// An ordinary node holds a key that it neither subscribes to nor wrote.
     OutOfRange,
     NotReady,
+    /// An outbox still has an entry, so the node goes on sending it.
+    Unretired,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,6 +98,10 @@ impl World {
         let (deadline, mut kept_since) = (self.now + PATIENCE, None);
         loop {
             self.run_for(CHECK_PERIOD);
+            // As upkeep does many times in a delete window. An expired record blocks lower deletes.
+            for process in self.nodes.iter().filter_map(|node| node.process.as_ref()) {
+                process.store.prune().unwrap();
+            }
             match self.check() {
                 Ok(()) if self.now >= *kept_since.get_or_insert(self.now) + SYNC_INTERVAL => {
                     return Ok(());
@@ -156,6 +163,9 @@ impl World {
             };
             let (extra, missing) = (only(&held, &wanted), only(&wanted, &held));
             format!("node {index} has {extra:?} and lacks {missing:?}")
-        })
+        })?;
+        let outbox = node.disk.rows(OUTBOX);
+        Broken::Unretired
+            .unless(outbox.is_empty(), || format!("node {index}: {}", outbox[0].escape_ascii()))
     }
 }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use sealkv::{sync::Role, wire::Message};
+use sealkv::{Draft, Key, sync::Role, wire::Message};
 
 use crate::{
     disk::OUTBOX,
-    node::{DELETE_WINDOW, SYNC_INTERVAL, Spec},
+    node::{DELETE_WINDOW, EPOCH, SYNC_INTERVAL, Spec, writer},
     script::{A_WHILE, SOURCE, miner, prefix, subscriber},
+    workload::small_chunks,
     world::World,
 };
 
@@ -125,4 +126,17 @@ fn a_node_that_trusts_nobody_keeps_no_outbox() {
         world.write_key(node, "a");
         assert_eq!(world.nodes[node].disk.rows(OUTBOX).len(), entries);
     }
+}
+
+#[test]
+fn a_blob_outside_the_range_retires_when_the_source_has_a_newer_one() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    let draft = Draft::new(&Key::blob(writer(0).account_id(), "b").unwrap(), "text");
+    for (at, seq) in [(SOURCE, 2), (node, 1)] {
+        assert!(world.put(at, draft.sign_blob(&writer(0), seq, EPOCH, &small_chunks()).unwrap()));
+    }
+    assert_eq!(world.nodes[node].disk.rows(OUTBOX).len(), 1);
+    world.run_for(2 * SYNC_INTERVAL);
+    assert!(world.nodes[node].disk.rows(OUTBOX).is_empty());
 }
