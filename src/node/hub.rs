@@ -13,13 +13,14 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select_biased, 
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
 
-use super::connection::Connection;
+use super::{connection::Connection, metrics::Metrics};
 use crate::sync::{Lane, Replica, Task};
 
 pub(super) const WAKER: Token = Token(usize::MAX);
 
 pub(super) struct Hub {
     pub replica: Arc<Replica>,
+    pub metrics: Metrics,
     reactors: Vec<Arc<Mailbox>>,
     next_reactor: AtomicUsize,
     lanes: [(Sender<Job>, Receiver<Job>); 4],
@@ -86,6 +87,7 @@ impl Hub {
         let (running, stopped) = bounded(0);
         let hub = Self {
             replica,
+            metrics: Metrics::new(),
             reactors,
             next_reactor: 0.into(),
             lanes: std::array::from_fn(|_| unbounded()),
@@ -120,10 +122,16 @@ impl Hub {
         Arc::new(Bell(self.reactors[owner.reactor].clone(), owner.token)).into()
     }
 
+    /// Does the work of a task's present lane, and routes what is left.
+    pub fn run(&self, task: Task, owner: Owner) {
+        let count = |intake: &_| self.metrics.count_verdicts(intake);
+        self.route(task.run_observed(&self.replica.store, count), owner);
+    }
+
     /// Runs one check, if one is queued.
     pub fn run_check(&self) {
         if let Ok(Job { task, owner }) = self.queue(Lane::Check).try_recv() {
-            self.route(task.run(&self.replica.store), owner);
+            self.run(task, owner);
             self.checking.fetch_sub(1, SeqCst);
         }
     }

@@ -18,6 +18,7 @@ mod dialer;
 mod http;
 mod hub;
 mod listener;
+mod metrics;
 mod options;
 mod reactor;
 mod workers;

@@ -25,7 +25,7 @@ pub(super) const ALL: [(&str, usize, Work); 3] = [
 
 fn run(hub: &Hub, lane: Lane) {
     while let Some(Job { task, owner }) = hub.next_job(lane) {
-        hub.route(task.run(&hub.replica.store), owner);
+        hub.run(task, owner);
     }
 }
 
@@ -33,7 +33,11 @@ fn commit(hub: &Arc<Hub>) {
     while let Some(first) = hub.next_job(Lane::Commit) {
         let group = gather(hub, first).into_iter().map(|job| (job.task, job.owner));
         let (tasks, owners): (Vec<_>, Vec<_>) = group.unzip();
-        for (rest, owner) in Task::commit(tasks, &hub.replica.store).into_iter().zip(owners) {
+        let (records, started) = (tasks.iter().map(Task::record_count).sum(), Instant::now());
+        let count = |intake: &_| hub.metrics.count_verdicts(intake);
+        let rests = Task::commit_observed(tasks, &hub.replica.store, count);
+        hub.metrics.count_commit(records, started.elapsed());
+        for (rest, owner) in rests.into_iter().zip(owners) {
             hub.route(rest, owner);
         }
     }

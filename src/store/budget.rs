@@ -10,6 +10,9 @@ const MIN_BYTES: usize = 16 * MIB;
 /// Each consumer's share, in bytes. The shares leave a seventh for fragmentation.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
+    /// The whole, with what is kept in reserve.
+    #[cfg(feature = "node")]
+    pub total: usize,
     /// The backend's page cache.
     pub cache: usize,
     /// Tables for repeat signers.
@@ -29,6 +32,8 @@ impl Budget {
         }
         let percent = (total - RESERVE_BYTES) / 100;
         Ok(Self {
+            #[cfg(feature = "node")]
+            total,
             cache: 20 * percent,
             signers: 15 * percent,
             queue: 35 * percent,

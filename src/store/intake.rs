@@ -164,6 +164,20 @@ impl Intake {
         self.items.iter().all(|item| matches!(item.stage, Some(Stage::Done(..))))
     }
 
+    #[cfg(feature = "node")]
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    /// The verdicts that are in.
+    #[cfg(feature = "node")]
+    pub fn verdicts(&self) -> impl Iterator<Item = &Result<Outcome>> {
+        self.items.iter().filter_map(|item| match &item.stage {
+            Some(Stage::Done(_, verdict)) => Some(verdict),
+            _ => None,
+        })
+    }
+
     /// Each record with its verdict, in the order in which they came.
     pub fn into_verdicts(self) -> impl Iterator<Item = (Record, Result<Outcome>)> {
         self.into_stages().map(|stage| match stage {

@@ -42,6 +42,11 @@ impl Pool {
         Lease { used: self.used.clone(), bytes }
     }
 
+    #[cfg(feature = "node")]
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }

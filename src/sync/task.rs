@@ -55,32 +55,50 @@ impl Task {
         if let Work::Records { lane, .. } = self.0 { lane } else { Lane::Slow }
     }
 
+    /// How many records it has.
+    pub fn record_count(&self) -> usize {
+        if let Work::Records { intake, .. } = &self.0 { intake.len() } else { 0 }
+    }
+
     /// The memory that its records take.
     pub fn size_bytes(&self) -> usize {
         if let Work::Records { intake, .. } = &self.0 { intake.size_bytes() } else { 0 }
     }
 
     /// Does the work of its present lane, and returns what is left.
-    pub fn run(mut self, store: &Store) -> Option<Self> {
+    pub fn run(self, store: &Store) -> Option<Self> {
+        self.run_observed(store, |_| ())
+    }
+
+    /// Also shows `observe` the records whose verdicts are all in.
+    pub(crate) fn run_observed(mut self, store: &Store, observe: impl Fn(&Intake)) -> Option<Self> {
         let result = match &mut self.0 {
             Work::Records { lane: Lane::Check, intake, .. } => intake.check(store),
             Work::Records { lane: Lane::LookUp, intake, .. } => intake.look_up(store),
             Work::Records { lane: Lane::Commit, intake, .. } => store.commit([intake]),
             Work::Records { lane: Lane::Slow, .. } | Work::Job(_) => Ok(()),
         };
-        self.advance(result)
+        self.advance(result, observe)
     }
 
     /// Runs tasks of the commit lane as one durable commit, and returns what is left of each.
-    pub fn commit(mut tasks: Vec<Self>, store: &Store) -> Vec<Option<Self>> {
+    pub fn commit(tasks: Vec<Self>, store: &Store) -> Vec<Option<Self>> {
+        Self::commit_observed(tasks, store, |_| ())
+    }
+
+    pub(crate) fn commit_observed(
+        mut tasks: Vec<Self>,
+        store: &Store,
+        observe: impl Fn(&Intake),
+    ) -> Vec<Option<Self>> {
         let result = store.commit(tasks.iter_mut().filter_map(|task| match &mut task.0 {
             Work::Records { intake, .. } => Some(intake),
             Work::Job(_) => None,
         }));
-        tasks.into_iter().map(|task| task.advance(result.clone())).collect()
+        tasks.into_iter().map(|task| task.advance(result.clone(), &observe)).collect()
     }
 
-    fn advance(self, result: Result<()>) -> Option<Self> {
+    fn advance(self, result: Result<()>, observe: impl Fn(&Intake)) -> Option<Self> {
         match self.0 {
             Work::Job(job) => job(),
             Work::Records { lane, intake, last_lane, finish } => {
@@ -89,6 +107,9 @@ impl Task {
                 if result.is_ok() && !is_settled {
                     let lane = if intake.needs_look_up() { Lane::LookUp } else { last_lane };
                     return Some(Self(Work::Records { lane, intake, last_lane, finish }));
+                }
+                if result.is_ok() && last_lane == Lane::Commit {
+                    observe(&intake);
                 }
                 finish(result.map(|()| intake));
             }

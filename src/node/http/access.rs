@@ -88,3 +88,34 @@ fn names_loopback(host: &str) -> bool {
             || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
     })
 }
+
+#[cfg(all(test, feature = "redb"))]
+mod tests {
+    use std::{sync::Arc, task::Waker};
+
+    use super::*;
+    use crate::{
+        Signer, Store,
+        node::{HttpOptions, Replication, http::Api, hub::Hub},
+        sync::Replica,
+    };
+
+    #[test]
+    fn loopback_is_judged_by_the_socket_address() {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, key) = (Store::open(dir.path()).unwrap(), Signer::generate().unwrap());
+        let replica = Replica::new(store, key, Replication::default(), [0; 32]).unwrap();
+        let (api, _) = Api::new(Hub::new(replica).unwrap().0, HttpOptions::default()).unwrap();
+        let admits = |caller: &str, access| {
+            let (api, caller) = (Arc::clone(&api), caller.parse().unwrap());
+            let ((head, body, stream), waker) = (Default::default(), Waker::noop().clone());
+            Request { api, caller, head, body, stream, waker }.check_access(access).is_ok()
+        };
+        for local in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(admits(local, Access::Loopback) && !admits(local, Access::Admin));
+        }
+        for stranger in ["192.0.2.1:1", "[2001:db8::1]:1"] {
+            assert!(admits(stranger, Access::Public) && !admits(stranger, Access::Loopback));
+        }
+    }
+}

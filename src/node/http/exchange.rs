@@ -1,6 +1,9 @@
 //! One request, from its head until there is a response to it.
 
-use std::{mem, time::Instant};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use crossbeam_channel::{Sender, TryRecvError};
 use ureq_proto::{
@@ -36,6 +39,8 @@ pub(super) struct Exchange {
     pub only_reads: bool,
     /// Since when the client has been sending the request, or the present piece of its stream.
     since: Instant,
+    /// Since when the reader of its stream has been behind, which is not the client's fault.
+    held_up_since: Option<Instant>,
 }
 
 enum Arrival {
@@ -60,6 +65,7 @@ impl Exchange {
             allowed_origin: request.allowed_origin(),
             only_reads: request.head.method() == Method::GET,
             since,
+            held_up_since: None,
         };
         exchange.answer = exchange.admit(request).transpose();
         exchange
@@ -121,7 +127,7 @@ impl Exchange {
 
     /// Since when it has waited for the client, if it does.
     pub fn awaits_client(&self) -> Option<Instant> {
-        let is_held_up = self.pieces.as_ref().is_some_and(Sender::is_full);
+        let is_held_up = self.held_up_since.is_some();
         (matches!(self.arrival, Some(Arrival::UnderWay(_))) && !is_held_up).then_some(self.since)
     }
 
@@ -170,8 +176,9 @@ impl Exchange {
             }
             other => other,
         };
+        self.since += self.held_up_since.take().map_or(Duration::ZERO, |since| now - since);
         if self.pieces.as_ref().is_some_and(Sender::is_full) {
-            self.since = now;
+            self.held_up_since = Some(now);
             return Ok(());
         }
         let piece = self.decode(&mut buffers.input, now)?;
@@ -184,9 +191,10 @@ impl Exchange {
         if let Some(request) = &mut self.request {
             request.body.reserve_exact(piece.len());
             request.body.extend(piece);
-        } else if !piece.is_empty() {
+        } else if let Some(pieces) = self.pieces.as_ref().filter(|_| !piece.is_empty()) {
             // The reader may have stopped early, and then its answer is on the way.
-            self.pieces.iter().for_each(|pieces| _ = pieces.try_send(piece.clone()));
+            let _ = pieces.try_send(piece);
+            self.held_up_since = Some(now);
         } else if matches!(self.arrival, Some(Arrival::Complete(_))) {
             self.pieces.take().inspect(|pieces| _ = pieces.try_send(Vec::new()));
         }
@@ -219,7 +227,8 @@ fn check_size(route: &Route, bytes: u64) -> Handled<()> {
         return Ok(());
     }
     let message = format!("the body is over this route's limit of {} bytes", route.max_body_bytes);
-    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message))
+    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        .with("limit", route.max_body_bytes.into()))
 }
 
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Failure {

@@ -15,6 +15,7 @@ use super::{
     Failure, Flow, Handled, PIECE_BYTES, Request, Response, Source,
     answer::{Replier, WakeOnDrop},
 };
+use crate::Error;
 
 const MAX_TRANSFERS: usize = 4;
 /// The writing thread wakes the connection, so this only has to be some time.
@@ -66,6 +67,7 @@ impl Request {
             match (write(request, &mut writer).and_then(|()| Ok(writer.end()?)), writer.unsent) {
                 (Ok(()), _) => {}
                 (Err(error), Some((replier, _))) => replier.reply(Err(error.into())),
+                (Err(Error::Io(error)), None) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 (Err(error), None) => log::warn!("client {caller}: a transfer ended: {error}"),
             }
         })

@@ -98,3 +98,20 @@ impl ScanQueue {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_has_had_its_share_waits_while_others_scan() {
+        let ((scans, _), now) = (Scans::new(), Instant::now());
+        let (greedy, other) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        scans.charge(greedy, now, BURST / SHARE);
+        assert!(scans.admit(greedy, now).is_ok());
+        scans.charge(greedy, now, Duration::from_secs(1));
+        assert_eq!(scans.admit(greedy, now).unwrap_err().cause, "too_many_scans");
+        assert!(scans.admit(other, now).is_ok());
+        assert!(scans.admit(greedy, now + Duration::from_secs(SHARE.into())).is_ok());
+    }
+}

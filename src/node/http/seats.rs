@@ -76,3 +76,27 @@ impl Drop for Seat {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strangers_are_limited_by_address_and_leave_seats_for_loopback() {
+        let limits = HttpOptions {
+            max_connections: 8,
+            max_connections_per_address: 4,
+            ..HttpOptions::default()
+        };
+        let seats = Arc::<Seats>::default();
+        let take = |ip: [u8; 4], count| {
+            let taken = (0..count).map(|_| seats.take((ip, 1).into(), &limits).unwrap());
+            Vec::from_iter(taken.filter(|seat| seat.refusal.is_none()))
+        };
+        let held = [take([192, 0, 2, 1], 5), take([192, 0, 2, 2], 5), take([127, 0, 0, 1], 5)];
+        assert_eq!(held.each_ref().map(Vec::len), [4, 3, 1]);
+        drop(held);
+        assert_eq!(take([127, 0, 0, 1], 9).len(), 8);
+        assert!(seats.0.lock().by_site.is_empty());
+    }
+}

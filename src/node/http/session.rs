@@ -150,7 +150,8 @@ impl Session {
             Body::Whole(bytes) => bytes.len() > SMALL_BYTES,
             Body::Stream(_) => true,
         };
-        if exchange.only_reads && outcome.as_ref().is_ok_and(is_large) && !self.has_room() {
+        if exchange.only_reads && outcome.as_ref().is_ok_and(is_large) && !self.has_room_to_reply()
+        {
             outcome = Err(Failure::overloaded(SHORT_OF_MEMORY));
         }
         self.note(exchange.path(), outcome.as_ref().err());
@@ -194,7 +195,7 @@ impl Session {
             {
                 Step::Stay(Phase::Closed)
             }
-            Transmission::Streaming { .. } if !self.has_room() => {
+            Transmission::Streaming { .. } if !self.has_room_to_reply() => {
                 self.wake_at(self.now + SOON);
                 Step::Stay(Phase::Responding(transmission))
             }
@@ -223,6 +224,7 @@ impl Session {
 
     fn note(&self, route: &'static str, failure: Option<&Failure>) {
         let outcome = failure.map_or("ok", |failure| failure.cause);
+        self.api.hub.metrics.count_request(route, outcome);
         log::debug!("client {}: {route} {outcome}", self.caller);
     }
 
@@ -246,10 +248,14 @@ impl Session {
         self.api.replica().buffers.has_room(false)
     }
 
+    /// Loopback is favoured, so that the operator can still see what is going on.
+    fn has_room_to_reply(&self) -> bool {
+        self.api.replica().buffers.has_room(self.caller.ip().to_canonical().is_loopback())
+    }
+
     /// Slow clients go early when memory is short, so that they cannot keep it from the others.
     fn is_overdue(&mut self, since: Instant) -> bool {
-        let is_short =
-            self.api.replica().buffers.used() > self.api.store().budget().connections / 2;
+        let is_short = self.api.replica().buffers.used() > self.api.replica().buffers.limit() / 2;
         self.wake_at(self.now + SHORT_PATIENCE / 2);
         self.is_past(since + self.api.options.request_timeout)
             || (is_short && self.is_past(since + SHORT_PATIENCE))

@@ -8,13 +8,16 @@ use super::{
 };
 use crate::{
     Network,
-    node::{PeerStatus, Role},
+    node::{PeerStatus, Role, http::response::JSON},
     record::{Filter, Height, PublicKey},
     store::{Checkpoint, Usage},
 };
 
+pub(super) const DESCRIPTION: &str = include_str!("../../../../docs/openapi.json");
+
 pub(super) const ROUTES: &[Route] = &[
     Route::new("GET", "/status", Loopback, status),
+    Route::new("GET", "/openapi.json", Public, describe),
     Route::new("GET", "/healthz", Public, affirm),
     Route::new("GET", "/readyz", Public, affirm).when_ready(),
 ];
@@ -42,6 +45,11 @@ struct Status {
 
 fn affirm(_: Request) -> Handled {
     Response::ok(()).into()
+}
+
+fn describe(request: Request) -> Handled {
+    let server = format!(r#""url": "{}/""#, request.api.prefix());
+    Response::whole(JSON, DESCRIPTION.replacen(r#""url": "/""#, &server, 1)).into()
 }
 
 fn status(request: Request) -> Handled {

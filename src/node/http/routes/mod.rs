@@ -3,6 +3,7 @@
 mod admin;
 mod health;
 mod listing;
+mod metrics;
 mod records;
 mod subscriptions;
 
@@ -10,8 +11,14 @@ use ureq_proto::http::{HeaderValue, Method, StatusCode, header};
 
 use super::{Failure, Handled, Request, Response, access::Access};
 
-const GROUPS: &[&[Route]] =
-    &[records::ROUTES, listing::ROUTES, subscriptions::ROUTES, admin::ROUTES, health::ROUTES];
+const GROUPS: &[&[Route]] = &[
+    records::ROUTES,
+    listing::ROUTES,
+    subscriptions::ROUTES,
+    admin::ROUTES,
+    health::ROUTES,
+    metrics::ROUTES,
+];
 
 type Handler = fn(Request) -> Handled;
 
@@ -124,4 +131,22 @@ fn preflight(request: &Request, routes: impl Iterator<Item = &'static Route>) ->
 fn methods(routes: impl Iterator<Item = &'static Route>) -> HeaderValue {
     let names = routes.map(|route| if route.method == "GET" { "GET, HEAD" } else { route.method });
     Vec::from_iter(names).join(", ").try_into().expect("methods are plain words")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::{Access, all, health::DESCRIPTION};
+
+    #[test]
+    fn every_route_is_described_with_its_access() {
+        let description: Value = serde_json::from_str(DESCRIPTION).unwrap();
+        for route in all() {
+            let operation = &description["paths"][route.path][route.method.to_lowercase()];
+            assert!(operation.is_object(), "{} {} is not described", route.method, route.path);
+            let is_guarded = operation["security"].is_array();
+            assert_eq!(is_guarded, route.access != Access::Public, "{}", route.path);
+        }
+    }
 }

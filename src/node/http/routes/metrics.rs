@@ -1,0 +1,118 @@
+//! `/metrics`: the node's counters, and gauges that are read when they are asked for.
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+    },
+    registry::Registry,
+};
+
+use super::{Access::Public, Failure, Handled, Request, Response, Route};
+use crate::{
+    Error,
+    node::{PeerStatus, SyncProgress, http::Api},
+    sync::Lane,
+};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) const ROUTES: &[Route] = &[Route::new("GET", "/metrics", Public, metrics)];
+
+struct Gauges(Registry);
+
+/// Asking a backend for its size can walk its files.
+fn metrics(request: Request) -> Handled {
+    request.scan(|request| {
+        let mut gauges = Gauges(Registry::with_prefix("sealkv"));
+        request.api.hub.metrics.register(&mut gauges.0);
+        gauges.read_store(&request.api)?;
+        gauges.read_load(&request.api);
+        gauges.read_peers(&request.api.replica().peers());
+        let mut text = String::new();
+        encode(&mut text, &gauges.0).map_err(Failure::internal)?;
+        Ok(Response::whole(OPEN_METRICS, text))
+    })
+}
+
+impl Gauges {
+    fn read_store(&mut self, api: &Api) -> Result<(), Error> {
+        let (store, usage) = (api.store(), api.store().view()?.total_usage()?);
+        self.one("ready", "Whether the node serves records", u8::from(api.replica().is_ready()));
+        self.one("height", "The chain's height", store.now().height.0);
+        self.one("records", "Active records", usage.active_records);
+        self.one("record_bytes", "The size of the active records", usage.active_total_size);
+        self.one("disk_bytes", "The size of the database", store.backend().size_bytes()?);
+        self.one("disk_limit_bytes", "Where growth is refused", store.policy().max_disk_bytes);
+        Ok(())
+    }
+
+    fn read_load(&mut self, api: &Api) {
+        let (replica, budget) = (api.replica(), api.store().budget());
+        let depth = |lane| api.hub.queue(lane).len();
+        let depths = [
+            ("check", depth(Lane::Check)),
+            ("look_up", depth(Lane::LookUp)),
+            ("commit", depth(Lane::Commit)),
+            ("slow", depth(Lane::Slow)),
+            ("scan", api.scans.waiting()),
+        ];
+        self.each("queue_depth", "Tasks that wait for a thread", "lane", depths);
+        self.one("http_connections", "Open HTTP connections", api.seats.open());
+
+        let used = [("queue", replica.queue.used()), ("buffers", replica.buffers.used())];
+        let limits = [("queue", replica.queue.limit()), ("buffers", replica.buffers.limit())];
+        self.each("pool_used_bytes", "Memory lent to connections", "pool", used);
+        self.each("pool_limit_bytes", "Memory that can be lent", "pool", limits);
+        self.one("memory_budget_bytes", "The memory budget", budget.total);
+        if let Some(bytes) = resident_bytes() {
+            self.one("memory_resident_bytes", "The process's resident memory", bytes);
+        }
+    }
+
+    fn read_peers(&mut self, peers: &[PeerStatus]) {
+        let count = |is_counted: fn(&&PeerStatus) -> bool| peers.iter().filter(is_counted).count();
+        let states = [
+            ("established", count(|peer| peer.is_established)),
+            ("trusted", count(|peer| peer.is_trusted)),
+            ("syncing", count(|peer| peer.sync.is_some())),
+            ("failing", count(|peer| peer.last_error.is_some())),
+        ];
+        self.each("peers", "Connected peers; the states overlap", "state", states);
+        let sum = |part: fn(SyncProgress) -> u64| -> u64 {
+            peers.iter().filter_map(|peer| peer.sync).map(part).sum()
+        };
+        let progress = [
+            ("pages", sum(|sync| sync.pages)),
+            ("records", sum(|sync| sync.records)),
+            ("bytes", sum(|sync| sync.bytes)),
+        ];
+        self.each("sync_received", "What the sessions under way have brought", "unit", progress);
+    }
+
+    fn one(&mut self, name: &str, help: &str, value: impl TryInto<i64>) {
+        self.0.register(name, help, ConstGauge::new(value.try_into().unwrap_or(i64::MAX)));
+    }
+
+    fn each(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'static str, impl TryInto<i64>)>,
+    ) {
+        let family = Family::<[(&str, &str); 1], Gauge>::default();
+        for (kind, value) in values {
+            family.get_or_create(&[(label, kind)]).set(value.try_into().unwrap_or(i64::MAX));
+        }
+        self.0.register(name, help, family);
+    }
+}
+
+/// Only Linux tells it without a call into C.
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+}
