@@ -32,6 +32,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: DirectoryProblem,
     },
+    /// A backup cannot be restored, and nothing was changed.
+    #[error("the backup {0}")]
+    Backup(#[from] BackupProblem),
     /// The settings contradict each other, or one is out of range.
     #[error("{0}")]
     Settings(String),
@@ -84,6 +87,12 @@ pub enum DirectoryProblem {
     /// It holds a database without the marker that says what it is.
     #[error("holds a database but no sealkv.json, so its format is unknown")]
     Foreign,
+    /// A restore found a database there.
+    #[error("already holds a database; restore into a new directory")]
+    Occupied,
+    /// There is nothing to check, compact, migrate or back up.
+    #[error("holds no database")]
+    Empty,
     /// It was written in a format that this release does not know.
     #[error("has format {found}, and this release of sealkv reads format {supported}")]
     Format {
@@ -114,6 +123,44 @@ pub enum DirectoryProblem {
     /// It cannot be read, written or understood.
     #[error("cannot be used: {0}")]
     Unusable(String),
+}
+
+/// Why a backup is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BackupProblem {
+    /// It does not begin as a backup does.
+    #[error("is not one that `sealkv backup` wrote")]
+    Foreign,
+    /// It stops before its end mark.
+    #[error("is truncated: it ends after {0} bytes")]
+    Truncated(u64),
+    /// It is not as it was written.
+    #[error("is damaged near byte {offset}: {fault}")]
+    Damaged {
+        /// Where the frame at fault begins.
+        offset: u64,
+        /// What is wrong there.
+        fault: &'static str,
+    },
+    /// The stream or the rows in it have a format that this release does not know.
+    #[error("has {part} format {found}, and this release of sealkv reads format {supported}")]
+    Format {
+        /// `stream` or `storage`.
+        part: &'static str,
+        /// The backup's format.
+        found: u32,
+        /// The one that this release reads.
+        supported: u32,
+    },
+    /// It was taken on another network.
+    #[error("belongs to the {found} network, not {wanted}")]
+    Network {
+        /// The backup's network.
+        found: Network,
+        /// The directory's, or the one that was asked for.
+        wanted: Network,
+    },
 }
 
 impl Error {

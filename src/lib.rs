@@ -20,7 +20,7 @@ pub mod verify;
 #[doc(hidden)]
 pub mod wire;
 
-pub use error::{DirectoryProblem, Error, Result, Unavailable};
+pub use error::{BackupProblem, DirectoryProblem, Error, Result, Unavailable};
 pub use network::Network;
 pub use record::{Draft, Key, Prefix, Record, Signer};
 pub use sealkv_backend as backend;

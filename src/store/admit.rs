@@ -68,7 +68,7 @@ impl<'a> Gate<'a> {
         Ok(grant)
     }
 
-    fn check_permission(&self, record: &Record, shape: Shape<'_>) -> Result<(), Refusal> {
+    pub fn check_permission(&self, record: &Record, shape: Shape<'_>) -> Result<(), Refusal> {
         let signer_starts = |id: &str| record.account_id().to_hex().starts_with(id.as_bytes());
         let signer_is = |id: &str| id.len() == 64 && signer_starts(id);
         let (is_allowed, rule) = match shape {

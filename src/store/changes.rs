@@ -21,7 +21,7 @@ use crate::{
 
 /// Entries share a row until it has this size, which with one more entry fills 16 KiB.
 const BLOCK_BYTES: usize = 15_900;
-const STATE_KEY: &str = "log";
+pub(super) const STATE_KEY: &str = "log";
 
 /// The part of a record hash that the hash index keeps.
 pub(super) type ShortHash = [u8; 8];
@@ -159,7 +159,7 @@ impl<'a> Entry<'a> {
         block.put_varbytes(self.replaced.as_ref().map_or(&[][..], |hash| hash));
     }
 
-    fn read(block: &mut Reader<'a>) -> Decoded<Self> {
+    pub(super) fn read(block: &mut Reader<'a>) -> Decoded<Self> {
         Ok(Self {
             kind: ChangeKind::from_repr(block.u8()?).ok_or(DecodeError::Invalid("unknown kind"))?,
             notice: Notice { event: Event::from_repr(block.u8()?), origin: block.varint()? },

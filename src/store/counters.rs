@@ -74,6 +74,10 @@ impl Counter {
         }
     }
 
+    pub fn into_key(self) -> Vec<u8> {
+        self.0
+    }
+
     fn tagged(tag: u8, rest: &[u8]) -> Self {
         Self([&[tag], rest].concat())
     }

@@ -49,6 +49,13 @@ impl Database {
         result
     }
 
+    /// Takes the writer's turn without a snapshot, which would keep the space in use.
+    pub fn compact(&self) -> Result<()> {
+        let failure = self.turn.lock();
+        failure.clone().map_or(Ok(()), Err)?;
+        Ok(self.backend.compact()?)
+    }
+
     pub fn close(&self) -> Result<()> {
         let _turn = self.turn.lock();
         *self.before_write.write() = None;

@@ -51,7 +51,7 @@ impl Deadline {
         index_key.get(HEAD_BYTES..).unwrap_or_default()
     }
 
-    fn key(self, at: u64, subject: &[u8]) -> Vec<u8> {
+    pub fn key(self, at: u64, subject: &[u8]) -> Vec<u8> {
         [&[self as u8][..], &at.to_be_bytes(), subject].concat()
     }
 }

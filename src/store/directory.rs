@@ -1,5 +1,7 @@
 //! A data directory: its marker, its lock and its keys.
 
+mod replace;
+
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Read, Write},
@@ -10,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use tempfile::NamedTempFile;
 
-use super::BackendKind;
+pub(super) use replace::Incoming;
+
+use super::{BackendKind, options::Opener};
 use crate::{DirectoryProblem, Error, Network, Result, record::Signer};
 
 /// The version of everything that a store keeps on disk.
@@ -67,6 +71,12 @@ impl DataDir {
         self.marker.network.unwrap_or_default()
     }
 
+    /// Whether it holds a database, and not only keys or a configuration.
+    pub fn has_database(&self) -> bool {
+        let mut names = BackendKind::VARIANTS.iter().chain([&replace::OUTGOING]);
+        names.any(|name| self.database_path(name).exists())
+    }
+
     /// The key that signs the owner's records, made on first use.
     pub fn writer_key(&self) -> Result<Signer> {
         self.key("writer.key")
@@ -94,6 +104,13 @@ impl DataDir {
 
     /// Locks the directory and fixes its backend and network.
     pub(super) fn claim(&mut self) -> Result<File> {
+        let lock = self.lock()?;
+        self.fix_marker()?;
+        Ok(lock)
+    }
+
+    /// Locks the directory, and clears away what an interrupted operation left.
+    pub(super) fn lock(&mut self) -> Result<File> {
         self.create()?;
         let path = self.path.join("lock");
         let opened = File::options().create(true).append(true).open(&path);
@@ -103,12 +120,23 @@ impl DataDir {
             Err(TryLockError::WouldBlock) => return Err(self.problem(DirectoryProblem::InUse)),
             Err(TryLockError::Error(cause)) => return Err(unusable(&path, cause)),
         }
+        self.adopt_marker()?;
+        self.tidy()?;
+        Ok(lock)
+    }
+
+    fn fix_marker(&mut self) -> Result<()> {
         self.marker.backend = Some(self.backend().to_string());
         self.marker.network = Some(self.network());
         if self.adopt_marker()?.as_ref() != Some(&self.marker) {
             self.write_marker()?;
         }
-        Ok(lock)
+        Ok(())
+    }
+
+    pub(super) fn opener(&self, kind: BackendKind) -> Result<Opener> {
+        let missing = || self.problem(DirectoryProblem::MissingBackend(kind.to_string()));
+        kind.opener().ok_or_else(missing)
     }
 
     pub(super) fn database_path(&self, backend: impl std::fmt::Display) -> PathBuf {
@@ -134,7 +162,7 @@ impl DataDir {
     /// Fills in what was left open from the marker on disk, which it returns.
     fn adopt_marker(&mut self) -> Result<Option<Marker>> {
         let Some(found) = self.read_marker()? else {
-            let has_data = BackendKind::VARIANTS.iter().any(|b| self.database_path(b).exists());
+            let has_data = self.has_database();
             return if has_data { Err(self.problem(DirectoryProblem::Foreign)) } else { Ok(None) };
         };
         if let Some(name) = &found.backend {

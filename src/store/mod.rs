@@ -1,10 +1,13 @@
 //! The record store: admission, commit, reads, expiry, blobs and roots.
 
 mod admit;
+mod backup;
 mod baseline;
 mod batch;
 mod budget;
 mod changes;
+mod check;
+mod copy;
 mod counters;
 mod cursor;
 mod database;
@@ -14,6 +17,7 @@ mod fees;
 mod hashes;
 mod intake;
 mod listeners;
+mod migrate;
 mod names;
 mod options;
 mod outbox;
@@ -47,9 +51,13 @@ use serde::{Deserialize, Serialize};
 pub use batch::{Batch, BatchOutcome, Expected, KeyState};
 pub use changes::ChangeKind;
 pub use cursor::Cursor;
+pub use backup::verify_backup;
+pub use check::{Checked, Damage, Repair};
+pub use copy::Contents;
 pub use directory::DataDir;
 pub use fees::{Amount, Autopay, FeePolicy};
 pub use intake::Outcome;
+pub use migrate::{Compacted, Migrated};
 pub use options::{BackendKind, Options};
 pub use paths::{PathMeta, Usage};
 pub use policy::{MailLimits, Policy};
@@ -175,7 +183,8 @@ impl Store {
         self.0.listeners.add(listener);
     }
 
-    fn start(
+    /// Reads and writes nothing. The store is fit for use after [`start`](Self::start).
+    fn assemble(
         database: Database,
         directory: Option<DataDir>,
         network: Network,
@@ -183,7 +192,7 @@ impl Store {
         options: Options,
     ) -> Result<Self> {
         let budget = Budget::divide(options.memory_bytes)?;
-        let store = Self(Arc::new(Shared {
+        Ok(Self(Arc::new(Shared {
             database,
             directory,
             network,
@@ -198,8 +207,14 @@ impl Store {
             roots: Default::default(),
             sorting: Default::default(),
             is_staging: Default::default(),
-        }));
+        })))
+    }
+
+    /// Finishes what a crash cut short, and sweeps what fell due while the store was closed.
+    fn start(self) -> Result<Self> {
+        let (network, store) = (self.network(), self);
         let is_new = !store.check_label()?;
+        store.resume_rebuild()?;
         store.0.transact(Durability::Synced, |writer| {
             if is_new {
                 let label = Label { format: FORMAT, network: network.to_string() };

@@ -18,7 +18,7 @@ use crate::{
 
 /// The row of `/name/<id>` or `/svc/<id>`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct NameRow {
+pub(super) struct NameRow {
     /// The resolver's last answer.
     identity: Option<Identity>,
     resolved_at: Timestamp,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Budget, DataDir, FeePolicy, Policy, Store, database::Database, fees::Fees};
-use crate::{DirectoryProblem, Network, Result, host::Host};
+use crate::{Network, Result, host::Host};
 
 /// The backends that a data directory can hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +66,19 @@ impl Options {
 
     /// Like [`open`](Self::open), but leaves it to `open_database` to open the backend.
     pub(crate) fn open_by(
+        self,
+        path: &Path,
+        open_database: impl FnOnce(&mut Host, Site<'_>) -> Result<Arc<dyn Backend>>,
+    ) -> Result<Store> {
+        self.assemble(path, open_database)?.start()
+    }
+
+    /// Opens the database without looking at its rows, which may be damaged.
+    pub(super) fn open_as_found(self, path: &Path) -> Result<Store> {
+        self.assemble(path, |_, site| (site.open)(site.path, site.cache_bytes))
+    }
+
+    fn assemble(
         mut self,
         path: &Path,
         open_database: impl FnOnce(&mut Host, Site<'_>) -> Result<Arc<dyn Backend>>,
@@ -74,19 +87,19 @@ impl Options {
         let mut directory = DataDir::inspect(path, self.backend, self.network)?;
         let (kind, network) = (directory.backend(), directory.network());
         let fees = self.fees(network)?;
-        let missing = || directory.problem(DirectoryProblem::MissingBackend(kind.to_string()));
-        let open = kind.opener().ok_or_else(missing)?;
+        let open = directory.opener(kind)?;
         let lock = directory.claim()?;
         let site =
             Site { kind, path: &directory.database_path(kind), cache_bytes: budget.cache, open };
         let backend = open_database(&mut self.host, site)?;
-        Store::start(Database::new(backend, Some(lock)), Some(directory), network, fees, self)
+        Store::assemble(Database::new(backend, Some(lock)), Some(directory), network, fees, self)
     }
 
     /// Opens the store on a backend of your own, whose cache is yours to size.
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
         let network = self.network.unwrap_or_default();
-        Store::start(Database::new(backend, None), None, network, self.fees(network)?, self)
+        let fees = self.fees(network)?;
+        Store::assemble(Database::new(backend, None), None, network, fees, self)?.start()
     }
 
     fn fees(&self, network: Network) -> Result<Fees> {
@@ -106,7 +119,7 @@ pub(crate) struct Site<'a> {
 }
 
 /// Opens a database at a path, with a cache of so many bytes.
-type Opener = fn(&Path, usize) -> Result<Arc<dyn Backend>>;
+pub(super) type Opener = fn(&Path, usize) -> Result<Arc<dyn Backend>>;
 
 impl BackendKind {
     /// `None` if the backend was left out of this build.

@@ -199,6 +199,33 @@ impl Rows {
 }
 
 impl Summary {
+    /// The row of a collection that holds only `record`.
+    pub fn row_of(record: &Record, generation: u64, updated: Moment) -> Vec<u8> {
+        let mut summary = Self { generation, updated, ..Self::default() };
+        summary.replace(None, Some(record));
+        summary.encode()
+    }
+
+    /// The row for the records of two rows together.
+    pub fn add_rows(first: &[u8], second: &[u8]) -> Decoded<Vec<u8>> {
+        let (mut sum, more) = (Self::read(&mut Reader(first))?, Self::read(&mut Reader(second))?);
+        sum.tally.count += more.tally.count;
+        sum.tally.bytes += more.tally.bytes;
+        sum.root.iter_mut().zip(more.root).for_each(|(sum, byte)| *sum ^= byte);
+        sum.extremes = sum.extremes.join(more.extremes);
+        Ok(sum.encode())
+    }
+
+    /// Whether a stored row says what a recount does. No recount can tell its history.
+    pub fn rows_agree(stored: &[u8], recount: &[u8]) -> bool {
+        let [Ok(stored), Ok(recount)] = [stored, recount].map(|row| Self::read(&mut Reader(row)))
+        else {
+            return false;
+        };
+        (stored.tally, stored.root) == (recount.tally, recount.root)
+            && (stored.is_dirty || stored.extremes == recount.extremes)
+    }
+
     fn replace(&mut self, old: Option<&Record>, new: Option<&Record>) {
         for (sign, record) in [(Sign::Plus, new), (Sign::Minus, old)] {
             let Some(record) = record else { continue };

@@ -45,7 +45,7 @@ pub(super) fn chunk_row(path: &str, generation: [u64; 4], index: u32, value: Has
 }
 
 impl Pending {
-    fn read(row: &mut Reader<'_>) -> Decoded<Self> {
+    pub fn read(row: &mut Reader<'_>) -> Decoded<Self> {
         let (until, is_from_peer) = (Timestamp(row.u64()?), row.u8()? != 0);
         Ok(Self { record: Record::read(row)?, until, is_from_peer })
     }

@@ -21,7 +21,7 @@ pub(super) mod column {
     pub const STAGING: &str = "dkvs.staging";
     pub const META: &str = "dkvs.meta";
     pub const CHANGES: &str = "dkvs.changes";
-    // These can be rebuilt from the others.
+    // These can be rebuilt from the others: see `check/indexes.rs`.
     pub const DEADLINES: &str = "dkvs.deadlines";
     pub const PATHS: &str = "dkvs.paths";
     pub const COUNTERS: &str = "dkvs.counters";
@@ -42,6 +42,11 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new(snapshot: Arc<dyn Snapshot>) -> Self {
         Self { snapshot, overlay: Batch::new() }
+    }
+
+    /// The snapshot itself, for work on every column, whoever owns it.
+    pub fn snapshot(&self) -> &dyn Snapshot {
+        &*self.snapshot
     }
 
     pub fn get<T>(

@@ -40,10 +40,13 @@ impl Failure {
     }
 
     fn status(&self) -> u8 {
-        use DirectoryProblem::{Backend, MissingBackend, Network};
+        use DirectoryProblem::{Backend, Empty, MissingBackend, Network, Occupied};
 
         match self {
             Self::Refused(_) | Self::Interrupted | Self::Library(Error::Refused(_)) => 1,
+            Self::Library(
+                Error::Backup(_) | Error::Directory { problem: Empty | Occupied, .. },
+            ) => 1,
             Self::Usage(_) | Self::Library(Error::Settings(_)) => 2,
             Self::Library(Error::Directory {
                 problem: Backend { .. } | MissingBackend(_) | Network { .. },

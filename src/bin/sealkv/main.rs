@@ -1,6 +1,9 @@
 //! The `sealkv` command.
 
+mod backup;
 mod blob;
+mod check;
+mod completions;
 mod config;
 mod context;
 mod failure;
@@ -8,6 +11,7 @@ mod identity;
 mod input;
 mod ledger;
 mod mail;
+mod migrate;
 mod name;
 mod output;
 mod records;
@@ -39,7 +43,7 @@ A KEY without a leading slash lies under your own /personal/<account id>/.
 
 Exit status:
   0  done
-  1  refused, not found, some records rejected, or interrupted
+  1  refused, not found, some records rejected, damage found, or interrupted
   2  wrong usage or configuration
   3  storage or network failure, or a directory in use";
 
@@ -77,6 +81,12 @@ enum Command {
     Name(name::Name),
     #[command(subcommand)]
     Ledger(ledger::Inspect),
+    Check(check::Check),
+    Compact(migrate::Compact),
+    Migrate(migrate::Migrate),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
@@ -112,6 +122,12 @@ impl Command {
             Self::Prune(command) => command.run(context),
             Self::Name(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
+            Self::Check(command) => command.run(context),
+            Self::Compact(command) => command.run(context),
+            Self::Migrate(command) => command.run(context),
+            Self::Backup(command) => command.run(context),
+            Self::Restore(command) => command.run(context),
+            Self::Completions(command) => command.run(),
         }
     }
 }

@@ -121,6 +121,14 @@ pub fn progress(task: &'static str, extent: Extent) -> ProgressBar {
     bar.with_finish(ProgressFinish::AndClear)
 }
 
+/// Moves `bar` on by the bytes that it is told of, and ends the work once a signal has come.
+pub fn advance(bar: &ProgressBar, stop: &Stop) -> impl FnMut(u64) -> sealkv::Result<()> {
+    |bytes| {
+        bar.inc(bytes);
+        Ok(stop.check().map_err(io::Error::other)?)
+    }
+}
+
 /// The file that an optional argument names, unless it stands for standard output.
 pub fn named_file(path: Option<&Path>) -> Option<&Path> {
     path.filter(|path| *path != Path::new("-"))
@@ -148,16 +156,43 @@ pub fn stream<T>(
 
 /// Writes a file that appears, or replaces an older one, only when it is whole.
 pub fn save<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    save_for(Readers::AsBefore, path, write)
+}
+
+/// Who may read a saved file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    /// Those of the file that it replaces, or else of any new file.
+    AsBefore,
+    OwnerAlone,
+}
+
+/// Like [`save`], with a say in who may read the file.
+pub fn save_for<T>(
+    readers: Readers,
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     let cannot = |cause| Failure::Usage(format!("cannot write {}: {cause}", path.display()));
     let old = fs::symlink_metadata(path).ok();
     // A rename would replace a link, a pipe or a device instead of writing to it.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return write(&mut File::create(path).map_err(cannot)?);
+        let mut file = File::create(path).map_err(cannot)?;
+        #[cfg(unix)]
+        if readers == Readers::OwnerAlone && file.metadata()?.is_file() {
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        }
+        return write(&mut file);
     }
     let beside = path.parent().unwrap_or(Path::new(""));
-    let draft = tempfile::Builder::new().make_in(beside, |path| File::create_new(path));
+    let draft = match readers {
+        Readers::AsBefore => {
+            tempfile::Builder::new().make_in(beside, |path| File::create_new(path))
+        }
+        Readers::OwnerAlone => tempfile::NamedTempFile::new_in(beside),
+    };
     let mut draft = draft.map_err(cannot)?;
-    if let Some(old) = old {
+    if let Some(old) = old.filter(|_| readers == Readers::AsBefore) {
         draft.as_file().set_permissions(old.permissions())?;
     }
     let value = write(&mut draft)?;
@@ -166,9 +201,10 @@ pub fn save<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> 
     Ok(value)
 }
 
-struct Stoppable<'a> {
-    to: &'a mut dyn Write,
-    stop: &'a Stop,
+/// A writer that fails once a signal has come.
+pub struct Stoppable<'a> {
+    pub to: &'a mut dyn Write,
+    pub stop: &'a Stop,
 }
 
 impl Write for Stoppable<'_> {

@@ -1,0 +1,94 @@
+//! `backup` and `restore`.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use bytesize::ByteSize;
+use clap::Args;
+use sealkv::{
+    DirectoryProblem, Error,
+    store::{Contents, verify_backup},
+};
+
+use crate::{
+    context::{Access, Context},
+    failure::{Failure, Result},
+    input::Input,
+    output::{self, Extent, Readers, Stoppable},
+};
+
+/// Save the whole database as of one instant, whether its node is running or not
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  sealkv backup monday.backup
+  sealkv backup - | zstd > monday.backup.zst
+
+A backup holds private events, so the file is readable by its owner alone. It holds no keys: copy
+writer.key and node.key yourself.")]
+pub struct Backup {
+    /// Where to write it; - is standard output
+    file: PathBuf,
+}
+
+/// Fill a data directory that has no database from a backup
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  sealkv --data restored restore monday.backup
+  sealkv --data restored --backend sled restore monday.backup
+  sealkv restore --dry-run monday.backup")]
+pub struct Restore {
+    /// The backup; - is standard input
+    file: PathBuf,
+    /// Only check that the backup is whole
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Backup {
+    pub fn run(self, context: &Context) -> Result {
+        let write = |to: &mut dyn Write| {
+            let bar = output::progress("backing up", Extent::Bytes(None));
+            let to = bar.wrap_write(Stoppable { to, stop: &context.stop });
+            take(context, to).map_err(|failure| context.stop.explain(failure))
+        };
+        match output::named_file(Some(&self.file)) {
+            Some(path) => {
+                report(context, "backed up", output::save_for(Readers::OwnerAlone, path, write)?)
+            }
+            None if io::stdout().is_terminal() => {
+                Err(Failure::Usage("a backup is not text; name a file, or use a pipe".into()))
+            }
+            None => write(&mut io::stdout().lock()).map(drop),
+        }
+    }
+}
+
+fn take(context: &Context, to: impl Write) -> Result<Contents> {
+    if !context.directory.has_database() {
+        let path = context.directory.path().into();
+        return Err(Error::Directory { path, problem: DirectoryProblem::Empty }.into());
+    }
+    context.with_store(Access::Read, |store| Ok(store.backup(to)?))
+}
+
+impl Restore {
+    pub fn run(self, context: &Context) -> Result {
+        let input = Input::open(&self.file, &context.stop)?;
+        let bar = output::progress("reading", Extent::Bytes(input.size_bytes));
+        let (options, input) = (context.options.clone(), bar.wrap_read(input));
+        let (done, contents) = match self.dry_run {
+            true => ("verified", verify_backup(input)),
+            false => ("restored", options.restore(context.directory.path(), input)),
+        };
+        drop(bar);
+        report(context, done, contents.map_err(|error| context.stop.explain(error))?)
+    }
+}
+
+fn report(context: &Context, done: &str, contents: Contents) -> Result {
+    let Contents { columns, rows, bytes, .. } = contents;
+    let text = format!("{done} {rows} rows in {columns} columns, {}", ByteSize(bytes));
+    context.output.print(&contents, text)
+}
