@@ -8,6 +8,8 @@ mod check;
 mod commands;
 #[path = "operations/migrate.rs"]
 mod migrate;
+#[path = "operations/running.rs"]
+mod running;
 #[path = "operations/site.rs"]
 mod site;
 mod support;

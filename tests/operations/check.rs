@@ -150,7 +150,8 @@ fn a_block_missing_from_the_log_is_found_and_the_hashes_in_it_are_indexed_again(
 #[test]
 fn each_kind_of_bad_record_is_named_and_kept_until_dropping_is_asked_for() {
     let site = Site::filled(Redb);
-    let sign = |key: &Key| Draft::new(key, "v").sign(&ALICE, 1, Timestamp(1_800_000_000_000)).unwrap();
+    let sign =
+        |key: &Key| Draft::new(key, "v").sign(&ALICE, 1, Timestamp(1_800_000_000_000)).unwrap();
     let forged = sign(&key("forged"));
     let forged = Record::new(Fields { value: b"w", ..forged.fields() }).unwrap();
     let foreign = sign(&Key::new(format!("/personal/{}/x", "ab".repeat(32))).unwrap());

@@ -1,7 +1,7 @@
 //! `backup` and `restore`.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal, Read, Write},
     path::PathBuf,
 };
 
@@ -9,11 +9,12 @@ use bytesize::ByteSize;
 use clap::Args;
 use sealkv::{
     DirectoryProblem, Error,
-    store::{Contents, verify_backup},
+    store::{BackendKind, Contents, verify_backup},
 };
 
 use crate::{
-    context::{Access, Context},
+    admin::{self, Holder},
+    context::Context,
     failure::{Failure, Result},
     input::Input,
     output::{self, Extent, Readers, Stoppable},
@@ -65,12 +66,35 @@ impl Backup {
     }
 }
 
-fn take(context: &Context, to: impl Write) -> Result<Contents> {
-    if !context.directory.has_database() {
-        let path = context.directory.path().into();
-        return Err(Error::Directory { path, problem: DirectoryProblem::Empty }.into());
+fn take(context: &Context, mut to: impl Write) -> Result<Contents> {
+    let path = context.directory.path();
+    let empty = || Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into();
+    // A node on the memory backend has no files, and something to back up all the same.
+    if !context.directory.has_database() && context.directory.backend() != BackendKind::Memory {
+        return Err(empty());
     }
-    context.with_store(Access::Read, |store| Ok(store.backup(to)?))
+    admin::with_holder(context, |holder| match holder {
+        Holder::Here(store) if !store.backend().is_persistent() => Err(empty()),
+        Holder::Here(store) => Ok(store.backup(&mut to)?),
+        Holder::Node(node) => {
+            let from = Input::of(node.stream("/admin/backup")?, None, &context.stop)?;
+            let contents = verify_backup(Tee { from, to: &mut to })?;
+            Ok(to.flush().map(|()| contents)?)
+        }
+    })
+}
+
+/// Writes on what is read through it.
+struct Tee<R, W> {
+    from: R,
+    to: W,
+}
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.from.read(buffer)?;
+        self.to.write_all(&buffer[..count]).map(|()| count)
+    }
 }
 
 impl Restore {

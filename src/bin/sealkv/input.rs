@@ -44,6 +44,15 @@ impl Input {
             }
             (Box::new(file), metadata.is_file().then_some(metadata.len()))
         };
+        Self::of(source, size_bytes, stop)
+    }
+
+    /// Takes over any stream.
+    pub fn of(
+        source: impl Read + Send + 'static,
+        size_bytes: Option<u64>,
+        stop: &Stop,
+    ) -> Result<Self> {
         let ((sender, blocks), reader_stop) = (bounded(2), stop.clone());
         thread::Builder::new().name("sealkv-input".into()).spawn(move || {
             if let Err(error) = forward(source, &sender, &reader_stop) {

@@ -1,5 +1,6 @@
 //! The `sealkv` command.
 
+mod admin;
 mod backup;
 mod blob;
 mod check;
@@ -17,6 +18,7 @@ mod output;
 mod records;
 mod renew;
 mod serve;
+mod status;
 mod stop;
 mod transfer;
 mod units;
@@ -81,6 +83,7 @@ enum Command {
     Name(name::Name),
     #[command(subcommand)]
     Ledger(ledger::Inspect),
+    Status(status::Status),
     Check(check::Check),
     Compact(migrate::Compact),
     Migrate(migrate::Migrate),
@@ -122,6 +125,7 @@ impl Command {
             Self::Prune(command) => command.run(context),
             Self::Name(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
+            Self::Status(command) => command.run(context),
             Self::Check(command) => command.run(context),
             Self::Compact(command) => command.run(context),
             Self::Migrate(command) => command.run(context),

@@ -1,6 +1,7 @@
 //! The route table. Each group has a file, and each route an entry in `docs/openapi.json`.
 
 mod admin;
+mod backup;
 mod health;
 mod listing;
 mod metrics;
@@ -16,6 +17,7 @@ const GROUPS: &[&[Route]] = &[
     listing::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
+    backup::ROUTES,
     health::ROUTES,
     metrics::ROUTES,
 ];

@@ -1,0 +1,162 @@
+//! `status`.
+
+use std::{io, time::Duration};
+
+use bytesize::ByteSize;
+use clap::Args;
+use sealkv::{Store, store::Checkpoint};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    admin::{self, Holder},
+    context::Context,
+    failure::Result,
+    output::{self, Escaped, Extent},
+};
+
+/// Show a node's role, readiness, peers, counts and roots, or what its directory holds
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  sealkv status
+  sealkv status --no-roots --json")]
+pub struct Status {
+    /// Leave out the roots, which take a scan of all records
+    #[arg(long)]
+    no_roots: bool,
+}
+
+/// The members of a status that are shown to people.
+#[derive(Deserialize)]
+struct Shown {
+    network: String,
+    backend: Option<String>,
+    height: u64,
+    active_records: u64,
+    active_total_size: u64,
+    disk_bytes: u64,
+    checkpoint: Option<Checkpoint>,
+    #[serde(flatten)]
+    node: Option<Node>,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    url: String,
+    node_id: String,
+    role: String,
+    ready: bool,
+    uptime_seconds: u64,
+    peers: Vec<Peer>,
+    subscriptions: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Peer {
+    address: String,
+    is_established: bool,
+    is_trusted: bool,
+    sync: Option<Session>,
+    syncs: u64,
+    last_error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Session {
+    is_mirror: bool,
+    records: u64,
+    bytes: u64,
+}
+
+impl Status {
+    pub fn run(self, context: &Context) -> Result {
+        let bar = output::progress("counting", Extent::Unknown);
+        let status = admin::with_holder(context, |holder| match holder {
+            Holder::Here(store) => self.of_store(store),
+            Holder::Node(node) => {
+                let mut status = node.data(&format!("/status?roots={}", !self.no_roots))?;
+                if let Some(members) = status.as_object_mut() {
+                    members.insert("running".into(), true.into());
+                    members.insert("url".into(), node.url.clone().into());
+                }
+                Ok(status)
+            }
+        })?;
+        drop(bar);
+        let lines = Shown::deserialize(&status).map_err(io::Error::from)?.lines();
+        let line = |(name, text): &(_, String)| format!("{name:<11}{}", Escaped(text.as_bytes()));
+        context.output.print(&status, Vec::from_iter(lines.iter().map(line)).join("\n"))
+    }
+
+    fn of_store(&self, store: &Store) -> Result<Value> {
+        let view = store.view()?;
+        let mut status = json!(view.total_usage()?);
+        status["running"] = false.into();
+        status["network"] = json!(store.network());
+        status["height"] = json!(view.now().height);
+        status["disk_bytes"] = 0.into();
+        if let Some(directory) = store.directory() {
+            status["backend"] = json!(directory.backend());
+            status["disk_bytes"] =
+                store.backend().size_bytes().map_err(sealkv::Error::from)?.into();
+        }
+        if !self.no_roots {
+            status["checkpoint"] = json!(view.checkpoint(&[])?);
+        }
+        Ok(status)
+    }
+}
+
+impl Shown {
+    fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines =
+            self.node.as_ref().map_or(vec![("node", "not running".into())], Node::lines);
+        let backend = self.backend.as_deref().unwrap_or("no directory");
+        lines.extend([
+            ("network", self.network.clone()),
+            ("storage", format!("{backend}, {}", ByteSize(self.disk_bytes))),
+            ("height", self.height.to_string()),
+            ("records", format!("{}, {}", self.active_records, ByteSize(self.active_total_size))),
+        ]);
+        if let Some(checkpoint) = &self.checkpoint {
+            lines.push(("root", checkpoint.active_record_root.to_string()));
+            let roots = checkpoint.namespace_roots.iter();
+            lines.extend(roots.map(|(namespace, root)| ("", format!("{root} /{namespace}"))));
+        }
+        lines
+    }
+}
+
+impl Node {
+    fn lines(&self) -> Vec<(&'static str, String)> {
+        let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
+        let ready =
+            if self.ready { "yes" } else { "no: it has no recent copy from a trusted peer" };
+        let mut lines = vec![
+            ("node", format!("running at {}, for {uptime}", self.url)),
+            ("node id", self.node_id.clone()),
+            ("role", self.role.clone()),
+            ("ready", ready.into()),
+            ("peers", self.peers.len().to_string()),
+        ];
+        lines.extend(self.peers.iter().map(|peer| ("", peer.describe())));
+        lines.extend(self.subscriptions.iter().map(|filter| ("subscribed", filter.clone())));
+        lines
+    }
+}
+
+impl Peer {
+    fn describe(&self) -> String {
+        let trust = if self.is_trusted { " (trusted)" } else { "" };
+        let state = match (&self.sync, &self.last_error) {
+            _ if !self.is_established => "connecting".into(),
+            (Some(Session { is_mirror, records, bytes }), _) => {
+                let kind = if *is_mirror { "Mirror" } else { "Merge" };
+                format!("{kind} under way: {records} records, {}", ByteSize(*bytes))
+            }
+            (None, Some(error)) => format!("the last sync failed: {error}"),
+            (None, None) => format!("syncs done: {}", self.syncs),
+        };
+        format!("{}{trust}, {state}", self.address)
+    }
+}
