@@ -31,7 +31,6 @@ pub struct Cursor {
 
 impl Store {
     /// Starts a new history, in which every earlier cursor gives a gap.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn restart_feed(&self) -> Result<()> {
         self.0.transact(Durability::Synced, |writer| writer.rows.start_epoch())?;
         self.0.listeners.wake();
@@ -72,7 +71,7 @@ impl Rows {
         if self.has(column::META, EPOCH_KEY.as_bytes())? { Ok(()) } else { self.start_epoch() }
     }
 
-    fn start_epoch(&mut self) -> Result<()> {
+    pub fn start_epoch(&mut self) -> Result<()> {
         self.put_json(column::META, EPOCH_KEY, &getrandom::u64().map_err(io::Error::other)?);
         Ok(())
     }

@@ -48,12 +48,12 @@ use parking_lot::Mutex;
 use sealkv_backend::Durability;
 use serde::{Deserialize, Serialize};
 
+pub use backup::verify_backup;
 pub use batch::{Batch, BatchOutcome, Expected, KeyState};
 pub use changes::ChangeKind;
-pub use cursor::Cursor;
-pub use backup::verify_backup;
 pub use check::{Checked, Damage, Repair};
 pub use copy::Contents;
+pub use cursor::Cursor;
 pub use directory::DataDir;
 pub use fees::{Amount, Autopay, FeePolicy};
 pub use intake::Outcome;

@@ -6,7 +6,7 @@ use sealkv::{
     store::{BackendKind::Redb, verify_backup},
 };
 
-use crate::site::{ALICE, BACKENDS, Dump, Site, key};
+use crate::site::{ALICE, BACKENDS, Dump, Site, has_gap, key};
 
 const PREAMBLE: &[u8] = b"sealkv backup\n\x01\0\0\0";
 
@@ -49,6 +49,8 @@ fn a_backup_is_the_same_on_every_backend_and_restores_on_each() {
     let site = Site::filled(Redb);
     let bytes = backup(&site.open());
     let rows = site.dump();
+    let cursor = site.open().view().unwrap().cursor().unwrap();
+    assert!(!has_gap(&site.open(), cursor));
     assert_eq!(verify_backup(&bytes[..]).unwrap().rows, rows.len() as u64);
     for &kind in BACKENDS {
         let copy = Site::empty();
@@ -57,6 +59,7 @@ fn a_backup_is_the_same_on_every_backend_and_restores_on_each() {
         assert_eq!(copy.files(), [&format!("data.{kind}"), "lock", "sealkv.json"]);
         assert!(lasting(copy.dump()) == lasting(rows.clone()));
         copy.assert_sound();
+        assert!(has_gap(&copy.open(), cursor));
     }
     site.options.clone().migrate(site.path(), BACKENDS[1], |_| Ok(())).unwrap();
     assert!(backup(&site.open()) == bytes);

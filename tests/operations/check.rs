@@ -5,7 +5,9 @@ use sealkv::{
     store::{BackendKind::Redb, Repair},
 };
 
-use crate::site::{ALICE, BACKENDS, Dump, Fault, HOUR, Site, blob, key, load, raw, stop_after};
+use crate::site::{
+    ALICE, BACKENDS, Dump, Fault, HOUR, Site, blob, has_gap, key, load, raw, stop_after,
+};
 
 const DERIVED: [&str; 4] = ["dkvs.counters", "dkvs.deadlines", "dkvs.hashes", "dkvs.paths"];
 
@@ -116,6 +118,7 @@ fn a_store_that_garbage_keeps_from_opening_is_rebuilt_and_reads_as_before() {
             (view.total_usage().unwrap(), meta.active_root, meta.max_seq, meta.min_expiry_time)
         };
         let before = read();
+        let cursor = site.open().view().unwrap().cursor().unwrap();
         let mut garbage = Batch::new();
         for (column, key) in site.dump().into_keys() {
             if DERIVED.contains(&&*column) || column == "dkvs.changes" || key == b"log" {
@@ -129,6 +132,7 @@ fn a_store_that_garbage_keeps_from_opening_is_rebuilt_and_reads_as_before() {
         assert!(checked.log_cleared && checked.unrepaired == 0, "{checked:?}");
         assert_eq!(checked.rebuilt, DERIVED);
         assert_eq!(read(), before);
+        assert!(has_gap(&site.open(), cursor));
         site.open().write(&ALICE, &Draft::new(&key("after"), "x")).unwrap();
         site.assert_sound();
     }

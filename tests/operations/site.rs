@@ -13,7 +13,7 @@ use sealkv::{
     backend::{Backend, Batch, Direction, Durability, KeyRange},
     host::ManualClock,
     record::Timestamp,
-    store::{BackendKind, Checked, DataDir, Repair},
+    store::{BackendKind, Checked, Cursor, DataDir, Repair, Update},
 };
 use tempfile::TempDir;
 
@@ -148,6 +148,11 @@ pub fn load(store: &Store, count: usize, value_bytes: usize, seq: u64) {
     };
     let lines: String = (0..count).map(line).collect();
     store.import(lines.as_bytes(), |rejected| panic!("{rejected:?}")).unwrap();
+}
+
+/// Whether a watch that resumes from `cursor` is told that it has missed changes.
+pub fn has_gap(store: &Store, cursor: Cursor) -> bool {
+    matches!(store.watch(None, Some(cursor)).unwrap().try_next().unwrap(), Some(Update::Gap { .. }))
 }
 
 /// A progress callback that stops the work at its call after `calls`.

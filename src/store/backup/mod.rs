@@ -88,6 +88,7 @@ impl Options {
         self.policy.fees = Some(FeePolicy::Closed);
         self.network = Some(directory.network());
         let store = self.open_backend(backend)?;
+        store.restart_feed()?;
         store.close()?;
         directory.adopt(incoming).map(|()| contents)
     }

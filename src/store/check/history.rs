@@ -51,6 +51,12 @@ pub(super) fn clear(rows: &Rows, loader: &mut Loader<'_>) -> Result<LogState> {
         head = head.max(check_block(key, block, None).unwrap_or(0));
         loader.write(column::CHANGES, key, None)?;
     }
+    // If the head was lost too, later changes may reuse numbers that watchers have seen.
+    let mut fresh = rows.clone();
+    fresh.start_epoch()?;
+    for (key, row) in fresh.overlay.range(column::META, &KeyRange::all()) {
+        loader.write(column::META, key, row)?;
+    }
     Ok(LogState { head: head + 1, folded: head + 1, trimmed: head + 1, bytes: 0 })
 }
 
