@@ -2,29 +2,67 @@
 #![allow(dead_code, reason = "each benchmark uses its own part")]
 
 use sealkv::{
-    record::{Draft, Hash, Key, Record, Signer, Timestamp},
+    record::{AccountId, Fields, Hash, Key, PublicKey, Record},
+    store::BackendKind,
     verify::Claim,
 };
 
 pub const VALUE_BYTES: usize = 256;
+pub const BACKENDS: &[BackendKind] = &[
+    BackendKind::Redb,
+    BackendKind::Sled,
+    BackendKind::Memory,
+    #[cfg(feature = "rocksdb")]
+    BackendKind::Rocksdb,
+];
 
-pub fn signer(number: usize) -> Signer {
-    Signer::from_secret(Hash::of(format!("signer {number}")).as_bytes()).unwrap()
+/// A signer on libsecp256k1, which makes millions of records soonest.
+pub struct Author {
+    secret: secp256k1::SecretKey,
+    public: PublicKey,
+    pub account: AccountId,
 }
 
-/// Record `number` of an endless series with random keys and values, from `signer`.
-pub fn record(number: usize, signer: &Signer) -> Record {
-    let mut rng = fastrand::Rng::with_seed(number as u64);
-    let key = Key::personal(signer.account_id(), &format!("{:016x}", rng.u64(..))).unwrap();
-    let mut value = vec![0; VALUE_BYTES];
-    rng.fill(&mut value);
-    Draft::new(&key, value).sign(signer, 1, Timestamp(1_750_000_000_000)).unwrap()
+impl Author {
+    pub fn new(number: usize) -> Self {
+        let secret = Hash::of(format!("signer {number}"));
+        let secret = secp256k1::SecretKey::from_secret_bytes(*secret.as_bytes()).unwrap();
+        let public = PublicKey::from_sec1(&secret.public_key().serialize()).unwrap();
+        Self { secret, account: public.account_id(), public }
+    }
+
+    /// The key of record `number` of an endless series with random keys and values.
+    pub fn key(&self, number: usize) -> Key {
+        let name = fastrand::Rng::with_seed(number as u64).u64(..);
+        Key::personal(self.account, &format!("{name:016x}")).unwrap()
+    }
+
+    pub fn record(&self, number: usize) -> Record {
+        self.revision(number, 1, VALUE_BYTES)
+    }
+
+    pub fn revision(&self, number: usize, seq: u64, value_bytes: usize) -> Record {
+        let (key, mut value) = (self.key(number), vec![0; value_bytes]);
+        fastrand::Rng::with_seed(!(number as u64)).fill(&mut value);
+        let unsigned = Fields {
+            version: 1,
+            key: key.as_ref(),
+            value: &value,
+            pubkey: self.public.as_bytes(),
+            seq,
+            issue_time: 1_750_000_000_000,
+            ..Fields::default()
+        };
+        let digest = secp256k1::Message::from_digest(*unsigned.signing_hash().as_bytes());
+        let signature = self.secret.sign_ecdsa(digest).serialize_der();
+        Record::new(Fields { signature: &signature, ..unsigned }).unwrap()
+    }
 }
 
 /// `count` records from `signers` signers in turn.
 pub fn records(count: usize, signers: usize) -> Vec<Record> {
-    let signers: Vec<_> = (0..signers).map(signer).collect();
-    (0..count).map(|number| record(number, &signers[number % signers.len()])).collect()
+    let authors: Vec<_> = (0..signers).map(Author::new).collect();
+    (0..count).map(|number| authors[number % signers].record(number)).collect()
 }
 
 /// The yardstick: libsecp256k1 with its keys parsed in advance, so it pays only for DER and ECDSA.

@@ -1,0 +1,152 @@
+//! Seeded records and the stores made from them, kept under `target/`.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{BufRead, BufReader, BufWriter, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use sealkv::{Record, record::Hash};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{
+    process::{Cost, SEALKV, run, sealkv},
+    support::{Author, VALUE_BYTES},
+};
+
+pub const SIGNERS: usize = 100;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Series {
+    /// Series whose numbers do not overlap have no key in common.
+    pub first: usize,
+    pub count: usize,
+    pub signers: usize,
+    pub value_bytes: usize,
+}
+
+/// What a store of a whole series must report, worked out without one.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expected {
+    active_record_count: usize,
+    active_record_root: Hash,
+}
+
+impl Series {
+    /// Records for writing to a store that already holds another series.
+    pub const EXTRA: Self = Self { first: 1 << 30, ..Self::of(100_000) };
+    pub const MILLION: Self = Self::of(1_000_000);
+
+    pub const fn of(count: usize) -> Self {
+        Self { first: 0, count, signers: SIGNERS, value_bytes: VALUE_BYTES }
+    }
+
+    /// The records as JSON Lines, made by another process so that this one stays small.
+    pub fn file(&self) -> PathBuf {
+        if !self.path("root").exists() {
+            eprintln!("signing {} records, once", self.count);
+            let series = serde_json::to_string(self).unwrap();
+            run(Command::new("nice")
+                .arg(env::current_exe().unwrap())
+                .args(["--generate", &series]));
+        }
+        self.path("jsonl")
+    }
+
+    pub fn generate(&self) {
+        let authors: Vec<_> = (0..self.signers).map(Author::new).collect();
+        let mut output = BufWriter::new(File::create(self.path("jsonl")).unwrap());
+        let mut hashes = Vec::with_capacity(self.count);
+        for number in self.first..self.first + self.count {
+            let record = authors[number % self.signers].revision(number, 1, self.value_bytes);
+            writeln!(output, "{}", serde_json::to_string(&record).unwrap()).unwrap();
+            hashes.push(*record.hash().as_bytes());
+        }
+        output.into_inner().unwrap().sync_all().unwrap();
+        hashes.sort_unstable();
+        let root = Hash::of(hashes.as_flattened());
+        let expected = Expected { active_record_count: self.count, active_record_root: root };
+        fs::write(self.path("root"), serde_json::to_vec(&expected).unwrap()).unwrap();
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> + Send + use<> {
+        BufReader::new(File::open(self.file()).unwrap()).lines().map(Result::unwrap)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record> + Send + use<> {
+        self.lines().map(|line| Record::from_json(line.as_bytes()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn assert_is(&self, checkpoint: &Value) {
+        let expected = serde_json::from_slice(&fs::read(self.path("root")).unwrap()).unwrap();
+        assert_eq!(Expected::deserialize(checkpoint).unwrap(), expected);
+    }
+
+    /// Runs `command`, which is `sealkv` with its options, as an import of the whole series.
+    pub fn import(&self, mut command: Command) -> Cost {
+        let finished = run(command.arg("import").arg(self.file()));
+        assert_eq!(finished.json()["stored"], self.count);
+        finished.cost
+    }
+
+    /// A store of the series, for the caller to change.
+    pub fn store(&self) -> TempDir {
+        let stamp = fs::read_to_string(self.path("stamp")).ok();
+        if stamp != Some(binary_stamp()) {
+            eprintln!("importing {} records, once for this build", self.count);
+            let store = scratch();
+            self.import(sealkv(store.path()));
+            self.keep(store.path());
+        }
+        let copy = scratch();
+        copy_files(&self.path("store"), copy.path());
+        copy
+    }
+
+    /// Keeps a copy of a store that was just imported, for later scenarios.
+    pub fn keep(&self, store: &Path) {
+        fs::write(self.path("stamp"), "").unwrap();
+        fs::create_dir_all(self.path("store")).unwrap();
+        copy_files(store, &self.path("store"));
+        fs::write(self.path("stamp"), binary_stamp()).unwrap();
+    }
+
+    pub fn path(&self, extension: &str) -> PathBuf {
+        let Self { first, count, signers, value_bytes } = self;
+        cache().join(format!("{first}-{count}-{signers}-{value_bytes}.{extension}"))
+    }
+}
+
+pub fn cache() -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("suite");
+    fs::create_dir_all(&path).unwrap();
+    path
+}
+
+/// An empty directory on a real disk, which the system's temporary one may not be.
+pub fn scratch() -> TempDir {
+    TempDir::new_in(cache()).unwrap()
+}
+
+/// The bytes that the files under `path` take, holes left out.
+pub fn disk_bytes(path: &Path) -> u64 {
+    let usage = run(Command::new("du").args(["-s", "-B1"]).arg(path)).output;
+    usage.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Syncs each copy, or the next measured commit would pay for it.
+pub fn copy_files(from: &Path, to: &Path) {
+    for name in ["sealkv.json", "data.redb"] {
+        fs::copy(from.join(name), to.join(name)).unwrap();
+        File::open(to.join(name)).unwrap().sync_all().unwrap();
+    }
+}
+
+fn binary_stamp() -> String {
+    format!("{:?}", fs::metadata(SEALKV).unwrap().modified().unwrap())
+}

@@ -1,0 +1,127 @@
+//! Memory and disk as stores grow, and the size of the programs.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use sealkv::Store;
+
+use crate::{
+    data::{Series, disk_bytes, scratch},
+    imports::Import,
+    node::Node,
+    process::{Cost, SEALKV, build, run, sealkv, wait},
+    report::Report,
+};
+
+/// A store being taken through its life within one memory budget.
+struct Trial<'a> {
+    report: &'a mut Report,
+    series: Series,
+    store: &'a Path,
+    budget_mib: u8,
+}
+
+pub fn million(report: &mut Report) {
+    let (series, small, store) = (Series::MILLION, Series::of(100_000), scratch());
+    let before = Import::of(small).cost.cpu;
+    let mut trial = Trial { report, series, store: store.path(), budget_mib: 64 };
+    let large = trial.import().cpu / series.count as u32;
+    let small = (before + Import::of(small).cost.cpu) / (2 * small.count as u32);
+    series.keep(store.path());
+    trial.report.micros("CPU per record at 100,000", small);
+    trial.report.micros("CPU per record at 1,000,000", large);
+    trial.report.ratio("the second against the first", large, small).at_most(1.5);
+    trial.checkpoint_and_export();
+    report.mebibytes("disk after the import", disk_bytes(store.path()));
+    let opened = Store::open(store.path()).unwrap();
+    opened.backend().compact().unwrap();
+    series.assert_is(&serde_json::to_value(opened.checkpoint().unwrap()).unwrap());
+    opened.close().unwrap();
+    let encoded: usize = series.records().map(|record| record.as_bytes().len()).sum();
+    let compacted = disk_bytes(store.path());
+    report.mebibytes("disk after `compact`", compacted);
+    report
+        .add("that against the encoded records", compacted as f64 / encoded as f64, "×")
+        .at_most(1.6);
+}
+
+pub fn small_budget(report: &mut Report) {
+    whole_life(report, Series::MILLION, 24);
+}
+
+pub fn large_records(report: &mut Report) {
+    // With its other fields, a record is then a few bytes under the limit.
+    whole_life(report, Series { value_bytes: 16_128, ..Series::of(20_000) }, 64);
+}
+
+pub fn five_million(report: &mut Report) {
+    whole_life(report, Series::of(5_000_000), 64);
+}
+
+fn whole_life(report: &mut Report, series: Series, budget_mib: u8) {
+    let store = scratch();
+    let mut trial = Trial { report, series, store: store.path(), budget_mib };
+    trial.import();
+    trial.checkpoint_and_export();
+    trial.mirror();
+}
+
+impl Trial<'_> {
+    fn import(&mut self) -> Cost {
+        let cost = self.series.import(self.command());
+        self.note("import", cost);
+        cost
+    }
+
+    fn checkpoint_and_export(&mut self) {
+        let finished = run(self.command().arg("checkpoint"));
+        self.series.assert_is(&finished.json());
+        self.note("checkpoint", finished.cost);
+        let started = Instant::now();
+        let mut export = self.command().arg("export").stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(export.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert_eq!(lines.count(), self.series.count);
+        self.note("export", wait(&mut export, started));
+    }
+
+    fn mirror(&mut self) {
+        let (copy, memory) = (scratch(), self.memory());
+        let source = Node::start(self.store, &[&memory]);
+        let receiver = source.start_receiver(copy.path(), &[&memory]);
+        receiver.await_ready();
+        self.note("Mirror, receiver", receiver.stop());
+        self.note("Mirror, source", source.stop());
+        self.series.assert_is(&run(sealkv(copy.path()).arg("checkpoint")).json());
+    }
+
+    fn note(&mut self, job: &str, cost: Cost) {
+        self.report.seconds(format!("{job}: CPU"), cost.cpu);
+        self.report.seconds(format!("{job}: wall time"), cost.wall);
+        let peak = self.report.mebibytes(format!("{job}: peak memory"), cost.peak_bytes);
+        peak.at_most(self.budget_mib.into());
+    }
+
+    fn command(&self) -> Command {
+        let mut command = sealkv(self.store);
+        command.arg(self.memory());
+        command
+    }
+
+    fn memory(&self) -> String {
+        format!("--memory={}MiB", self.budget_mib)
+    }
+}
+
+pub fn program_size(report: &mut Report) {
+    let (embedded, folder) = (build("embedded"), scratch());
+    assert_eq!(run(Command::new(&embedded).arg(folder.path().join("data"))).output, "hello\n");
+    report.mebibytes("the record store alone, on redb", fs::metadata(embedded).unwrap().len());
+    let stripped = folder.path().join("sealkv");
+    run(Command::new("strip").args([SEALKV, "-o"]).arg(&stripped));
+    report.mebibytes("`sealkv`", fs::metadata(stripped).unwrap().len());
+}

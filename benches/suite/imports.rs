@@ -1,0 +1,134 @@
+//! `sealkv import` against libsecp256k1, nostr-lmdb and itself.
+
+use std::{
+    fs::{self, File},
+    process::Command,
+    time::Instant,
+};
+
+use crate::{
+    data::{Series, disk_bytes, scratch},
+    process::{Cost, bare_verification, build, run, sealkv, wait},
+    report::Report,
+};
+
+pub const USUAL: Series = Series::of(200_000);
+const PEER_IN_FLIGHT: &str = "4096";
+
+/// One run into a new database.
+#[derive(Clone, Copy)]
+pub struct Import {
+    pub cost: Cost,
+    disk_bytes: u64,
+    count: usize,
+}
+
+impl Import {
+    pub fn of(series: Series) -> Self {
+        Self::with(series, |command| command)
+    }
+
+    fn with(series: Series, adjust: impl FnOnce(Command) -> Command) -> Self {
+        let store = scratch();
+        let cost = series.import(adjust(sealkv(store.path())));
+        series.assert_is(&run(sealkv(store.path()).arg("checkpoint")).json());
+        Self { cost, disk_bytes: disk_bytes(store.path()), count: series.count }
+    }
+
+    /// nostr-lmdb on events of the same number, size and signers.
+    fn by_peer(series: Series, kind: &str) -> Self {
+        let (program, events, store) = (build("peers"), series.path(kind), scratch());
+        if !events.exists() {
+            let numbers = [series.count, series.signers, series.value_bytes].map(|n| n.to_string());
+            let (mut nice, partial) = (Command::new("nice"), store.path().join("events"));
+            nice.arg(&program).args(["generate", kind]).args(numbers);
+            wait(
+                &mut nice.stdout(File::create(&partial).unwrap()).spawn().unwrap(),
+                Instant::now(),
+            );
+            File::open(&partial).unwrap().sync_all().unwrap();
+            fs::rename(partial, &events).unwrap();
+        }
+        let mut import = Command::new(&program);
+        let cost = run(import.arg("import").arg(events).arg(store.path()).arg(PEER_IN_FLIGHT)).cost;
+        let count = run(Command::new(program).arg("count").arg(store.path())).json();
+        assert_eq!(count, series.count);
+        Self { cost, disk_bytes: disk_bytes(store.path()), count: series.count }
+    }
+
+    fn describe(&self, report: &mut Report, name: &str) {
+        report.micros(format!("{name}: CPU per record"), self.cost.cpu / self.count as u32);
+        report.seconds(format!("{name}: wall time"), self.cost.wall);
+        report.mebibytes(format!("{name}: disk"), self.disk_bytes);
+        report.mebibytes(format!("{name}: peak memory"), self.cost.peak_bytes);
+    }
+
+    fn describe_within_budget(&self, report: &mut Report) {
+        self.describe(report, "sealkv");
+        report.figures.last_mut().unwrap().at_most(64.0);
+    }
+}
+
+/// Each contender's run with the least CPU, from rounds in which they take turns.
+fn best<const N: usize>(rounds: u8, mut round: impl FnMut() -> [Import; N]) -> [Import; N] {
+    let rounds: Vec<_> = (0..rounds).map(|_| round()).collect();
+    std::array::from_fn(|at| rounds.iter().map(|runs| runs[at]).min_by_key(|r| r.cost.cpu).unwrap())
+}
+
+pub fn repeat_signers(report: &mut Report) {
+    let mut verifications = Vec::new();
+    let [own, notes, keyed] = best(report.rounds, || {
+        verifications.push(bare_verification());
+        [Import::of(USUAL), Import::by_peer(USUAL, "notes"), Import::by_peer(USUAL, "keyed")]
+    });
+    let bare = verifications.into_iter().min().unwrap();
+    own.describe_within_budget(report);
+    notes.describe(report, "nostr-lmdb, notes");
+    keyed.describe(report, "nostr-lmdb, keyed");
+    report.micros("one bare verification", bare);
+    let cpu = own.cost.cpu;
+    report.ratio("CPU per record against that", cpu / USUAL.count as u32, bare).at_most(1.8);
+    report.ratio("records per CPU second against notes", notes.cost.cpu, cpu).at_least(2.0);
+    report.ratio("records per CPU second against keyed events", keyed.cost.cpu, cpu).at_least(2.0);
+}
+
+pub fn new_signers(report: &mut Report) {
+    let series = Series { signers: 100_000, ..Series::of(100_000) };
+    let [own, notes] =
+        best(report.rounds, || [Import::of(series), Import::by_peer(series, "notes")]);
+    own.describe_within_budget(report);
+    notes.describe(report, "nostr-lmdb, notes");
+    report
+        .ratio("records per CPU second against notes", notes.cost.cpu, own.cost.cpu)
+        .at_least(1.0);
+}
+
+pub fn cores(report: &mut Report) {
+    let pinned = |cores| {
+        Import::with(USUAL, |command| {
+            let mut taskset = Command::new("taskset");
+            taskset.args(["-c", cores]).arg(command.get_program()).args(command.get_args());
+            taskset
+        })
+    };
+    let [one, two] = best(report.rounds, || [pinned("0"), pinned("0,1")]);
+    for (name, import) in [("one core", one), ("two cores", two)] {
+        report.seconds(format!("{name}: CPU"), import.cost.cpu);
+        report.seconds(format!("{name}: wall time"), import.cost.wall);
+    }
+    report.ratio("speed on two against one", one.cost.wall, two.cost.wall).at_least(1.6);
+}
+
+pub fn backends(report: &mut Report) {
+    let series = Series::of(100_000);
+    for &backend in crate::support::BACKENDS {
+        let (store, name) = (scratch(), backend.to_string());
+        // The memory backend can be asked for its root only before its process ends.
+        let mut command = sealkv(store.path());
+        command.args(["--backend", &name, "import", "--checkpoint"]).arg(series.file());
+        let finished = run(&mut command);
+        series.assert_is(&finished.json()["checkpoint"]);
+        let (cost, disk_bytes) = (finished.cost, disk_bytes(store.path()));
+        Import { cost, disk_bytes, count: series.count }.describe(report, &name);
+    }
+}

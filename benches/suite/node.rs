@@ -1,0 +1,147 @@
+//! A running `sealkv serve`, and a client of it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::Path,
+    process::{Child, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::process::{Cost, sealkv, status_field, wait};
+
+/// Only a hang takes this long.
+const DEADLINE: Duration = Duration::from_secs(1200);
+/// The unit of the times in `/proc/PID/stat`.
+const TICK: Duration = Duration::from_millis(10);
+
+pub struct Node {
+    /// `None` once it has been waited for.
+    child: Option<Child>,
+    pid: u32,
+    started: Instant,
+    greeting: Value,
+}
+
+/// One connection, kept alive.
+pub struct Client {
+    agent: ureq::Agent,
+    url: String,
+}
+
+impl Node {
+    pub fn start(data: &Path, options: &[&str]) -> Self {
+        let (started, mut command, mut line) = (Instant::now(), sealkv(data), String::new());
+        command.args(["serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]).args(options);
+        let mut child = command.env("SEALKV_LOG", "warn").stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let greeting = serde_json::from_str(&line).unwrap();
+        Self { pid: child.id(), child: Some(child), started, greeting }
+    }
+
+    /// Starts a node that takes a Mirror from this one.
+    pub fn start_receiver(&self, data: &Path, options: &[&str]) -> Self {
+        let id = self.greeting["node_id"].as_str().unwrap();
+        Self::start(data, &[&["--peer", self.p2p(), "--trust", id], options].concat())
+    }
+
+    pub fn p2p(&self) -> &str {
+        self.greeting["p2p"].as_str().unwrap()
+    }
+
+    pub fn http(&self) -> &str {
+        self.greeting["http"].as_str().unwrap()
+    }
+
+    pub fn client(&self) -> Client {
+        let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(DEADLINE));
+        let config = config.input_buffer_size(16 << 10).output_buffer_size(16 << 10);
+        Client { agent: config.build().into(), url: format!("http://{}", self.http()) }
+    }
+
+    pub fn status(&self) -> Value {
+        self.client().get("/status")
+    }
+
+    pub fn checkpoint(&self) -> Value {
+        self.client().get("/v3/dkvs/checkpoint")
+    }
+
+    pub fn await_ready(&self) {
+        eventually("a node is Ready", || self.status()["ready"] == true);
+    }
+
+    pub fn await_count(&self, count: usize) {
+        eventually("a node has every record", || self.status()["active_records"] == count);
+    }
+
+    /// The CPU time so far.
+    pub fn cpu(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();
+        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+        TICK * user_and_system.map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
+    }
+
+    /// How often its threads have gone to sleep.
+    pub fn sleeps(&self) -> u64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
+        let statuses = threads.map(|thread| thread.unwrap().path().join("status"));
+        statuses.map(|path| status_field(path, "voluntary_ctxt_switches")).sum()
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        status_field(format!("/proc/{}/status", self.pid), "VmHWM") << 10
+    }
+
+    pub fn stop(mut self) -> Cost {
+        // The kernel's own mark, unlike that of `wait4`, owes nothing to the parent.
+        let (peak_bytes, mut child) = (self.peak_bytes(), self.child.take().unwrap());
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        Cost { peak_bytes, ..wait(&mut child, self.started) }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+impl Client {
+    /// The reply's `data`.
+    pub fn get(&self, path: &str) -> Value {
+        envelope(self.agent.get(format!("{}{path}", self.url)).call())["data"].take()
+    }
+
+    pub fn read(&self, key: &str) {
+        assert_eq!(self.get(&format!("/v3/dkvs/records?key={key}"))["Key"], key);
+    }
+
+    pub fn write(&self, record_json: &str) {
+        let request = self.agent.post(format!("{}/v3/dkvs/records", self.url));
+        let reply = envelope(request.content_type("application/json").send(record_json));
+        assert_eq!(reply["changed"], true);
+    }
+}
+
+fn envelope(reply: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Value {
+    let body = reply.unwrap().body_mut().read_to_vec().unwrap();
+    let envelope: Value = serde_json::from_slice(&body).unwrap();
+    assert_eq!(envelope["code"], 0, "{envelope}");
+    envelope
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < DEADLINE, "it never came true that {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
+}

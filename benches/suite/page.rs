@@ -1,0 +1,46 @@
+//! The generated part of `docs/performance.md`.
+
+use std::{collections::BTreeSet, fs, path::Path};
+
+use crate::{
+    SCENARIOS, chart,
+    report::{Figure, Report, Results, Target},
+};
+
+const MARK: &str = "<!-- The benchmark rewrites all that follows. -->\n";
+
+pub fn write(results: &Results) {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+    let page = fs::read_to_string(docs.join("performance.md")).unwrap();
+    let (prose, _) = page.split_once(MARK).expect("the page has its mark");
+    let machines: BTreeSet<_> = results.0.values().map(|report| &*report.machine).collect();
+    let mut page = format!("{prose}{MARK}\nHardware: {}.\n", Vec::from_iter(machines).join("; "));
+    for scenario in SCENARIOS {
+        let body = results.0.get(scenario.name).map_or("Not measured.\n".into(), table);
+        page += &format!("\n### {} (`{}`)\n\n{body}", scenario.title, scenario.name);
+    }
+    fs::write(docs.join("performance.md"), page).unwrap();
+    if let Some(report) = results.0.get("import") {
+        fs::write(docs.join("performance.svg"), chart::draw(report)).unwrap();
+    }
+}
+
+pub fn table(report: &Report) -> String {
+    let row = |Figure { label, value, unit, target }: &Figure| {
+        let verdict = |is_met| if is_met { "met" } else { "**missed**" };
+        let target = match *target {
+            Some(Target::AtMost(limit)) => format!("≤ {limit}, {}", verdict(*value <= limit)),
+            Some(Target::AtLeast(floor)) => format!("≥ {floor}, {}", verdict(*value >= floor)),
+            None => String::new(),
+        };
+        format!("| {label} | {} | {target} |\n", format!("{} {unit}", round(*value)).trim_end())
+    };
+    let rows: String = report.figures.iter().map(row).collect();
+    format!("| Measure | Figure | Target |\n|---|--:|---|\n{rows}")
+}
+
+/// Three digits, or all of a whole number's.
+pub fn round(value: f64) -> String {
+    let decimals = if value.fract() == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+    format!("{value:.*}", decimals as usize)
+}

@@ -1,0 +1,94 @@
+//! Running programs, and what they cost.
+
+use std::{
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use wait4::Wait4;
+
+use crate::{
+    data::{SIGNERS, cache},
+    support::{self, Bare},
+};
+
+pub const SEALKV: &str = env!("CARGO_BIN_EXE_sealkv");
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    /// User and system time, of all threads.
+    pub cpu: Duration,
+    pub wall: Duration,
+    pub peak_bytes: u64,
+}
+
+pub struct Finished {
+    pub cost: Cost,
+    pub output: String,
+}
+
+impl Finished {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.output).unwrap()
+    }
+}
+
+pub fn sealkv(data: &Path) -> Command {
+    let mut command = Command::new(SEALKV);
+    command.args(["--json", "--data"]).arg(data);
+    command
+}
+
+/// Runs `command` to its end, which must be a success.
+pub fn run(command: &mut Command) -> Finished {
+    let (started, mut output) = (Instant::now(), String::new());
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_to_string(&mut output).unwrap();
+    Finished { cost: wait(&mut child, started), output }
+}
+
+pub fn wait(child: &mut Child, started: Instant) -> Cost {
+    let wait4::ResUse { status, rusage } = child.wait4().unwrap();
+    assert!(status.success(), "a measured program ended with {status}");
+    Cost { cpu: rusage.utime + rusage.stime, wall: started.elapsed(), peak_bytes: rusage.maxrss }
+}
+
+/// Builds the package in `benches/<name>`, and returns its program.
+pub fn build(name: &str) -> PathBuf {
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/{name}/Cargo.toml"));
+    let (mut cargo, target) = (Command::new(env!("CARGO")), cache().join(name));
+    cargo.args(["build", "--release", "--quiet", "--manifest-path"]).arg(manifest);
+    run(cargo.arg("--target-dir").arg(&target));
+    target.join(format!("release/sealkv-{name}"))
+}
+
+/// The CPU time that `work` takes on this thread.
+pub fn thread_cpu(work: impl FnOnce()) -> Duration {
+    let now = || {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        Duration::try_from(time).unwrap()
+    };
+    let started = now();
+    work();
+    now() - started
+}
+
+/// The CPU time of one verification by libsecp256k1, averaged over about a second.
+pub fn bare_verification() -> Duration {
+    const RECORDS: u32 = 1000;
+    const PASSES: u32 = 25;
+    let records = support::records(RECORDS as usize, SIGNERS);
+    let bare = Bare::new(&records);
+    thread_cpu(|| (0..PASSES).for_each(|_| bare.verify_all())) / (RECORDS * PASSES)
+}
+
+/// The number in the line `name: …` of a status file of the kernel.
+pub fn status_field(path: impl AsRef<Path>, name: &str) -> u64 {
+    let status = fs::read_to_string(path).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}

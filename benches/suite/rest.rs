@@ -1,0 +1,85 @@
+//! A node as its REST clients see it.
+
+use std::{
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    data::Series, node::Node, process::bare_verification, report::Report, support::Author,
+};
+
+const SAMPLE: Duration = Duration::from_secs(3);
+
+pub fn throughput(report: &mut Report) {
+    let (series, lines) = (Series::of(100_000), Mutex::new(Series::EXTRA.lines()));
+    let store = series.store();
+    let (node, mut count) = (Node::start(store.path(), &[]), series.count);
+    let [one, many] = [("1 writer", 1), ("64 writers", 64)].map(|(name, writers)| {
+        let started = Instant::now();
+        let times = in_threads(writers, || {
+            let (client, mut times) = (node.client(), Vec::new());
+            while started.elapsed() < SAMPLE {
+                let Some(line) = lines.lock().unwrap().next() else { break };
+                times.push(timed(|| client.write(&line)));
+            }
+            times
+        });
+        count += times.len();
+        let period = started.elapsed() / times.len() as u32;
+        report.add(format!("{name}: durable writes"), period.as_secs_f64().recip(), "/s");
+        report.latencies(name, times);
+        period
+    });
+    report.ratio("64 writers against one", one, many).at_least(4.0);
+    assert_eq!(node.checkpoint()["active_record_count"], count);
+
+    let (bare, before) = (bare_verification(), node.cpu());
+    let times = read_for(&node, series, SAMPLE);
+    let read_cpu = (node.cpu() - before) / times.len() as u32;
+    report.latencies("1 reader", times);
+    report.micros("the node's CPU per read", read_cpu);
+    report.micros("one bare verification", bare);
+    report.ratio("a read against that", read_cpu, bare).at_most(1.0);
+    report.mebibytes("peak memory", node.stop().peak_bytes).at_most(64.0);
+}
+
+pub fn idle(report: &mut Report) {
+    let store = Series::MILLION.store();
+    let node = Node::start(store.path(), &[]);
+    assert_eq!(node.status()["active_records"], Series::MILLION.count);
+    thread::sleep(Duration::from_secs(1));
+    let (cpu, sleeps) = (node.cpu(), node.sleeps());
+    thread::sleep(SAMPLE);
+    let per_second = |amount| amount / SAMPLE.as_secs_f64();
+    report.add("wake-ups, of all threads", per_second((node.sleeps() - sleeps) as f64), "/s");
+    report.add("CPU", per_second((node.cpu() - cpu).as_secs_f64() * 100.0), "%");
+    report.mebibytes("peak memory", node.stop().peak_bytes).at_most(12.0);
+}
+
+/// Reads random keys of `series`, one at a time, and returns the time of each.
+pub fn read_for(node: &Node, series: Series, span: Duration) -> Vec<Duration> {
+    let authors: Vec<_> = (0..series.signers).map(Author::new).collect();
+    let (client, mut rng, mut times) = (node.client(), fastrand::Rng::with_seed(1), Vec::new());
+    let started = Instant::now();
+    while started.elapsed() < span {
+        let number = rng.usize(..series.count);
+        let key = authors[number % series.signers].key(number);
+        times.push(timed(|| client.read(key.as_str())));
+    }
+    times
+}
+
+fn in_threads<T: Send>(count: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(&work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let started = Instant::now();
+    work();
+    started.elapsed()
+}
