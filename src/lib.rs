@@ -9,6 +9,8 @@ pub mod ledger;
 mod network;
 #[cfg(feature = "node")]
 pub mod node;
+#[cfg(feature = "private")]
+pub mod private;
 pub mod record;
 #[cfg(feature = "remote")]
 pub mod remote;

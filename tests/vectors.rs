@@ -21,3 +21,16 @@ mod dkvs_wire;
 #[cfg(all(feature = "ledger", feature = "redb", feature = "sled", feature = "memory"))]
 #[path = "vectors/ledger.rs"]
 mod ledger;
+
+#[cfg(feature = "private")]
+#[path = "vectors/private_examples.rs"]
+mod private_examples;
+#[cfg(feature = "private")]
+#[path = "private/faults.rs"]
+mod private_faults;
+#[cfg(feature = "private")]
+#[path = "vectors/private_host.rs"]
+mod private_host;
+#[cfg(feature = "private")]
+#[path = "vectors/private_scenarios.rs"]
+mod private_scenarios;

@@ -1,0 +1,199 @@
+//! One event's transaction: the ledger, the kind's conditions, and its writes.
+
+use serde_json::{Value, json};
+
+use super::{
+    Outcome,
+    admit::Admitted,
+    intents,
+    ledger::{self, LedgerKey},
+    reads::{marker, with_current_value},
+    rows::{self, Row, RowKey, Transaction},
+    timers::Timer,
+};
+use crate::private::{
+    Code::{self, FailedPrecondition},
+    Host, Kind, Place, Result, Time,
+    contracts::{ConcurrencyKind, Contract},
+    payload::{AccountData, Payload, PushRoute, ReadCursor, Rejection},
+};
+
+/// An account and a device, to the number of its active routes.
+const ROUTE_COUNTS: &str = "private.push_route_counts";
+const MAX_ACTIVE_ROUTES: u32 = 16;
+
+/// An admitted event with the key and the value that its contract gives it.
+pub struct Write<'a> {
+    admitted: &'a Admitted,
+    key: RowKey,
+    row: Row,
+}
+
+impl<'a> Write<'a> {
+    pub fn new(admitted: &'a Admitted) -> Self {
+        let Admitted { contract, event, owner, .. } = admitted;
+        let key = contract.key_parts(event).iter().fold(RowKey::of(owner), RowKey::part);
+        Self { admitted, key, row: Row { value: contract.project(event), ..Row::default() } }
+    }
+
+    pub fn apply(self, rows: &mut Transaction<'_>, host: &dyn Host) -> Result<Outcome> {
+        let Admitted { contract, event, now, .. } = self.admitted;
+        self.admitted.recheck_signer(host)?;
+        if let Some(first) = ledger::replay(rows, contract, event)? {
+            return Ok(first);
+        }
+        let outcome = match event.payload() {
+            Payload::AccountData(data) => self.account_data(rows, data),
+            Payload::Proposal(proposal) => {
+                self.claim(rows)?;
+                self.check_unexpired(proposal.expires_at)?;
+                intents::create(rows, &self.key, event, rows::typed(&self.row.value)?)?;
+                Ok(self.receipt())
+            }
+            Payload::ActionRequest(request) => {
+                self.claim(rows)?;
+                self.check_unexpired(request.expires_at)?;
+                self.store(rows);
+                Ok(self.receipt())
+            }
+            Payload::Rejection(rejection) => self.rejection(rows, rejection),
+            Payload::PushRoute(route) => self.push_route(rows, route),
+            Payload::ReadCursor(cursor) => self.read_cursor(rows, host, cursor),
+        }?;
+        ledger::record(rows, event, &outcome, *now);
+        Ok(outcome)
+    }
+
+    /// Checks the contract's condition on the unique key, and returns the row that is there.
+    fn claim(&self, rows: &Transaction<'_>) -> Result<Row> {
+        let contract = self.admitted.contract;
+        let Some(conflict) = contract.concurrency.conflict else {
+            return Ok(rows.get(contract.column(), &self.key)?.unwrap_or_default());
+        };
+        if let ConcurrencyKind::ServerRevisionCas = contract.concurrency.kind {
+            let current: Row = rows.get(contract.column(), &self.key)?.unwrap_or_default();
+            if self.row.revision() == current.revision() + 1 {
+                return Ok(current);
+            }
+            let problem = conflict.because(format_args!("the revision is {}", current.revision()));
+            return Err(match self.admitted.event.payload() {
+                Payload::AccountData(data) => {
+                    with_current_value(problem, data.key.as_str(), current)
+                }
+                _ => problem,
+            });
+        }
+        conflict.unless(rows.bytes(contract.column(), &self.key)?.is_none(), "that id is taken")?;
+        Ok(Row::default())
+    }
+
+    fn check_unexpired(&self, expires_at: Time) -> Result<()> {
+        FailedPrecondition.unless(self.admitted.now < expires_at, "it has expired")
+    }
+
+    fn store(&self, rows: &mut Transaction<'_>) {
+        rows.put(self.admitted.contract.column(), &self.key, &self.row);
+    }
+
+    fn collect_later(&self, rows: &mut Transaction<'_>, timer: Timer) {
+        timer.start(rows, self.admitted.now, self.key.clone().number(self.row.revision()));
+    }
+
+    fn receipt(&self) -> Outcome {
+        let event = &self.admitted.event;
+        accepted(json!({ "event_kind": event.payload().kind(), "accepted_event_id": event.id() }))
+    }
+
+    fn account_data(self, rows: &mut Transaction<'_>, data: &AccountData) -> Result<Outcome> {
+        if let Some(source) = &data.source_pending_event_id {
+            let draft = (&self.admitted.event, data.key.as_str());
+            intents::consume(rows, self.key.owner(), source, draft, self.admitted.now)?;
+        }
+        let was_live = self.claim(rows)?.value.get("content").is_some();
+        self.store(rows);
+        if data.tombstone {
+            self.collect_later(rows, Timer::CollectValue);
+            let revision = self.row.revision();
+            return Ok(accepted(json!({ "account_data_key": data.key, "revision": revision })));
+        }
+        Ok(Outcome { created: !was_live, ..accepted(self.row.value) })
+    }
+
+    fn rejection(self, rows: &mut Transaction<'_>, rejection: &Rejection) -> Result<Outcome> {
+        self.claim(rows)?;
+        let requests = Contract::of(Kind::ActionRequest).column();
+        let key = self.key.owner().part(rejection.agent_id.as_str());
+        let key = key.part(rejection.request_id.as_str());
+        let mut request: Row = rows.get(requests, &key)?.unwrap_or_default();
+        let is_open = request.value["workflow_state"] == "requested";
+        FailedPrecondition.unless(is_open, "the agent has no such open request")?;
+        self.check_unexpired(rows::typed(&request.value["request"]["expires_at"])?)?;
+        request.value["workflow_state"] = json!("rejected");
+        rows.put(requests, key, &request);
+        self.store(rows);
+        Ok(self.receipt())
+    }
+
+    fn push_route(mut self, rows: &mut Transaction<'_>, route: &PushRoute) -> Result<Outcome> {
+        // Only an active route remembers its event.
+        let replaced = self.claim(rows)?.event;
+        let device = self.key.owner().part(route.device_id.as_str());
+        let active = rows.get::<u32>(ROUTE_COUNTS, &device)?.unwrap_or(0);
+        let active = active.saturating_sub(replaced.is_some().into()) + u32::from(!route.revoked);
+        if active > MAX_ACTIVE_ROUTES {
+            let problem = Code::LimitExceeded.because("a device has at most 16 active routes");
+            return Err(problem.with("reason_code", "push_route_limit_exceeded"));
+        }
+        rows.put(ROUTE_COUNTS, device, &active);
+        if let Some(replaced) = replaced {
+            Timer::EraseEventSecrets.start(rows, self.admitted.now, replaced.to_bytes());
+        }
+        if route.revoked {
+            self.collect_later(rows, Timer::CollectRoute);
+        } else {
+            self.row.event = Some(LedgerKey::of(&self.admitted.event));
+        }
+        self.store(rows);
+        let mut outcome = self.receipt();
+        outcome.body["revision"] = json!(self.row.revision());
+        Ok(outcome)
+    }
+
+    fn read_cursor(
+        mut self,
+        rows: &mut Transaction<'_>,
+        host: &dyn Host,
+        cursor: &ReadCursor,
+    ) -> Result<Outcome> {
+        let (owner, position) = (&self.admitted.owner, &cursor.position.event_id);
+        Code::CapabilityDenied
+            .unless(host.is_member(&cursor.realm_id, owner)?, "the account is not in that Realm")?;
+        let unknown = || Code::TemporarilyUnavailable.because("that position is not known yet");
+        let place = host.place(position)?.ok_or_else(unknown)?;
+        Code::ParamInvalid.unless(
+            *place.stream_ref.realm_id() == cursor.realm_id && host.may_read(owner, position)?,
+            "the position is outside what the account may read in that Realm",
+        )?;
+        let winner = self.claim(rows)?;
+        if let Some(its_place) = &winner.place
+            && !beats((cursor, &place), (&rows::typed(&winner.value["cursor"])?, its_place))
+        {
+            return Ok(Outcome { changed: false, ..accepted(marker(winner.value)) });
+        }
+        self.row.place = Some(place);
+        self.store(rows);
+        Ok(accepted(marker(self.row.value)))
+    }
+}
+
+fn accepted(body: Value) -> Outcome {
+    Outcome { body, created: false, replayed: false, changed: true }
+}
+
+/// Not transitive across streams, so it is no sort order.
+fn beats((new, here): (&ReadCursor, &Place), (old, there): (&ReadCursor, &Place)) -> bool {
+    if here.stream_ref == there.stream_ref && here.stream_position != there.stream_position {
+        return here.stream_position > there.stream_position;
+    }
+    (&new.position.hlc, &new.device_id) > (&old.position.hlc, &old.device_id)
+}

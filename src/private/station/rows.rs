@@ -1,0 +1,175 @@
+//! Keys and rows on the backend.
+
+use std::ops::ControlFlow;
+
+use sealkv_backend::{Batch, Direction, KeyRange, Snapshot};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    private::{AccountId, Code, Place, Result, json},
+    record::Hash,
+};
+
+/// A key that is a tuple. Keys sort by their parts, and those of one account lie together.
+#[derive(Clone, Debug)]
+pub struct RowKey(pub Vec<u8>);
+
+impl RowKey {
+    const OWNER_BYTES: usize = 20;
+
+    /// What every key of the account begins with. A hash keeps the inner pages of a tree few.
+    pub fn of(AccountId { principal_id, station_id }: &AccountId) -> Self {
+        let hash = Hash::of([principal_id.as_str(), " ", station_id.as_str()].concat());
+        Self(hash.as_bytes()[..Self::OWNER_BYTES].to_vec())
+    }
+
+    pub fn owner(&self) -> Self {
+        Self(self.0.iter().take(Self::OWNER_BYTES).copied().collect())
+    }
+
+    /// Appends a part of any bytes. A zero is escaped, so that `0 0` can end the part.
+    pub fn part(mut self, part: impl AsRef<[u8]>) -> Self {
+        for &byte in part.as_ref() {
+            self.0.push(byte);
+            if byte == 0 {
+                self.0.push(0xff);
+            }
+        }
+        self.0.extend([0, 0]);
+        self
+    }
+
+    pub fn number(mut self, number: u64) -> Self {
+        self.0.extend(number.to_be_bytes());
+        self
+    }
+
+    pub fn range(&self) -> KeyRange {
+        KeyRange::prefix(&self.0)
+    }
+}
+
+impl AsRef<[u8]> for RowKey {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The row of any kind but an intent.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Row {
+    /// What the kind's contract projects.
+    pub value: Value,
+    /// For a push route, the ledger row that also holds its target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<super::ledger::LedgerKey>,
+    /// For a cursor, where its position was committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+impl Row {
+    pub fn revision(&self) -> u64 {
+        self.value["revision"].as_u64().unwrap_or(0)
+    }
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|_| damaged())
+}
+
+pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(|_| damaged())
+}
+
+pub fn damaged() -> crate::private::Problem {
+    Code::InternalError.because("a row of private state is damaged")
+}
+
+pub fn read<T: DeserializeOwned>(
+    snapshot: &dyn Snapshot,
+    column: &str,
+    key: impl AsRef<[u8]>,
+) -> Result<Option<T>> {
+    snapshot.get(column, key.as_ref())?.as_deref().map(decode).transpose()
+}
+
+/// Visits the rows in `range`, and tells whether the visitor stopped before their end.
+pub fn scan(
+    snapshot: &dyn Snapshot,
+    column: &str,
+    range: &KeyRange,
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<bool> {
+    let mut cursor = snapshot.scan(column, range, Direction::Forward)?;
+    while let Some((key, value)) = cursor.next()? {
+        if visit(key, value)?.is_break() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// One transaction. It sees those before it in its group, and its writes join theirs only if it
+/// succeeds.
+pub struct Transaction<'a> {
+    snapshot: &'a dyn Snapshot,
+    group: &'a mut Batch,
+    writes: Vec<(&'static str, Vec<u8>, Option<Vec<u8>>)>,
+}
+
+impl<'a> Transaction<'a> {
+    pub fn run<T>(
+        snapshot: &'a dyn Snapshot,
+        group: &'a mut Batch,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut transaction = Self { snapshot, group, writes: Vec::new() };
+        let result = work(&mut transaction)?;
+        for (column, key, value) in transaction.writes {
+            match value {
+                Some(value) => transaction.group.put(column, key, value),
+                None => transaction.group.delete(column, key),
+            }
+        }
+        Ok(result)
+    }
+
+    pub fn bytes(&self, column: &str, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
+        let key = key.as_ref();
+        let own = self.writes.iter().rfind(|write| write.0 == column && write.1 == key);
+        match own.map(|write| write.2.as_deref()).or_else(|| self.group.get(column, key)) {
+            Some(written) => Ok(written.map(<[u8]>::to_vec)),
+            None => Ok(self.snapshot.get(column, key)?),
+        }
+    }
+
+    pub fn get<T: DeserializeOwned>(
+        &self,
+        column: &str,
+        key: impl AsRef<[u8]>,
+    ) -> Result<Option<T>> {
+        self.bytes(column, key)?.as_deref().map(decode).transpose()
+    }
+
+    pub fn put_bytes(&mut self, column: &'static str, key: impl AsRef<[u8]>, value: Vec<u8>) {
+        self.writes.push((column, key.as_ref().to_vec(), Some(value)));
+    }
+
+    pub fn put(&mut self, column: &'static str, key: impl AsRef<[u8]>, value: &impl Serialize) {
+        self.put_bytes(column, key, json::to_bytes(value));
+    }
+
+    pub fn delete(&mut self, column: &'static str, key: impl AsRef<[u8]>) {
+        self.writes.push((column, key.as_ref().to_vec(), None));
+    }
+
+    /// The memory that its writes hold.
+    pub fn size_bytes(&self) -> usize {
+        self.writes
+            .iter()
+            .map(|(_, key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
+            .sum()
+    }
+}
