@@ -10,6 +10,9 @@ mod directories;
 mod ledger;
 #[path = "cli/lifetime.rs"]
 mod lifetime;
+#[cfg(feature = "private")]
+#[path = "cli/private.rs"]
+mod private;
 #[path = "remote/server.rs"]
 #[allow(dead_code)]
 mod server;

@@ -23,7 +23,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Admin {
     pub url: String,
-    token: String,
+    pub token: String,
 }
 
 /// Who has the database.

@@ -15,6 +15,8 @@ mod mail;
 mod migrate;
 mod name;
 mod output;
+#[cfg(feature = "private")]
+mod private;
 mod records;
 mod renew;
 mod serve;
@@ -81,6 +83,8 @@ enum Command {
     Prune(upkeep::Prune),
     #[command(subcommand)]
     Name(name::Name),
+    #[cfg(feature = "private")]
+    Private(private::Private),
     #[command(subcommand)]
     Ledger(ledger::Inspect),
     Status(status::Status),
@@ -124,6 +128,8 @@ impl Command {
             Self::Usage(command) => command.run(context),
             Self::Prune(command) => command.run(context),
             Self::Name(command) => command.run(context),
+            #[cfg(feature = "private")]
+            Self::Private(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
             Self::Status(command) => command.run(context),
             Self::Check(command) => command.run(context),

@@ -45,6 +45,8 @@ pub(super) struct Api {
     seats: Arc<Seats>,
     scans: Scans,
     threads: Threads,
+    #[cfg(feature = "private")]
+    clerks: routes::private::Clerks,
     started: Instant,
 }
 
@@ -52,9 +54,23 @@ impl Api {
     /// Each of the queues needs a thread to run it.
     pub fn new(hub: Arc<Hub>, options: HttpOptions) -> crate::Result<(Arc<Self>, [ScanQueue; 2])> {
         let options = options.normalise(&hub.replica.store)?;
+        #[cfg(feature = "private")]
+        let clerks = routes::private::Clerks::start(&hub.replica.store)?;
         let (scans, queues) = Scans::new();
         let (seats, threads, started) = (Arc::default(), Threads::default(), Instant::now());
-        Ok((Arc::new(Self { hub, options, seats, scans, threads, started }), queues))
+        Ok((
+            Arc::new(Self {
+                hub,
+                #[cfg(feature = "private")]
+                clerks,
+                options,
+                seats,
+                scans,
+                threads,
+                started,
+            }),
+            queues,
+        ))
     }
 
     pub fn listen(self: &Arc<Self>) -> std::io::Result<Listener> {
@@ -73,6 +89,8 @@ impl Api {
     /// Waits for the transfers, which end soon after their connections do.
     pub fn finish(&self) {
         self.threads.join();
+        #[cfg(feature = "private")]
+        self.clerks.finish();
     }
 
     fn replica(&self) -> &Arc<Replica> {

@@ -20,7 +20,7 @@ const PUBLISHED_KEYS: [&str; 2] = [
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants explain their members")]
 pub enum Fact {
-    /// A person's account, and the Realm that its data events name.
+    /// A person's account, and the Realm that its data events name, which cannot change.
     Account { account_id: AccountId, control_realm_id: RealmId },
     /// A device of an account. Revoking one is final.
     Device { account_id: AccountId, device_id: DeviceId, device: Device },
@@ -99,8 +99,12 @@ impl Fact {
 
     pub(super) fn check(&self, station: &CoreId, earlier: Option<&Self>) -> Result<()> {
         match self {
-            Self::Account { account_id, .. } => ParamInvalid
-                .unless(account_id.station_id == *station, "the account is at another Station"),
+            Self::Account { account_id, .. } => {
+                // Its devices would go on naming the old control Realm.
+                ParamInvalid.unless(earlier.is_none_or(|it| it == self), "the account exists")?;
+                ParamInvalid
+                    .unless(account_id.station_id == *station, "the account is at another Station")
+            }
             Self::Device { device, .. } => {
                 let was_revoked =
                     matches!(earlier, Some(Self::Device { device, .. }) if !device.active);

@@ -1,6 +1,7 @@
 //! The protocol's HTTP operations as one function, [`Station::respond`]. There is no socket here.
 
 mod auth;
+mod service;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Caller, Code, Frame, Operation, Page, Problem, RealmId, Result, Station, json};
 pub use auth::Grant;
 pub(super) use auth::{CREDENTIALS, unsigned_proof};
+pub use service::{Order, Service};
 
 /// What the path of every operation begins with.
 pub const PREFIX: &str = "/_arkret/self/";
@@ -111,7 +113,8 @@ impl Route {
     /// The route, and the name of its operation between `ak.self.` and `.v1`.
     fn find(method: &str, path: &str) -> Result<(Self, &'static str)> {
         use {Operation::*, Route::*};
-        let path = path.strip_prefix(PREFIX).unwrap_or_default();
+        // A server may mount the operations below a path of its own.
+        let path = path.split_once(PREFIX).map_or("", |(_, rest)| rest);
         let key = path.strip_prefix("account_data/").map(decode).transpose()?;
         Ok(match (method, path, key) {
             ("PUT", _, Some(key)) => (Write(Replace(key)), "account_data.resource.replace"),

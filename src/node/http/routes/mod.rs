@@ -5,6 +5,8 @@ mod backup;
 mod health;
 mod listing;
 mod metrics;
+#[cfg(feature = "private")]
+pub(super) mod private;
 mod records;
 mod subscriptions;
 
@@ -94,6 +96,10 @@ pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
     let path = request.head.uri().path().strip_prefix(request.api.prefix());
     let at_path = all().filter(|route| Some(route.path) == path);
     let method = request.head.method();
+    #[cfg(feature = "private")]
+    if let Some(route) = path.and_then(|path| private::find(method, path)) {
+        return Ok(route);
+    }
     let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
     if let Some(route) = at_path.clone().find(|route| route.method == wanted) {
         return Ok(route);

@@ -1,0 +1,106 @@
+//! The file that holds a device's ids and secrets.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    path::Path,
+};
+
+use sealkv::private::{
+    AccountId, Device, DeviceId, Did, Fact, RealmId,
+    client::{AccountSecret, Author, HpkeSecret, SigningSecret},
+};
+use serde::{Deserialize, Serialize};
+
+use super::link::now;
+use crate::failure::{Failure, Result};
+
+const MAX_BYTES: u64 = 16 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    pub did: Did,
+    pub account_id: AccountId,
+    pub control_realm_id: RealmId,
+    pub device_id: DeviceId,
+    #[serde(with = "hex")]
+    signing_secret: [u8; 32],
+    #[serde(with = "hex")]
+    hpke_secret: [u8; 32],
+    #[serde(with = "hex")]
+    account_secret: [u8; 32],
+}
+
+impl Identity {
+    /// The first device of a new account.
+    pub fn generate(did: Did, account_id: AccountId) -> Result<Self> {
+        Ok(Self {
+            did,
+            account_id,
+            control_realm_id: RealmId::generate()?,
+            device_id: DeviceId::generate(now())?,
+            signing_secret: SigningSecret::generate()?.to_bytes(),
+            hpke_secret: HpkeSecret::generate()?.to_bytes(),
+            account_secret: AccountSecret::generate()?.to_bytes(),
+        })
+    }
+
+    /// Another device of the same account.
+    pub fn sibling(self) -> Result<Self> {
+        let Self { did, account_id, control_realm_id, account_secret, .. } = self;
+        Ok(Self { control_realm_id, account_secret, ..Self::generate(did, account_id)? })
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text));
+        let parsed =
+            read.and_then(|_| Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?));
+        parsed.map_err(|cause| {
+            let hint = "`sealkv private add-account` makes one";
+            Failure::Usage(format!("cannot read the identity {}: {cause}; {hint}", path.display()))
+        })
+    }
+
+    /// Saves a new file that only its owner can read, and keeps it if `enrol` is not refused.
+    pub fn save_and(&self, path: &Path, enrol: impl FnOnce() -> Result) -> Result {
+        let save = || {
+            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
+            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
+            file.as_file().sync_all()?;
+            file.persist_noclobber(path).map_err(|failed| failed.error)
+        };
+        save()
+            .map_err(|cause| Failure::Usage(format!("cannot make {}: {cause}", path.display())))?;
+        let result = enrol();
+        // After any other failure the Station may know the device, whose secrets are only here.
+        if let Err(Failure::Refused(_)) = result {
+            fs::remove_file(path)?;
+        }
+        result
+    }
+
+    pub fn author(&self) -> Author {
+        Author {
+            account_id: self.account_id.clone(),
+            verification_method: self.did.method_of(&self.device_id),
+            secret: SigningSecret::from_bytes(self.signing_secret),
+        }
+    }
+
+    pub fn account_secret(&self) -> AccountSecret {
+        AccountSecret::from_bytes(self.account_secret)
+    }
+
+    /// What the Station gets to know.
+    pub fn fact(&self) -> Fact {
+        let hpke_key = HpkeSecret::from_bytes(self.hpke_secret).public_key();
+        let device = Device { active: true, key: self.author().secret.public_key(), hpke_key };
+        Fact::Device {
+            account_id: self.account_id.clone(),
+            device_id: self.device_id.clone(),
+            device,
+        }
+    }
+}

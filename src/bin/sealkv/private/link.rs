@@ -1,0 +1,107 @@
+//! The way to the Station: in this process, or in the node that has the data directory open.
+
+use std::{sync::Arc, time::Duration};
+
+use sealkv::{
+    host::{Clock, SystemClock},
+    private::{
+        Code, Problem, Result, Time,
+        client::Author,
+        http::{Grant, Order, Request, Service},
+    },
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    admin::{Holder, with_holder},
+    context::Context,
+    failure,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub enum Link {
+    Here(Service),
+    Node { url: String, token: String },
+}
+
+pub fn with(context: &Context, work: impl Fn(&Link) -> failure::Result) -> failure::Result {
+    with_holder(context, |holder| match holder {
+        Holder::Node(node) => {
+            work(&Link::Node { url: node.url.clone(), token: node.token.clone() })
+        }
+        Holder::Here(store) => {
+            let link = Link::Here(Service::new(store.backend(), Arc::new(SystemClock)));
+            work(&link)?;
+            // With no node running, nothing else would erase what is due.
+            Ok(link.order::<Value>(Order::Upkeep).map(drop)?)
+        }
+    })
+}
+
+pub fn now() -> Time {
+    SystemClock.now().into()
+}
+
+impl Link {
+    pub fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
+        let answer = match self {
+            Self::Here(service) => service.administer(order)?,
+            Self::Node { url, token } => self.send(&Request {
+                method: "POST",
+                url: &format!("{url}/admin/private"),
+                headers: &[("authorization", &format!("Bearer {token}"))],
+                body: json!(order).to_string().as_bytes(),
+            })?,
+        };
+        T::deserialize(answer).map_err(failed)
+    }
+
+    /// Carries out one of the protocol's operations as any device would, with a grant and a proof.
+    pub fn call(&self, author: &Author, method: &str, path: &str, body: &[u8]) -> Result<Value> {
+        let order = Order::Grant { caller: author.caller(), seconds: TIMEOUT.as_secs() };
+        let grant = self.order::<Grant>(order)?.grant;
+        let origin = if let Self::Node { url, .. } = self { url } else { "http://localhost" };
+        let url = &format!("{origin}{path}");
+        let proof = author.secret.dpop(&grant, method, url, now())?;
+        let headers = &[("authorization", &*format!("DPoP {grant}")), ("dpop", &proof)];
+        self.send(&Request { method, url, headers, body })
+    }
+
+    fn send(&self, request: &Request<'_>) -> Result<Value> {
+        let (status, body) = match self {
+            Self::Here(service) => {
+                let response = service.respond(request);
+                (response.status, response.body)
+            }
+            Self::Node { url, .. } => {
+                over_http(request).map_err(|cause| failed(format!("the node at {url}: {cause}")))?
+            }
+        };
+        let body: Value = serde_json::from_slice(&body).map_err(failed)?;
+        if status < 300 {
+            return Ok(body);
+        }
+        Err(Problem::from_json(&body)
+            .unwrap_or_else(|| failed(format!("{status}: {}", body["msg"]))))
+    }
+}
+
+fn over_http(request: &Request<'_>) -> Result<(u16, Vec<u8>), ureq::Error> {
+    // The token is for this node alone: no proxy and no redirect may see it.
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+    let agent =
+        config.http_status_as_error(false).timeout_global(Some(TIMEOUT)).build().new_agent();
+    let head = ureq::http::Request::builder().method(request.method).uri(request.url);
+    let head = request.headers.iter().fold(head, |head, &(name, value)| head.header(name, value));
+    let mut reply = match request.body {
+        [] => agent.run(head.body(())?),
+        body => agent.run(head.body(body)?),
+    }?;
+    Ok((reply.status().as_u16(), reply.body_mut().read_to_vec()?))
+}
+
+fn failed(cause: impl std::fmt::Display) -> Problem {
+    Code::InternalError.because(cause)
+}
