@@ -111,12 +111,15 @@ pub fn scan(
     Ok(false)
 }
 
+/// A column, a key, and its new value if it is not deleted.
+type ColumnWrite = (&'static str, Vec<u8>, Option<Vec<u8>>);
+
 /// One transaction. It sees those before it in its group, and its writes join theirs only if it
 /// succeeds.
 pub struct Transaction<'a> {
     snapshot: &'a dyn Snapshot,
     group: &'a mut Batch,
-    writes: Vec<(&'static str, Vec<u8>, Option<Vec<u8>>)>,
+    writes: Vec<ColumnWrite>,
 }
 
 impl<'a> Transaction<'a> {
