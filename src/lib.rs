@@ -1,5 +1,7 @@
 //! sealkv
 
+#[cfg(feature = "remote")]
+pub mod client;
 mod error;
 pub mod host;
 #[cfg(feature = "ledger")]

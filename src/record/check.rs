@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cause, Fields, Moment, Record, Refusal, Timestamp};
+use super::{Cause, Fields, Moment, Record, Refusal, Shape, Timestamp};
 
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
 
@@ -52,9 +52,39 @@ impl Record {
         Cause::Expired.unless(exempt || !fields.is_expired(now), "its time or height has passed")
     }
 
+    /// Whether the signer may write the key, as far as the key alone decides that.
+    pub(crate) fn check_signer(&self) -> Result<(), Refusal> {
+        let signer_starts = |id: &str| self.account_id().to_hex().starts_with(id.as_bytes());
+        let signer_is = |id: &str| id.len() == 64 && signer_starts(id);
+        let (is_allowed, rule) = match self.shape()? {
+            Shape::Personal { account, .. } | Shape::Blob { account, .. } => {
+                (signer_is(account), "the key belongs to another account")
+            }
+            Shape::Share { mailbox, .. } => {
+                (signer_is(mailbox), "only a mailbox's owner has shares")
+            }
+            Shape::Message { mailbox, .. } if self.is_delete() => {
+                (signer_is(mailbox), "only a mailbox's owner deletes its messages")
+            }
+            Shape::Message { id, .. } => {
+                (sender_of(id).is_none_or(signer_starts), "the message id names another sender")
+            }
+            Shape::Temporary | Shape::System | Shape::Name { .. } | Shape::Service { .. } => {
+                return Ok(());
+            }
+        };
+        Cause::PermissionDenied.unless(is_allowed, rule)
+    }
+
     /// The check that comes after the signature.
     pub(crate) fn check_body(&self) -> Result<(), Refusal> {
         let is_bare = !self.is_delete() || self.value().is_empty();
         Cause::InvalidRecord.unless(is_bare, "a delete command has a value")
     }
+}
+
+/// The start of the account id that a message id of the form `s-<32 hex digits>-…` is kept for.
+fn sender_of(id: &str) -> Option<&str> {
+    let (digits, _) = id.strip_prefix("s-")?.split_once('-')?;
+    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)
 }

@@ -33,7 +33,7 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 /// The kinds of [`Refusal`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {

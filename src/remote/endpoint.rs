@@ -39,13 +39,7 @@ impl Endpoint {
             let rule = "must be above zero and at most an hour";
             return Err(Error::Settings(format!("the {service}'s deadline {rule}")));
         }
-        let config = Agent::config_builder()
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("sealkv/", env!("CARGO_PKG_VERSION")))
-            .build();
-        Ok(Self { url: url.into(), agent: config.into(), limits, timed_out_at: Mutex::default() })
+        Ok(Self { url: url.into(), agent: agent(), limits, timed_out_at: Mutex::default() })
     }
 
     /// When a call that starts now must end.
@@ -122,7 +116,18 @@ impl Reply {
     }
 }
 
-fn check_url(url: &str) -> Result<(), &'static str> {
+/// One that goes only where it is sent.
+pub(crate) fn agent() -> Agent {
+    let config = Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent(concat!("sealkv/", env!("CARGO_PKG_VERSION")))
+        .build();
+    config.into()
+}
+
+pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
     const MALFORMED: &str = "must have the form http://host:port/path";
     let uri: Uri = url.parse().map_err(|_| MALFORMED)?;
     let authority = uri.authority().filter(|it| !it.host().is_empty()).ok_or(MALFORMED)?;

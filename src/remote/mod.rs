@@ -30,6 +30,7 @@ mod name_service;
 use std::time::Duration;
 
 pub use chain_rpc::ChainRpc;
+pub(crate) use endpoint::{agent, check_url};
 pub use name_service::NameService;
 
 /// What a client will spend on a service.

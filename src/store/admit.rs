@@ -69,28 +69,9 @@ impl<'a> Gate<'a> {
     }
 
     pub fn check_permission(&self, record: &Record, shape: Shape<'_>) -> Result<(), Refusal> {
-        let signer_starts = |id: &str| record.account_id().to_hex().starts_with(id.as_bytes());
-        let signer_is = |id: &str| id.len() == 64 && signer_starts(id);
-        let (is_allowed, rule) = match shape {
-            Shape::Personal { account, .. } | Shape::Blob { account, .. } => {
-                (signer_is(account), "the key belongs to another account")
-            }
-            Shape::Share { mailbox, .. } => {
-                (signer_is(mailbox), "only a mailbox's owner has shares")
-            }
-            Shape::Message { mailbox, .. } if record.is_delete() => {
-                (signer_is(mailbox), "only a mailbox's owner deletes its messages")
-            }
-            Shape::Message { id, .. } => {
-                (sender_of(id).is_none_or(signer_starts), "the message id names another sender")
-            }
-            Shape::System => {
-                (self.store.policy.is_system_key(record.pubkey()), "it is not a system key")
-            }
-            Shape::Temporary => return Ok(()),
-            Shape::Name { .. } | Shape::Service { .. } => (false, NOT_THE_OWNER),
-        };
-        Cause::PermissionDenied.unless(is_allowed, rule)
+        let is_allowed = shape != Shape::System || self.store.policy.is_system_key(record.pubkey());
+        Cause::PermissionDenied.unless(is_allowed, "it is not a system key")?;
+        record.check_signer()
     }
 
     fn check_owner(&mut self, path: &str, record: &Record) -> Result<Option<Arc<Resolution>>> {
@@ -147,10 +128,4 @@ fn check_lease(record: &Record, max_ttl: Duration, max_bytes: u64) -> Result<(),
         return Err(Cause::TooLarge.because(format!("this key takes {max_bytes} bytes at most")));
     }
     Ok(())
-}
-
-/// The start of the account id that a message id of the form `s-<32 hex digits>-…` is kept for.
-fn sender_of(id: &str) -> Option<&str> {
-    let (digits, _) = id.strip_prefix("s-")?.split_once('-')?;
-    (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result, Unavailable,
-    record::{BlobPart, Cause, Hash, Key, Record, Shape},
+    record::{BlobPart, Cause, Hash, Key, Record, Refusal, Shape},
 };
 
 /// Signed records and delete commands, each with what its key must hold beforehand.
@@ -101,17 +101,19 @@ impl Batch {
     }
 
     /// Checks the limits, and that no key comes twice.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
         Cause::InvalidRecord.unless(!self.writes.is_empty(), "the batch has no record")?;
         let bytes: usize = self.records().map(|record| record.as_bytes().len()).sum();
         if self.writes.len() > Self::MAX_RECORDS || bytes > Self::MAX_BYTES {
             let (records, bytes) = (Self::MAX_RECORDS, Self::MAX_BYTES);
             let detail = format!("a batch holds {records} records and {bytes} bytes at most");
-            return Err(Cause::TooLarge.because(detail).into());
+            return Err(Cause::TooLarge.because(detail));
         }
         let mut keys = HashSet::new();
         match self.records().find(|record| !keys.insert(record.key_bytes())) {
-            Some(again) => Err(blame(again, Cause::InvalidKey.because("it comes twice").into())),
+            Some(again) => {
+                Err(Cause::InvalidKey.because("it comes twice").about(again.key_bytes()))
+            }
             None => Ok(()),
         }
     }

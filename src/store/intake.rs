@@ -23,7 +23,7 @@ const MAX_ATTEMPTS: u8 = 3;
 const VERIFY_RUN: usize = 128;
 
 /// What became of a record that broke no rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]

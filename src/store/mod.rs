@@ -68,6 +68,8 @@ pub use view::View;
 pub use watch::{Change, Update, Watch};
 pub use write::Written;
 
+#[cfg(feature = "remote")]
+pub(crate) use transfer::split::{Piece, Splitter};
 pub(crate) use {
     baseline::Baseline,
     budget::Budget,

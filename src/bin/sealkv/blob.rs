@@ -80,7 +80,7 @@ fn put(context: &Context, name: &str, file: &Path, terms: &Terms) -> Result {
     }
     let receipt = context.with_records(Access::Write, |records| {
         let draft = terms.apply(Draft::new(&manifest_key(context, name)?, content), context)?;
-        records.write_blob(&context.signer()?, &draft)
+        records.write_blob(&context.signer()?, &draft, &context.options.policy.blobs)
     })?;
     receipt.print("stored", context)
 }

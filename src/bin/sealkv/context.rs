@@ -54,6 +54,9 @@ pub struct GlobalOptions {
     /// Your secret key, made on first use [default: writer.key in the data directory]
     #[arg(long = "key", global = true, value_name = "FILE")]
     key_file: Option<PathBuf>,
+    /// Ask the node at this URL instead of opening the data directory
+    #[arg(long = "node", global = true, value_name = "URL")]
+    node_url: Option<String>,
     /// Print only JSON on standard output
     #[arg(long, global = true)]
     json: bool,
@@ -69,6 +72,7 @@ pub struct Context {
     pub chain: Option<Arc<ChainRpc>>,
     pub output: Output,
     pub stop: Stop,
+    pub node_url: Option<String>,
     key_file: Option<PathBuf>,
 }
 
@@ -110,6 +114,7 @@ impl Context {
         Ok(Self {
             output: Output { is_json: flags.json || config.json },
             stop: Stop::on_signals()?,
+            node_url: flags.node_url,
             key_file: flags.key_file,
             config,
             directory,
@@ -130,13 +135,24 @@ impl Context {
         result
     }
 
-    /// Like [`with_store`](Self::with_store), for commands that need only single records.
+    /// Like [`with_store`](Self::with_store), but asks a node if `--node` names one or one
+    /// is running on the directory.
     pub fn with_records<T>(
         &self,
         access: Access,
         work: impl FnOnce(&Records) -> Result<T>,
     ) -> Result<T> {
-        self.with_store(access, |store| work(&Records::Local(store.clone())))
+        let opened = self.node_url.is_none().then(|| self.open_store(access));
+        let node = match opened {
+            Some(Ok(store)) => {
+                let result = work(&Records::Local(store.clone()));
+                return store.close().map_err(Failure::from).and(result);
+            }
+            Some(Err(failure)) if failure.is_in_use() => self.node()?.ok_or(failure)?,
+            Some(Err(failure)) => return Err(failure),
+            None => self.node()?.expect("--node names one"),
+        };
+        work(&Records::Remote(node))
     }
 
     /// The caller's key, made on first use.
@@ -152,7 +168,9 @@ impl Context {
     /// The caller's account.
     pub fn account(&self) -> Result<AccountId> {
         // Any account finds nothing in a directory that is not there, and this leaves it unmade.
-        let is_blank = !self.directory.path().exists() && self.named_key_file().is_none();
+        let is_blank = !self.directory.path().exists()
+            && self.named_key_file().is_none()
+            && self.node_url.is_none();
         Ok(if is_blank { Signer::generate()? } else { self.signer()? }.account_id())
     }
 
@@ -173,6 +191,11 @@ impl Context {
     }
 
     fn open_store(&self, access: Access) -> Result<Store> {
+        if self.node_url.is_some() {
+            return Err(Failure::Usage(
+                "this command works on a data directory, not --node".into(),
+            ));
+        }
         if let Some(Err(cause)) = self.chain.as_ref().map(|chain| chain.refresh()) {
             log::warn!("the chain's height is not known: {cause}");
         }

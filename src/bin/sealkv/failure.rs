@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use sealkv::{DirectoryProblem, Error, record::Refusal};
+use sealkv::{DirectoryProblem, Error, client, record::Refusal};
 
 use crate::output;
 
@@ -20,6 +20,11 @@ pub enum Failure {
     Usage(String),
     #[error(transparent)]
     Library(#[from] Error),
+    /// A node could not be asked, or declined.
+    #[error(transparent)]
+    Node(client::Error),
+    #[error("{0}")]
+    NoNode(String),
     #[error(transparent)]
     Ledger(#[from] sealkv::ledger::Error),
 }
@@ -27,6 +32,10 @@ pub enum Failure {
 impl Failure {
     pub fn not_found(what: &str) -> Self {
         Self::Refused(format!("{what} was not found"))
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        matches!(self, Self::Library(Error::Directory { problem: DirectoryProblem::InUse, .. }))
     }
 
     /// Tells the user, and returns the exit status.
@@ -52,7 +61,19 @@ impl Failure {
                 problem: Backend { .. } | MissingBackend(_) | Network { .. },
                 ..
             }) => 2,
+            Self::Node(_) | Self::NoNode(_) => 3,
             Self::Library(_) | Self::Ledger(_) => 3,
+        }
+    }
+}
+
+impl From<client::Error> for Failure {
+    fn from(error: client::Error) -> Self {
+        match error {
+            client::Error::Refused(refusal) => refusal.into(),
+            client::Error::Io(error) => error.into(),
+            client::Error::Settings(mistake) => Self::Usage(mistake),
+            other => Self::Node(other),
         }
     }
 }

@@ -19,6 +19,7 @@ mod output;
 mod private;
 mod records;
 mod renew;
+mod running;
 mod serve;
 mod status;
 mod stop;
@@ -26,6 +27,7 @@ mod transfer;
 mod units;
 mod upkeep;
 mod values;
+mod watch;
 mod writing;
 
 use std::process::ExitCode;
@@ -68,6 +70,7 @@ enum Command {
     Get(values::Get),
     Delete(values::Delete),
     List(values::List),
+    Watch(watch::Watch),
     #[command(subcommand)]
     Blob(blob::Blob),
     #[command(subcommand)]
@@ -117,6 +120,7 @@ impl Command {
             Self::Get(command) => command.run(context),
             Self::Delete(command) => command.run(context),
             Self::List(command) => command.run(context),
+            Self::Watch(command) => command.run(context),
             Self::Blob(command) => command.run(context),
             Self::Mail(command) => command.run(context),
             Self::Renew(command) => command.run(context),

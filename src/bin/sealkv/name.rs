@@ -26,11 +26,11 @@ Example:
 impl Name {
     pub fn run(self, context: &Context) -> Result {
         let Self::Transferred { names } = self;
-        if context.options.host.resolver.is_none() {
+        if context.options.host.resolver.is_none() && context.node_url.is_none() {
             log::warn!("no resolver is configured, so the names are marked but not looked up");
         }
         let hidden =
-            context.with_store(Access::Write, |store| Ok(store.names_transferred(&names)?))?;
+            context.with_records(Access::Write, |records| records.names_transferred(&names))?;
         let marked = names.iter().filter(|name| !name.trim().is_empty()).count();
         context.output.print(
             &json!({"marked": marked, "hidden": hidden}),

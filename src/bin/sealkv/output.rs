@@ -135,10 +135,10 @@ pub fn named_file(path: Option<&Path>) -> Option<&Path> {
 }
 
 /// Streams to `file` or to standard output, with a progress bar, until a signal comes.
-pub fn stream<T>(
+pub fn stream<T, E: Into<Failure>>(
     file: Option<&Path>,
     stop: &Stop,
-    write: impl FnOnce(&mut dyn Write) -> sealkv::Result<T>,
+    write: impl FnOnce(&mut dyn Write) -> Result<T, E>,
 ) -> Result<T> {
     let shares_terminal = file.is_none() && io::stdout().is_terminal();
     let bar = match shares_terminal {

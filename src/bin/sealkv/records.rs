@@ -1,9 +1,12 @@
 //! The one way by which the everyday commands reach records.
 
+use std::io::{Read, Write};
+
 use sealkv::{
     Draft, Key, Outcome, Prefix, Record, Signer, Store,
-    record::{Hash, Timestamp},
-    store::Written,
+    client::Client,
+    record::{BlobLimits, Hash, Timestamp},
+    store::{Checkpoint, PathMeta, Usage, Written},
 };
 
 use crate::failure::Result;
@@ -13,6 +16,8 @@ use crate::failure::Result;
 pub enum Records {
     /// A store that this process has open.
     Local(Store),
+    /// A running node.
+    Remote(Client),
 }
 
 /// A record that was signed, and what became of it.
@@ -27,29 +32,39 @@ pub struct Receipt {
 
 impl Records {
     pub fn now(&self) -> Timestamp {
-        let Self::Local(store) = self;
-        store.now().time
+        match self {
+            Self::Local(store) => store.now().time,
+            Self::Remote(node) => node.now().time,
+        }
     }
 
     pub fn get(&self, key: &Key) -> Result<Option<Record>> {
-        let Self::Local(store) = self;
-        Ok(store.get(key)?)
+        Ok(match self {
+            Self::Local(store) => store.get(key)?,
+            Self::Remote(node) => node.get(key)?,
+        })
     }
 
     /// The record under `key`, even if it has expired.
     pub fn get_retained(&self, key: &Key) -> Result<Option<Record>> {
-        let Self::Local(store) = self;
-        Ok(store.view()?.get_retained(key)?)
+        Ok(match self {
+            Self::Local(store) => store.view()?.get_retained(key)?,
+            Self::Remote(node) => node.get_retained(key)?,
+        })
     }
 
     pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
-        let Self::Local(store) = self;
-        Ok(store.get_by_hash(hash)?)
+        Ok(match self {
+            Self::Local(store) => store.get_by_hash(hash)?,
+            Self::Remote(node) => node.get_by_hash(hash)?,
+        })
     }
 
     pub fn get_blob(&self, manifest: &Key) -> Result<Option<Vec<u8>>> {
-        let Self::Local(store) = self;
-        Ok(store.get_blob(manifest)?)
+        Ok(match self {
+            Self::Local(store) => store.get_blob(manifest)?,
+            Self::Remote(node) => node.get_blob(manifest)?,
+        })
     }
 
     /// Streams up to `limit` records under `prefix` in key order, from the key after `after`.
@@ -60,32 +75,110 @@ impl Records {
         limit: usize,
         mut visit: impl FnMut(Record) -> Result,
     ) -> Result {
-        let Self::Local(store) = self;
-        store.view()?.list(prefix, after).take(limit).try_for_each(|record| visit(record?))
+        match self {
+            Self::Local(store) => {
+                store.view()?.list(prefix, after).take(limit).try_for_each(|record| visit(record?))
+            }
+            Self::Remote(node) => {
+                node.list(prefix, after).take(limit).try_for_each(|record| visit(record?))
+            }
+        }
     }
 
     pub fn next_seq(&self, key: &Key) -> Result<u64> {
-        let Self::Local(store) = self;
-        Ok(store.view()?.next_seq(key)?)
+        Ok(match self {
+            Self::Local(store) => store.view()?.next_seq(key)?,
+            Self::Remote(node) => node.key_state(key)?.next_seq,
+        })
     }
 
     /// Stores one signed record, or a blob's manifest and then its chunks.
     pub fn put(&self, parts: Vec<Record>) -> Result<Outcome> {
-        let Self::Local(store) = self;
-        let outcomes = store.put_many(parts)?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let outcomes: Vec<_> = match self {
+            Self::Local(store) => store.put_many(parts)?.into_iter().collect::<Result<_, _>>()?,
+            Self::Remote(node) => node.put_many(&parts)?.into_iter().collect::<Result<_, _>>()?,
+        };
         Ok(outcomes.first().copied().unwrap_or(Outcome::Unchanged))
     }
 
     /// Signs `draft` with its key's next seq and stores it.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Receipt> {
-        let Self::Local(store) = self;
-        Ok(store.write(signer, draft)?.into())
+        Ok(match self {
+            Self::Local(store) => store.write(signer, draft)?.into(),
+            Self::Remote(node) => node.write(signer, draft)?.into(),
+        })
     }
 
     /// Like [`write`](Self::write), with the draft's value cut into a blob.
-    pub fn write_blob(&self, signer: &Signer, draft: &Draft) -> Result<Receipt> {
-        let Self::Local(store) = self;
-        Ok(store.write_blob(signer, draft)?.into())
+    pub fn write_blob(
+        &self,
+        signer: &Signer,
+        draft: &Draft,
+        limits: &BlobLimits,
+    ) -> Result<Receipt> {
+        Ok(match self {
+            Self::Local(store) => store.write_blob(signer, draft)?.into(),
+            Self::Remote(node) => node.write_blob(signer, draft, limits)?.into(),
+        })
+    }
+
+    pub fn usage(&self, prefix: Option<&Prefix>) -> Result<Usage> {
+        Ok(match self {
+            Self::Local(store) => match prefix {
+                Some(prefix) => store.view()?.usage(prefix)?,
+                None => store.view()?.total_usage()?,
+            },
+            Self::Remote(node) => node.usage(prefix)?,
+        })
+    }
+
+    pub fn path_meta(&self, path: &Prefix) -> Result<PathMeta> {
+        Ok(match self {
+            Self::Local(store) => store.view()?.path_meta(path)?,
+            Self::Remote(node) => node.path_meta(path)?,
+        })
+    }
+
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        Ok(match self {
+            Self::Local(store) => store.checkpoint()?,
+            Self::Remote(node) => node.checkpoint()?,
+        })
+    }
+
+    pub fn export(&self, to: &mut dyn Write) -> Result<u64> {
+        Ok(match self {
+            Self::Local(store) => store.view()?.export(to)?,
+            Self::Remote(node) => node.export(to)?,
+        })
+    }
+
+    pub fn export_snapshot(&self, to: &mut dyn Write) -> Result<Checkpoint> {
+        Ok(match self {
+            Self::Local(store) => store.view()?.export_snapshot(to)?,
+            Self::Remote(node) => node.export_snapshot(to)?,
+        })
+    }
+
+    pub fn import_snapshot(&self, input: impl Read) -> Result<u64> {
+        Ok(match self {
+            Self::Local(store) => store.import_snapshot(input)?,
+            Self::Remote(node) => node.import_snapshot(input)?,
+        })
+    }
+
+    pub fn prune(&self) -> Result<u64> {
+        Ok(match self {
+            Self::Local(store) => store.prune()?,
+            Self::Remote(node) => node.prune()?,
+        })
+    }
+
+    pub fn names_transferred(&self, names: &[String]) -> Result<u64> {
+        Ok(match self {
+            Self::Local(store) => store.names_transferred(names)?,
+            Self::Remote(node) => node.names_transferred(names)?,
+        })
     }
 }
 

@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use sealkv::{
-    Store,
-    store::{Checkpoint, Imported, Rejected},
-};
+use sealkv::store::{Checkpoint, Imported, Rejected};
 use serde_json::json;
 
 use crate::{
@@ -14,6 +11,7 @@ use crate::{
     failure::{Failure, Result},
     input::Input,
     output::{self, Extent},
+    records::Records,
 };
 
 /// Check and store signed records, given as JSON Lines or one JSON array
@@ -70,23 +68,35 @@ impl Import {
     pub fn run(self, context: &Context) -> Result {
         let input = Input::open(&self.file, &context.stop)?;
         let mut retryable = None;
-        let (counts, checkpoint) = context.with_store(Access::Write, |store| {
+        let (counts, checkpoint) = context.with_records(Access::Write, |records| {
             let bar = output::progress("importing", Extent::Bytes(input.size_bytes));
-            let counts = store.import(bar.wrap_read(input), |rejected| {
-                let Rejected { line, position, error, .. } = rejected;
+            let mut report = |line, position, error: String, is_retryable| {
                 // An array may have all its records on one line.
                 let place = match position > line {
                     true => format!("line {line}, record {position}"),
                     false => format!("line {line}"),
                 };
                 bar.suspend(|| output::note(format_args!("{place}: {error}")));
-                if error.is_retryable() {
+                if is_retryable {
                     retryable = Some(error);
                 }
-            })?;
+            };
+            let input = bar.wrap_read(input);
+            let counts = match records {
+                Records::Local(store) => {
+                    store.import(input, |Rejected { line, position, error, .. }| {
+                        report(line, position, error.to_string(), error.is_retryable());
+                    })?
+                }
+                Records::Remote(node) => {
+                    node.import(input, |Rejected { line, position, error, .. }| {
+                        report(line, position, error.to_string(), error.is_retryable());
+                    })?
+                }
+            };
             drop(bar);
             let wants_checkpoint = self.checkpoint && !context.stop.is_requested();
-            Ok((counts, wants_checkpoint.then(|| checkpoint(store)).transpose()?))
+            Ok((counts, wants_checkpoint.then(|| checkpoint(records)).transpose()?))
         })?;
 
         let Imported { read, stored, unchanged, pending, rejected, .. } = counts;
@@ -116,8 +126,8 @@ impl Import {
 impl Export {
     pub fn run(self, context: &Context) -> Result {
         let file = output::named_file(self.file.as_deref());
-        let count = context.with_store(Access::Read, |store| {
-            output::stream(file, &context.stop, |to| store.view()?.export(to))
+        let count = context.with_records(Access::Read, |records| {
+            output::stream(file, &context.stop, |to| records.export(to))
         })?;
         if file.is_none() {
             return Ok(());
@@ -128,7 +138,7 @@ impl Export {
 
 impl ShowCheckpoint {
     pub fn run(self, context: &Context) -> Result {
-        let checkpoint = context.with_store(Access::Read, checkpoint)?;
+        let checkpoint = context.with_records(Access::Read, checkpoint)?;
         context.output.print(&checkpoint, describe(&checkpoint))
     }
 }
@@ -143,24 +153,24 @@ impl Snapshot {
 }
 
 fn export_snapshot(context: &Context, file: Option<&Path>) -> Result {
-    let checkpoint = context.with_store(Access::Read, |store| {
-        output::stream(file, &context.stop, |to| store.view()?.export_snapshot(to))
+    let checkpoint = context.with_records(Access::Read, |records| {
+        output::stream(file, &context.stop, |to| records.export_snapshot(to))
     })?;
     file.map_or(Ok(()), |_| context.output.print(&checkpoint, describe(&checkpoint)))
 }
 
 fn import_snapshot(context: &Context, file: &Path) -> Result {
     let input = Input::open(file, &context.stop)?;
-    let applied = context.with_store(Access::Write, |store| {
+    let applied = context.with_records(Access::Write, |records| {
         let bar = output::progress("importing", Extent::Bytes(input.size_bytes));
-        store.import_snapshot(bar.wrap_read(input)).map_err(|error| context.stop.explain(error))
+        records.import_snapshot(bar.wrap_read(input)).map_err(|error| context.stop.explain(error))
     })?;
     context.output.print(&json!({"applied": applied}), format_args!("records applied: {applied}"))
 }
 
-fn checkpoint(store: &Store) -> Result<Checkpoint> {
+fn checkpoint(records: &Records) -> Result<Checkpoint> {
     let _bar = output::progress("hashing", Extent::Unknown);
-    Ok(store.checkpoint()?)
+    records.checkpoint()
 }
 
 fn describe(checkpoint: &Checkpoint) -> String {

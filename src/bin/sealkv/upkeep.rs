@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::{
     context::{Access, Context},
-    failure::Result,
+    failure::{Failure, Result},
+    records::Records,
 };
 
 /// Count the active records under a prefix, and summarise it if it is a collection
@@ -27,15 +28,13 @@ pub struct Prune;
 
 impl Usage {
     pub fn run(self, context: &Context) -> Result {
-        let (usage, meta) = context.with_store(Access::Read, |store| {
-            let view = store.view()?;
-            let Some(prefix) = &self.prefix else { return Ok((view.total_usage()?, None)) };
-            let prefix = context.prefix(prefix)?;
-            let meta = match view.path_meta(&prefix) {
-                Err(error) if error.cause() == Some(Cause::InvalidKey) => None,
-                meta => Some(meta?),
+        let (usage, meta) = context.with_records(Access::Read, |records| {
+            let prefix = self.prefix.map(|prefix| context.prefix(&prefix)).transpose()?;
+            let meta = match prefix.as_ref().map(|prefix| records.path_meta(prefix)).transpose() {
+                Err(Failure::Library(error)) if error.cause() == Some(Cause::InvalidKey) => None,
+                meta => meta?,
             };
-            Ok((view.usage(&prefix)?, meta))
+            Ok((records.usage(prefix.as_ref())?, meta))
         })?;
         let (records, bytes) = (usage.active_records, usage.active_total_size);
         let mut json = json!(usage);
@@ -67,7 +66,7 @@ fn describe(meta: &PathMeta) -> String {
 
 impl Prune {
     pub fn run(self, context: &Context) -> Result {
-        let pruned = context.with_store(Access::Write, |store| Ok(store.prune()?))?;
+        let pruned = context.with_records(Access::Write, Records::prune)?;
         context.output.print(&json!({"pruned": pruned}), format_args!("records pruned: {pruned}"))
     }
 }

@@ -2,7 +2,7 @@
 
 mod pipeline;
 mod snapshot;
-mod split;
+pub(super) mod split;
 
 use std::{
     fs::File,
@@ -38,13 +38,13 @@ pub struct Imported {
 /// A record that an import did not take.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Rejected {
+pub struct Rejected<E = Error> {
     /// The line on which it starts, counted from 1.
     pub line: u64,
     /// Its place among the records of the input, counted from 1.
     pub position: u64,
     /// Why.
-    pub error: Error,
+    pub error: E,
 }
 
 impl Store {
@@ -81,19 +81,11 @@ impl View {
     }
 }
 
-fn read_records(mut input: Splitter<impl Read>, feed: &mut Feed) -> Result<()> {
-    if input.eat(b'[')? {
-        input.elements(|piece| feed.push(piece))?;
-        let trailing = input.peek()?.map(|_| input.mistake("more text follows the array"));
-        return trailing.map_or(Ok(()), |mistake| feed.push(mistake));
-    }
-    while input.peek()?.is_some() {
-        feed.push(input.line()?)?;
-        if !input.has_line() {
-            feed.flush()?;
-        }
-    }
-    Ok(())
+fn read_records(input: Splitter<impl Read>, feed: &mut Feed) -> Result<()> {
+    input.records(|piece, may_pause| {
+        feed.push(piece)?;
+        if may_pause { feed.flush() } else { Ok(()) }
+    })
 }
 
 struct Report<'a, F> {

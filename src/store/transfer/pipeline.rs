@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::split::Piece;
 use crate::{
     Error, Result,
-    record::{Record, Refusal},
+    record::Refusal,
     store::{Announce, Intake, Source, Store},
 };
 
@@ -91,15 +91,9 @@ impl Feed {
 
 fn check(store: &Store, source: Source, pieces: Vec<Piece>) -> Result<Chunk> {
     let (mut lines, mut records) = (Vec::with_capacity(pieces.len()), Vec::new());
-    for Piece { line, text } in pieces {
-        // Files that were joined have a byte-order mark at each seam.
-        let parse = |text: Vec<u8>| {
-            Record::from_json(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
-        };
-        lines.push((
-            line,
-            text.and_then(parse).map(|record| records.push(record)).err().map(Box::new),
-        ));
+    for piece in pieces {
+        let line = piece.line;
+        lines.push((line, piece.into_record().map(|it| records.push(it)).err().map(Box::new)));
     }
     let mut intake = Intake::of(source, Announce::Write, records);
     intake.check(store)?;

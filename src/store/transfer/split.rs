@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use crate::record::{Cause, Refusal};
+use crate::record::{Cause, Record, Refusal};
 
 /// The most JSON for one record: five times what the largest needs.
 const MAX_TEXT_BYTES: usize = 128 << 10;
@@ -15,12 +15,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// The text of one value, and the line on which it starts.
 #[derive(Debug)]
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub line: u64,
     pub text: Result<Vec<u8>, Refusal>,
 }
 
-pub(super) struct Splitter<R> {
+pub(crate) struct Splitter<R> {
     input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     line: u64,
 }
@@ -115,6 +115,22 @@ impl<R: Read> Splitter<R> {
         Ok(())
     }
 
+    /// Visits JSON Lines or one array's elements, saying of each whether a wait may follow it.
+    pub fn records<E: From<io::Error>>(
+        mut self,
+        mut visit: impl FnMut(Piece, bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.eat(b'[')? {
+            self.elements(|piece| visit(piece, false))?;
+            let trailing = self.peek()?.map(|_| self.mistake("more text follows the array"));
+            return trailing.map_or(Ok(()), |mistake| visit(mistake, false));
+        }
+        while self.peek()?.is_some() {
+            visit(self.line()?, !self.has_line())?;
+        }
+        Ok(())
+    }
+
     /// A piece that reports a fault at the present position.
     pub fn mistake(&self, detail: &'static str) -> Piece {
         Piece { line: self.line, text: Err(Cause::InvalidRecord.because(detail)) }
@@ -122,6 +138,12 @@ impl<R: Read> Splitter<R> {
 }
 
 impl Piece {
+    pub fn into_record(self) -> Result<Record, Refusal> {
+        // Files that were joined have a byte-order mark at each seam.
+        let text = self.text?;
+        Record::from_json(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
+    }
+
     fn new(line: u64, text: Vec<u8>) -> Self {
         let fits = text.len() <= MAX_TEXT_BYTES;
         Self { line, text: Cause::TooLarge.unless(fits, "its JSON is over 128 KiB").map(|()| text) }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod backup;
+mod batches;
 mod health;
 mod listing;
 mod metrics;
@@ -9,6 +10,7 @@ mod metrics;
 pub(super) mod private;
 mod records;
 mod subscriptions;
+mod watch;
 
 use ureq_proto::http::{HeaderValue, Method, StatusCode, header};
 
@@ -17,6 +19,8 @@ use super::{Failure, Handled, Request, Response, access::Access};
 const GROUPS: &[&[Route]] = &[
     records::ROUTES,
     listing::ROUTES,
+    batches::ROUTES,
+    watch::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
     backup::ROUTES,

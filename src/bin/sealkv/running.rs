@@ -1,0 +1,66 @@
+//! Finding the node that a command should ask.
+
+use std::{
+    fs::{self, File, TryLockError},
+    time::Duration,
+};
+
+use sealkv::client::{Client, ClientOptions, Error};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{context::Context, failure::Result};
+
+/// A node that is starting or stopping accepts connections and does not answer.
+const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+
+/// What a running node keeps in `node.json`.
+#[derive(Deserialize)]
+struct Contact {
+    url: String,
+    node_id: String,
+}
+
+impl Context {
+    /// The node of `--node`, or else the one that is running on the data directory, if any.
+    ///
+    /// The directory's admin token goes only to the directory's own node.
+    pub fn node(&self) -> Result<Option<Client>> {
+        let notice = fs::read(self.directory.path().join("node.json")).ok();
+        let contact = notice.and_then(|json| serde_json::from_slice::<Contact>(&json).ok());
+        let named = self.node_url.as_deref().map(|url| self.client(url, None)).transpose()?;
+        let is_wanted = |own: &Contact| named.as_ref().is_none_or(|named| named.url() == own.url);
+        let own = contact.filter(is_wanted).map(|own| self.own_node(&own)).transpose()?;
+        Ok(own.flatten().or(named))
+    }
+
+    fn own_node(&self, contact: &Contact) -> Result<Option<Client>> {
+        let mut options = ClientOptions::default();
+        options.deadline = PROBE_DEADLINE;
+        let status = |options| Client::with_options(&contact.url, options)?.get_json("/status");
+        // A crash leaves the file behind. Even a glance at the lock could turn a starting node
+        // away, so it comes only after an answer, and the token only after the lock.
+        let mut reply: Result<Value, Error> = status(options.clone());
+        if !matches!(reply, Ok(_) | Err(Error::Declined { .. })) || !self.is_locked() {
+            return Ok(None);
+        }
+        let has_token = File::open(self.directory.path().join("admin.token")).is_ok();
+        options.admin_token = has_token.then(|| self.directory.admin_token()).transpose()?;
+        if reply.is_err() {
+            reply = status(options.clone());
+        }
+        let is_ours = reply?["data"]["node_id"] == *contact.node_id;
+        is_ours.then(|| self.client(&contact.url, options.admin_token)).transpose()
+    }
+
+    fn is_locked(&self) -> bool {
+        let lock = File::open(self.directory.path().join("lock"));
+        lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn client(&self, url: &str, admin_token: Option<String>) -> Result<Client> {
+        let mut options = ClientOptions::default();
+        options.admin_token = admin_token;
+        Ok(Client::with_options(url, options)?)
+    }
+}

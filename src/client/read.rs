@@ -1,0 +1,154 @@
+//! Reading, and the checks on all that is read.
+
+use std::{collections::HashMap, iter};
+
+use serde::Deserialize;
+
+use super::{
+    Client, Error, Result,
+    transport::{Data, escape},
+};
+use crate::{
+    Key, Prefix, Record,
+    record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape},
+    store::{Checkpoint, KeyState, PathMeta, Usage},
+};
+
+/// Enough for all parts of any blob, so that they come from one view.
+const PAGE_RECORDS: usize = 256;
+
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    data: Vec<Record>,
+    next: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Held {
+    #[serde(rename = "data")]
+    pub state: KeyState,
+    pub lapsed: Option<Record>,
+}
+
+impl Client {
+    /// The active record under `key`. One that has expired by this client's clock is absent.
+    pub fn get(&self, key: &Key) -> Result<Option<Record>> {
+        self.find(&format!("key={key}"), |record| record.key() == key.as_str())
+    }
+
+    /// The active record with this record hash.
+    pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
+        self.find(&format!("hash={}", hash.reversed()), |record| record.hash() == hash)
+    }
+
+    /// The record under `key`, even if it has expired or its signer has lost the name.
+    pub fn get_retained(&self, key: &Key) -> Result<Option<Record>> {
+        self.held(key).map(|held| held.state.record.or(held.lapsed))
+    }
+
+    /// What `key` holds by the node's clock, and the seq with which to replace it.
+    pub fn key_state(&self, key: &Key) -> Result<KeyState> {
+        self.held(key).map(|held| held.state)
+    }
+
+    /// Streams the active records under `prefix` in key order, from the key after `after`.
+    ///
+    /// They come in pages of 256, each from a view of its own. It ends after an error.
+    pub fn list<'a>(
+        &'a self,
+        prefix: &Prefix,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = Result<Record>> + use<'a> {
+        let (prefix, mut next) = (prefix.clone(), Some(after.unwrap_or_default().to_owned()));
+        let pages = iter::from_fn(move || {
+            Some(match self.page(&prefix, &next.take()?) {
+                Ok(page) => {
+                    next = page.next;
+                    Vec::from_iter(page.data.into_iter().map(Ok))
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten()
+    }
+
+    /// The content of the blob whose manifest is under `key`.
+    pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        let Shape::Blob { path, part: BlobPart::Manifest, .. } = key.shape() else {
+            return Err(Cause::InvalidKey.because("a blob is read by its manifest's key").into());
+        };
+        let parts = self.page(&Prefix::new(path)?, "")?.data.into_iter();
+        let mut parts: HashMap<_, _> = parts.map(|part| (part.key().into_owned(), part)).collect();
+        let Some(head) = parts.remove(key.as_str()) else { return Ok(None) };
+        let content = Manifest::join::<Error>(&head, |chunk| Ok(parts.remove(chunk)));
+        content.map(Some).map_err(Error::untrusted)
+    }
+
+    /// The node's count of the active records under `prefix`, or of all.
+    pub fn usage(&self, prefix: Option<&Prefix>) -> Result<Usage> {
+        let Some(prefix) = prefix else {
+            let all = self.checkpoint()?;
+            let active_total_size = all.active_record_total_size;
+            return Ok(Usage { active_records: all.active_record_count, active_total_size });
+        };
+        self.get_json(&format!("/v3/dkvs/usage?prefix={prefix}")).map(|Data { data }| data)
+    }
+
+    /// The node's summary of a collection.
+    pub fn path_meta(&self, path: &Prefix) -> Result<PathMeta> {
+        self.get_json(&format!("/v3/dkvs/path-meta?path={path}")).map(|Data { data }| data)
+    }
+
+    /// The node's roots and counts.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.get_json("/v3/dkvs/checkpoint").map(|Data { data }| data)
+    }
+
+    pub(super) fn held(&self, key: &Key) -> Result<Held> {
+        let held: Held = self.get_json(&format!("/v3/dkvs/key?key={key}"))?;
+        for record in held.state.record.iter().chain(&held.lapsed) {
+            self.check(record, record.key() == key.as_str() && !record.is_delete())?;
+        }
+        Ok(held)
+    }
+
+    /// Checks all but whether `record` has expired, which an honest node's record can on its way.
+    pub(super) fn check(&self, record: &Record, was_asked_for: bool) -> Result<()> {
+        if !was_asked_for {
+            let key = record.key();
+            return Err(Error::untrusted(format!("{key} is not what was asked for")));
+        }
+        let issued = Moment { time: record.issue_time().min(self.now().time), height: Height(0) };
+        let verdict = self.verifier.check(vec![record.clone()], issued, true).remove(0);
+        let verdict = verdict.map_err(|(_, refusal)| refusal).and_then(|it| it.check_signer());
+        verdict.map_err(|refusal| Error::untrusted(refusal.about(record.key_bytes())))
+    }
+
+    fn find(&self, query: &str, fits: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
+        let record: Record = match self.get_json(&format!("/v3/dkvs/records?{query}")) {
+            Ok(Data { data }) => data,
+            Err(error) if error.is_declined_as("not_found") => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        self.check(&record, fits(&record) && !record.is_delete())?;
+        Ok(Some(record).filter(|record| !record.is_expired(self.now())))
+    }
+
+    fn page(&self, prefix: &Prefix, after: &str) -> Result<Page> {
+        let query = format!("prefix={prefix}&after={}&limit={PAGE_RECORDS}", escape(after));
+        let mut page: Page =
+            self.get_json(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
+        let mut last = after.as_bytes();
+        for record in &page.data {
+            let key = record.key_bytes();
+            self.check(record, prefix.matches(key) && key > last && !record.is_delete())?;
+            last = key;
+        }
+        // Going on from a key that was checked, no node can lead a listing in a circle.
+        page.next = page.next.and(page.data.last()).map(|last| last.key().into_owned());
+        let now = self.now();
+        page.data.retain(|record| !record.is_expired(now));
+        Ok(page)
+    }
+}
