@@ -58,7 +58,7 @@ fn go_through_the_day(sandbox: &Sandbox, flags: &str) {
 
 #[test]
 fn commands_work_unchanged_on_the_directory_of_a_running_node() {
-    let sandbox = Sandbox::configured("[node.http]\nloopback_needs_token = true\nprefix = '/p'");
+    let sandbox = Sandbox::configured("[node]\nloopback_needs_token = true\nhttp_prefix = '/p'");
     let _node = sandbox.serve("");
     go_through_the_day(&sandbox, "");
     assert_eq!(sandbox.json("name transferred shop")["marked"], 1);

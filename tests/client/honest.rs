@@ -96,7 +96,7 @@ fn a_mirror_shows_as_removals_and_its_sources_cursor_as_a_gap() {
 
 #[test]
 fn fifty_watchers_and_500_idle_connections_are_served_and_one_that_never_reads_is_dropped() {
-    let sandbox = Sandbox::configured("[node.http]\nrequest_timeout = '3s'\nidle_timeout = '10m'");
+    let sandbox = Sandbox::configured("[node]\nrequest_timeout = '3s'\nidle_timeout = '10m'");
     let (node, me) = (sandbox.serve(""), signer("me"));
     let client = Client::new(node.url()).unwrap();
     let metric = |name: &str| -> u64 {
