@@ -55,7 +55,7 @@ pub struct ClientOptions {
     pub admin_token: Option<String>,
     /// The time for one request and its reply; 30 seconds by default.
     pub deadline: Duration,
-    /// The same for exports, snapshots, pruning and transfer marks; an hour by default.
+    /// The same for exports, snapshots, checkpoints, pruning and marks; an hour by default.
     pub transfer_deadline: Duration,
     /// The size of a reply that is not streamed; 16 MiB by default.
     pub max_reply_bytes: u64,
@@ -100,6 +100,11 @@ impl Client {
     /// The node's URL, with no trailing slash.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> &ClientOptions {
+        &self.options
     }
 
     /// The time and height by which it judges expiry.

@@ -92,12 +92,12 @@ impl Client {
             let active_total_size = all.active_record_total_size;
             return Ok(Usage { active_records: all.active_record_count, active_total_size });
         };
-        self.get_json(&format!("/v3/dkvs/usage?prefix={prefix}")).map(|Data { data }| data)
+        self.fetch(&format!("/v3/dkvs/usage?prefix={prefix}")).map(|Data { data }| data)
     }
 
     /// The node's summary of a collection.
     pub fn path_meta(&self, path: &Prefix) -> Result<PathMeta> {
-        self.get_json(&format!("/v3/dkvs/path-meta?path={path}")).map(|Data { data }| data)
+        self.fetch(&format!("/v3/dkvs/path-meta?path={path}")).map(|Data { data }| data)
     }
 
     /// The node's roots and counts.
@@ -106,7 +106,7 @@ impl Client {
     }
 
     pub(super) fn held(&self, key: &Key) -> Result<Held> {
-        let held: Held = self.get_json(&format!("/v3/dkvs/key?key={key}"))?;
+        let held: Held = self.fetch(&format!("/v3/dkvs/key?key={key}"))?;
         for record in held.state.record.iter().chain(&held.lapsed) {
             self.check(record, record.key() == key.as_str() && !record.is_delete())?;
         }
@@ -126,7 +126,7 @@ impl Client {
     }
 
     fn find(&self, query: &str, fits: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
-        let record: Record = match self.get_json(&format!("/v3/dkvs/records?{query}")) {
+        let record: Record = match self.fetch(&format!("/v3/dkvs/records?{query}")) {
             Ok(Data { data }) => data,
             Err(error) if error.is_declined_as("not_found") => return Ok(None),
             Err(error) => return Err(error),
@@ -137,8 +137,7 @@ impl Client {
 
     fn page(&self, prefix: &Prefix, after: &str) -> Result<Page> {
         let query = format!("prefix={prefix}&after={}&limit={PAGE_RECORDS}", escape(after));
-        let mut page: Page =
-            self.get_json(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
+        let mut page: Page = self.fetch(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
         let mut last = after.as_bytes();
         for record in &page.data {
             let key = record.key_bytes();

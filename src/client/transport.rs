@@ -15,8 +15,13 @@ pub(super) struct Data<T> {
 }
 
 impl Client {
-    /// Gets a route that has no method here, such as `/status`. Nothing in the reply is verified.
+    /// Gets a route that has no method here, such as `/status`, under the deadline for transfers.
+    /// Nothing in the reply is verified.
     pub fn get_json<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        parse(&self.read(self.open(route, self.options.transfer_deadline)?)?)
+    }
+
+    pub(super) fn fetch<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         parse(&self.read(self.open(route, self.options.deadline)?)?)
     }
 

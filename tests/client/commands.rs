@@ -75,6 +75,7 @@ fn commands_work_against_a_url_which_gets_no_token() {
     sandbox.run(&format!("{flags} name transferred shop")).says(3, "needs the admin token");
     elsewhere.ok(&format!("{flags} name transferred shop"));
     sandbox.run(&format!("{flags} compact")).says(2, "not --node");
+    assert_eq!(sandbox.json(&format!("{flags} status"))["node_id"], node.node_id());
     sandbox.run("--node nonsense get a").says(2, "the node's URL");
 }
 

@@ -13,11 +13,11 @@ use sealkv::{
 };
 
 use crate::{
-    admin::{self, Holder},
-    context::Context,
+    context::{Access, Context},
     failure::{Failure, Result},
     input::Input,
     output::{self, Extent, Readers, Stoppable},
+    records::Records,
 };
 
 /// Save the whole database as of one instant, whether its node is running or not
@@ -70,14 +70,16 @@ fn take(context: &Context, mut to: impl Write) -> Result<Contents> {
     let path = context.directory.path();
     let empty = || Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into();
     // A node on the memory backend has no files, and something to back up all the same.
-    if !context.directory.has_database() && context.directory.backend() != BackendKind::Memory {
+    let may_have_data =
+        context.directory.has_database() || context.directory.backend() == BackendKind::Memory;
+    if !may_have_data && context.node_url.is_none() {
         return Err(empty());
     }
-    admin::with_holder(context, |holder| match holder {
-        Holder::Here(store) if !store.backend().is_persistent() => Err(empty()),
-        Holder::Here(store) => Ok(store.backup(&mut to)?),
-        Holder::Node(node) => {
-            let from = Input::of(node.stream("/admin/backup")?, None, &context.stop)?;
+    context.with_records(Access::Read, |records| match records {
+        Records::Local(store) if !store.backend().is_persistent() => Err(empty()),
+        Records::Local(store) => Ok(store.backup(&mut to)?),
+        Records::Remote(node) => {
+            let from = Input::of(node.download("/admin/backup")?, None, &context.stop)?;
             let contents = verify_backup(Tee { from, to: &mut to })?;
             Ok(to.flush().map(|()| contents)?)
         }

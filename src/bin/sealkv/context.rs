@@ -191,11 +191,6 @@ impl Context {
     }
 
     fn open_store(&self, access: Access) -> Result<Store> {
-        if self.node_url.is_some() {
-            return Err(Failure::Usage(
-                "this command works on a data directory, not --node".into(),
-            ));
-        }
         if let Some(Err(cause)) = self.chain.as_ref().map(|chain| chain.refresh()) {
             log::warn!("the chain's height is not known: {cause}");
         }

@@ -1,6 +1,5 @@
 //! The `sealkv` command.
 
-mod admin;
 mod backup;
 mod blob;
 mod check;
@@ -36,7 +35,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     context::{Context, GlobalOptions},
-    failure::Result,
+    failure::{Failure, Result},
 };
 
 const AFTER_HELP: &str = "\
@@ -114,6 +113,20 @@ fn main() -> ExitCode {
 
 impl Command {
     fn run(self, context: &Context) -> Result {
+        let needs_directory = matches!(
+            self,
+            Self::Serve(_)
+                | Self::Ledger(_)
+                | Self::Check(_)
+                | Self::Compact(_)
+                | Self::Migrate(_)
+                | Self::Restore(_)
+        );
+        if needs_directory && context.node_url.is_some() {
+            return Err(Failure::Usage(
+                "this command works on a data directory, not --node".into(),
+            ));
+        }
         match self {
             Self::Id(command) => command.run(context),
             Self::Put(command) => command.run(context),

@@ -13,6 +13,8 @@ use crate::{context::Context, failure::Result};
 
 /// A node that is starting or stopping accepts connections and does not answer.
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+/// The backup of a large store takes hours, and Ctrl-C ends a wait sooner.
+const TRANSFER_DEADLINE: Duration = Duration::from_secs(86_400);
 
 /// What a running node keeps in `node.json`.
 #[derive(Deserialize)]
@@ -36,7 +38,7 @@ impl Context {
 
     fn own_node(&self, contact: &Contact) -> Result<Option<Client>> {
         let mut options = ClientOptions::default();
-        options.deadline = PROBE_DEADLINE;
+        options.transfer_deadline = PROBE_DEADLINE;
         let status = |options| Client::with_options(&contact.url, options)?.get_json("/status");
         // A crash leaves the file behind. Even a glance at the lock could turn a starting node
         // away, so it comes only after an answer, and the token only after the lock.
@@ -60,7 +62,7 @@ impl Context {
 
     fn client(&self, url: &str, admin_token: Option<String>) -> Result<Client> {
         let mut options = ClientOptions::default();
-        options.admin_token = admin_token;
+        (options.admin_token, options.transfer_deadline) = (admin_token, TRANSFER_DEADLINE);
         Ok(Client::with_options(url, options)?)
     }
 }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    admin::{self, Holder},
-    context::Context,
+    context::{Access, Context},
     failure::Result,
     output::{self, Escaped, Extent},
+    records::Records,
 };
 
 /// Show a node's role, readiness, peers, counts and roots, or what its directory holds
@@ -71,13 +71,15 @@ struct Session {
 impl Status {
     pub fn run(self, context: &Context) -> Result {
         let bar = output::progress("counting", Extent::Unknown);
-        let status = admin::with_holder(context, |holder| match holder {
-            Holder::Here(store) => self.of_store(store),
-            Holder::Node(node) => {
-                let mut status = node.data(&format!("/status?roots={}", !self.no_roots))?;
+        let status = context.with_records(Access::Read, |records| match records {
+            Records::Local(store) => self.of_store(store),
+            Records::Remote(node) => {
+                let route = format!("/status?roots={}", !self.no_roots);
+                let mut reply: serde_json::Map<_, _> = node.get_json(&route)?;
+                let mut status = reply.remove("data").unwrap_or_default();
                 if let Some(members) = status.as_object_mut() {
                     members.insert("running".into(), true.into());
-                    members.insert("url".into(), node.url.clone().into());
+                    members.insert("url".into(), node.url().into());
                 }
                 Ok(status)
             }

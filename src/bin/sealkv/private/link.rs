@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    admin::{Holder, with_holder},
-    context::Context,
+    context::{Access, Context},
     failure,
+    records::Records,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,11 +27,12 @@ pub enum Link {
 }
 
 pub fn with(context: &Context, work: impl Fn(&Link) -> failure::Result) -> failure::Result {
-    with_holder(context, |holder| match holder {
-        Holder::Node(node) => {
-            work(&Link::Node { url: node.url.clone(), token: node.token.clone() })
+    context.with_records(Access::Read, |records| match records {
+        Records::Remote(node) => {
+            let token = node.options().admin_token.clone().unwrap_or_default();
+            work(&Link::Node { url: node.url().into(), token })
         }
-        Holder::Here(store) => {
+        Records::Local(store) => {
             let link = Link::Here(Service::new(store.backend(), Arc::new(SystemClock)));
             work(&link)?;
             // With no node running, nothing else would erase what is due.
