@@ -8,6 +8,7 @@ pub mod host;
 mod join;
 #[cfg(feature = "ledger")]
 pub mod ledger;
+pub mod merkle;
 mod network;
 #[cfg(feature = "node")]
 pub mod node;

@@ -56,6 +56,11 @@ impl Staging {
     pub fn install_mirror(self, filters: &[Filter]) -> Result<Installed> {
         self.install(Install::Mirror(spell(filters)))
     }
+
+    /// Does the same for just the covered ranges, the rest of `filters` being known to agree.
+    pub fn install_patch(self, filters: &[Filter]) -> Result<Installed> {
+        self.install(Install::Patch(spell(filters)))
+    }
 }
 
 impl Writer<'_> {

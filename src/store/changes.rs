@@ -55,12 +55,15 @@ pub(crate) struct Notice {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry<'a> {
-    pub kind: ChangeKind,
+    /// `None` when a delete command's window ended, which no reader can see.
+    pub kind: Option<ChangeKind>,
     pub notice: Notice,
     pub key: &'a [u8],
     /// Of the new record or command, or else of the record that left.
     pub hash: Hash,
     pub(super) replaced: Option<ShortHash>,
+    /// The key held a delete command.
+    pub(super) lifts_floor: bool,
 }
 
 /// The log holds the changes numbered `trimmed + 1 ..= head`.
@@ -140,32 +143,54 @@ impl Log {
 }
 
 impl<'a> Entry<'a> {
-    /// The entry for a key that goes from `old` to `new`, if anyone can see the difference.
+    /// The entry for a key that goes from `old` to `new`, unless the change is only to a lapsed record.
     pub(super) fn of(old: &'a Slot, new: &'a Slot, notice: Notice, now: Moment) -> Option<Self> {
         let (kind, record) = match (old, new) {
-            (_, Slot::Active(record)) => (ChangeKind::Put, record),
-            (_, Slot::Deleted(tombstone)) => (ChangeKind::Delete, &tombstone.command),
-            (Slot::Active(record), _) if record.is_expired(now) => (ChangeKind::Expire, record),
-            (Slot::Active(record), _) => (ChangeKind::Remove, record),
+            (_, Slot::Active(record)) => (Some(ChangeKind::Put), record),
+            (_, Slot::Deleted(tombstone)) => (Some(ChangeKind::Delete), &tombstone.command),
+            (Slot::Active(record), _) if record.is_expired(now) => {
+                (Some(ChangeKind::Expire), record)
+            }
+            (Slot::Active(record), _) => (Some(ChangeKind::Remove), record),
+            (Slot::Deleted(tombstone), _) => (None, &tombstone.command),
             _ => return None,
         };
         let replaced = old.active().map(|record| shorten(record.hash()));
-        Some(Self { kind, notice, key: record.key_bytes(), hash: record.hash(), replaced })
+        let lifts_floor = matches!(old, Slot::Deleted(_));
+        Some(Self {
+            kind,
+            notice,
+            key: record.key_bytes(),
+            hash: record.hash(),
+            replaced,
+            lifts_floor,
+        })
     }
 
     fn write(&self, block: &mut Vec<u8>) {
-        block.put([self.kind as u8, self.notice.event.map_or(0, |event| event as u8)]);
+        block.put([
+            self.kind.map_or(0, |kind| kind as u8),
+            self.notice.event.map_or(0, |event| event as u8),
+        ]);
         block.put_varint(self.notice.origin).put_varbytes(self.key).put(self.hash);
-        block.put_varbytes(self.replaced.as_ref().map_or(&[][..], |hash| hash));
+        block
+            .put_varbytes(self.replaced.as_ref().map_or(&[][..], |hash| hash))
+            .put([u8::from(self.lifts_floor)]);
     }
 
     pub(super) fn read(block: &mut Reader<'a>) -> Decoded<Self> {
         Ok(Self {
-            kind: ChangeKind::from_repr(block.u8()?).ok_or(DecodeError::Invalid("unknown kind"))?,
+            kind: match block.u8()? {
+                0 => None,
+                kind => {
+                    Some(ChangeKind::from_repr(kind).ok_or(DecodeError::Invalid("unknown kind"))?)
+                }
+            },
             notice: Notice { event: Event::from_repr(block.u8()?), origin: block.varint()? },
             key: block.varbytes(MAX_KEY_BYTES)?,
             hash: block.hash()?,
             replaced: block.varbytes(size_of::<ShortHash>())?.try_into().ok(),
+            lifts_floor: block.u8()? != 0,
         })
     }
 }

@@ -99,7 +99,7 @@ impl Cursor {
 }
 
 fn mark_of(entry: &Entry<'_>) -> u32 {
-    (u64::from_be_bytes(shorten(entry.hash)) as u32) << 8 | entry.kind as u32
+    (u64::from_be_bytes(shorten(entry.hash)) as u32) << 8 | entry.kind.map_or(0, |kind| kind as u32)
 }
 
 impl fmt::Display for Cursor {

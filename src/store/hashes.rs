@@ -94,7 +94,7 @@ impl Writer<'_> {
                     batch.delete(column::HASHES, row);
                 }
                 if let Some(row) =
-                    row(shorten(entry.hash)).filter(|_| entry.kind == ChangeKind::Put)
+                    row(shorten(entry.hash)).filter(|_| entry.kind == Some(ChangeKind::Put))
                 {
                     batch.put(column::HASHES, row, []);
                 }

@@ -31,6 +31,7 @@ mod slot;
 mod sort;
 mod staging;
 mod transfer;
+mod tree;
 mod upkeep;
 mod view;
 mod watch;
@@ -41,7 +42,10 @@ use std::{
     fmt,
     num::NonZeroUsize,
     path::PathBuf,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 use parking_lot::Mutex;
@@ -63,6 +67,7 @@ pub use paths::{PathMeta, Usage};
 pub use policy::{MailLimits, Policy};
 pub use roots::Checkpoint;
 pub use transfer::{Imported, Rejected};
+pub use tree::Tree;
 pub use upkeep::Maintenance;
 pub use view::View;
 pub use watch::{Change, Update, Watch};
@@ -78,6 +83,7 @@ pub(crate) use {
     listeners::Listener,
     scope::Scope,
     staging::Staging,
+    tree::{Kind, Subtree},
 };
 
 #[cfg(feature = "ledger")]
@@ -113,6 +119,8 @@ struct Shared {
     roots: Mutex<roots::RootCache>,
     sorting: Mutex<()>,
     is_staging: AtomicBool,
+    /// The last change at the time of the last upkeep.
+    maintained_head: AtomicU64,
 }
 
 /// What a database says of itself, for those that are opened without a directory's marker.
@@ -209,6 +217,7 @@ impl Store {
             roots: Default::default(),
             sorting: Default::default(),
             is_staging: Default::default(),
+            maintained_head: Default::default(),
         })))
     }
 

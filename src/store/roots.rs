@@ -9,6 +9,7 @@ use sha2::Sha256;
 use super::{Scope, Shared, Store, View, sort::Sorter};
 use crate::{
     Result,
+    merkle::{Builder, Summary},
     record::{Fields, Filter, Hash, Height, Moment, Namespace, Timestamp, codec::Put},
 };
 
@@ -28,6 +29,9 @@ pub struct Checkpoint {
     pub namespace_roots: BTreeMap<Namespace, Hash>,
     /// The root over all of them.
     pub active_record_root: Hash,
+    /// The root of their [`Tree`](super::Tree). The checkpoints of other implementations lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merkle_root: Option<Hash>,
 }
 
 /// Computes a [`Checkpoint`] in bounded memory from records in any order.
@@ -76,18 +80,20 @@ impl View {
 
         // The budget has room for one sort.
         let _sorting = self.store.sorting.lock();
-        let mut builder = RootBuilder::new(&self.store);
+        let (mut builder, mut tree) = (RootBuilder::new(&self.store), Builder::default());
         let mut until = Moment { time: Timestamp(u64::MAX), height: Height(u64::MAX) };
         for added in self.pick(&Scope::of(filters), |hash, fields| {
             until.time = fields.expiry_time().map_or(until.time, |time| time.min(until.time));
             if fields.expiry_height != 0 {
                 until.height = until.height.min(Height(fields.expiry_height));
             }
+            tree.push(fields.key, Summary::leaf(fields.key, hash), |_, _, _| {});
             builder.add(hash, fields)
         }) {
             added??;
         }
-        let checkpoint = builder.finish(now.height)?;
+        let merkle_root = Some(tree.finish(|_, _, _| {}).hash);
+        let checkpoint = Checkpoint { merkle_root, ..builder.finish(now.height)? };
         let cached = Cached { checkpoint: checkpoint.clone(), head, from: now, until };
         self.store.roots.lock().0.put(name, cached);
         Ok(checkpoint)
@@ -122,6 +128,7 @@ impl RootBuilder {
             active_record_total_size: self.bytes,
             namespace_roots: namespaces.into_iter().filter_map(finish).collect(),
             active_record_root: Hash::finish(all),
+            merkle_root: None,
         })
     }
 }

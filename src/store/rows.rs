@@ -26,6 +26,7 @@ pub(super) mod column {
     pub const PATHS: &str = "dkvs.paths";
     pub const COUNTERS: &str = "dkvs.counters";
     pub const HASHES: &str = "dkvs.hashes";
+    pub const TREE: &str = "dkvs.tree";
 }
 
 const PAGE_ROWS: usize = 256;
@@ -47,6 +48,10 @@ impl Rows {
     /// The snapshot itself, for work on every column, whoever owns it.
     pub fn snapshot(&self) -> &dyn Snapshot {
         &*self.snapshot
+    }
+
+    pub fn without_overlay(&self) -> Self {
+        Self::new(self.snapshot.clone())
     }
 
     pub fn get<T>(

@@ -1,6 +1,6 @@
 //! Collecting a Mirror or a snapshot in the backend, out of sight, until it is whole.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::{ops::Bound, sync::atomic::Ordering::SeqCst};
 
 use sealkv_backend::{Durability, KeyRange};
 
@@ -24,6 +24,8 @@ use crate::{
 /// Staged rows lie under one of these bytes and then the record's key.
 pub(super) const RECORDS: u8 = b'r';
 pub(super) const DELETES: u8 = b'd';
+/// The ranges that a patch replaces lie under this byte and their start, and hold their end.
+pub(super) const RANGES: u8 = b'g';
 /// A backend keeps a note in memory of every page written since the last sync.
 pub(super) const RECORDS_PER_SYNC: u64 = 16_384;
 
@@ -96,6 +98,27 @@ impl Staging {
                 };
                 self.put(writer, &Staged { record, is_admitted, capacity })?;
                 writer.step()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Notes ranges that a patch replaces.
+    pub fn cover(&mut self, ranges: &[KeyRange]) -> Result<()> {
+        self.store.0.transact(Durability::Deferred, |writer| {
+            if self.count == 0 {
+                writer.clear_staging()?;
+            }
+            for range in ranges {
+                let [start, end] = <[_; 2]>::from(range.bounds()).map(|bound| match bound {
+                    Bound::Included(key) | Bound::Excluded(key) => key,
+                    Bound::Unbounded => &[],
+                });
+                // An empty range may start where another does, and must not take its row.
+                if start != end || range.bounds().1 == Bound::Unbounded {
+                    self.count += 1;
+                    writer.rows.overlay.put(column::STAGING, row_key(RANGES, start), end);
+                }
             }
             Ok(())
         })

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    sync::atomic::Ordering::Relaxed,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -14,6 +15,9 @@ use crate::{Result, record::Moment};
 
 const PRUNE_PERIOD: Duration = Duration::from_secs(3600);
 const PRUNE_BLOCKS: u64 = 144;
+/// The trees are left behind during a flood of writes, after which one rebuild costs less.
+const CALM_CHANGES: u64 = 2048;
+const TREE_LAG_CHANGES: u64 = 256;
 const LAST_PRUNE_KEY: &str = "last_prune";
 
 /// A thread that calls [`Store::maintain`] until this is dropped.
@@ -38,6 +42,11 @@ impl Store {
     /// Expired records are hidden from reads whether it is called or not.
     pub fn maintain(&self) -> Result<u64> {
         self.0.transact(Durability::Synced, |writer| {
+            let head = writer.log.state.head;
+            let is_calm = head.abs_diff(self.0.maintained_head.swap(head, Relaxed)) <= CALM_CHANGES;
+            if is_calm && writer.tree_lag()? >= TREE_LAG_CHANGES {
+                writer.update_trees()?;
+            }
             let last: Moment =
                 writer.rows.get_json(column::META, LAST_PRUNE_KEY)?.unwrap_or_default();
             let is_due = !(last.time..last.time + PRUNE_PERIOD).contains(&writer.now.time)

@@ -132,8 +132,10 @@ impl View {
         let mut outcome = Ok(());
         self.each_change(cursor.number, |number, entry| {
             end = cursor.after(number, &entry);
-            if prefix.is_none_or(|prefix| prefix.matches(entry.key)) {
-                let (kind, hash) = (entry.kind, entry.hash);
+            if let Some(kind) = entry.kind
+                && prefix.is_none_or(|prefix| prefix.matches(entry.key))
+            {
+                let hash = entry.hash;
                 let record = match self.current(kind, entry.key) {
                     Ok(record) => record.filter(|record| record.hash() == hash),
                     Err(error) => {

@@ -103,7 +103,7 @@ impl Announcer {
     }
 
     fn is_news(&self, link: &Link, entry: &Entry<'_>) -> bool {
-        matches!(entry.kind, ChangeKind::Put | ChangeKind::Delete)
+        matches!(entry.kind, Some(ChangeKind::Put | ChangeKind::Delete))
             && entry.notice.origin != link.id
             && (link.is_miner() || self.filters.iter().any(|filter| filter.matches(entry.key)))
     }

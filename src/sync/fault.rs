@@ -46,6 +46,8 @@ pub(super) enum Offence {
     BadRecord,
     #[error("records that do not have the root that it signed")]
     WrongRoot,
+    #[error("ranges that do not fit our request or the hashes that it gave")]
+    WrongRanges,
 }
 
 impl Offence {
@@ -58,7 +60,8 @@ impl Offence {
             | Self::TooMuch
             | Self::RepeatedKey
             | Self::BadRecord
-            | Self::WrongRoot => 20,
+            | Self::WrongRoot
+            | Self::WrongRanges => 20,
         }
     }
 

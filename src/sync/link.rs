@@ -14,6 +14,7 @@ use super::{
     output::Output,
     pull::Progress,
     roster::{Activity, Permit},
+    serve::Served,
 };
 use crate::{
     Error, Outcome, Result,
@@ -64,7 +65,7 @@ pub(super) enum Report {
     /// With the session that brought the records, or 0.
     Stored(u64, Result<Verdicts>),
     Pull(u64, Progress),
-    ServedRoot(Result<Hash>),
+    Served(Result<Served>),
     Keys(Result<Vec<(Hash, Option<Vec<u8>>)>>),
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sealkv_backend::KeyRange;
 
 use super::{
     Task,
@@ -26,30 +27,49 @@ impl Mirror {
         link.replica.store.begin_staging().map(|staging| Self(Arc::new(Some(staging).into())))
     }
 
-    pub fn stage(&self, link: &mut Link, session: u64, records: Vec<Record>) {
+    pub fn stage(
+        &self,
+        link: &mut Link,
+        session: u64,
+        records: Vec<Record>,
+        covered: Vec<KeyRange>,
+    ) {
         let intake = Intake::of(Source::Staged { is_mirror: true }, Announce::Nothing, records);
         let lease = link.replica.queue.take(intake.size_bytes());
         let (mirror, report) = (self.clone(), link.reporter());
         link.tasks.push_back(Task::admit(intake, move |intake| {
-            let staged = intake.map_err(Abort::from).and_then(|intake| mirror.add(intake));
+            let staged =
+                intake.map_err(Abort::from).and_then(|intake| mirror.add(intake, &covered));
             drop(lease);
             report(Report::Pull(session, Progress::Staged(staged)));
         }));
     }
 
     /// Checks what was staged against the signed root, and replaces the covered range with it.
-    pub fn install(&self, link: &mut Link, session: u64, root: Hash, filters: Arc<[Filter]>) {
+    /// A patch has no root here, as each of its pieces was checked against the tree's.
+    pub fn install(
+        &self,
+        link: &mut Link,
+        session: u64,
+        root: Option<Hash>,
+        filters: Arc<[Filter]>,
+    ) {
         let mirror = self.clone();
         link.spawn(move |replica| {
             let install = || {
                 let Some(mut staging) = mirror.0.lock().take() else {
                     return Ok(Verdicts::default());
                 };
-                if staging.checkpoint()?.active_record_root != root {
+                if let Some(root) = root
+                    && staging.checkpoint()?.active_record_root != root
+                {
                     staging.discard()?;
                     return Err(Offence::WrongRoot.into());
                 }
-                let installed = staging.install_mirror(&filters)?;
+                let installed = match root {
+                    Some(_) => staging.install_mirror(&filters)?,
+                    None => staging.install_patch(&filters)?,
+                };
                 replica.note_trusted_sync(&filters)?;
                 Ok(Verdicts {
                     changed: installed.applied + installed.removed,
@@ -71,10 +91,13 @@ impl Mirror {
         }));
     }
 
-    fn add(&self, intake: Intake) -> Result<Verdicts, Abort> {
+    fn add(&self, intake: Intake, covered: &[KeyRange]) -> Result<Verdicts, Abort> {
         let (mut verdicts, mut is_forged) = (Verdicts::default(), false);
         let mut staging = self.0.lock();
         let Some(staging) = staging.as_mut() else { return Ok(verdicts) };
+        if !covered.is_empty() {
+            staging.cover(covered)?;
+        }
         let added = staging.add(intake, |record, error| match error {
             // No honest node stores such a record. One that only we refuse is left out.
             Error::Refused(refusal) if is_malformed(refusal.cause()) => {

@@ -13,6 +13,7 @@ mod output;
 mod peer;
 mod pool;
 mod pull;
+mod ranges;
 mod replica;
 mod roster;
 mod serve;

@@ -20,9 +20,11 @@ use super::{
     link::{Link, Remote, Report, SOON},
     meter::Rate,
     pull::{Progress, Puller},
-    serve::Server,
+    serve::{Request, Server},
 };
-use crate::wire::{Address, Command, Header, MAX_PAGE_RECORDS, Message, Version};
+use crate::wire::{
+    Address, Ask, Command, Header, MAX_PAGE_RECORDS, MAX_PARTS, Message, Version, services,
+};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const PING_PERIOD: Duration = Duration::from_secs(120);
@@ -141,10 +143,7 @@ impl Peer {
                 (session, Progress::Staged(Ok(verdicts)))
             }
             Report::Pull(session, progress) => (session, progress),
-            Report::ServedRoot(root) => {
-                self.server.handle_root(link, root?);
-                return Ok(());
-            }
+            Report::Served(served) => return Ok(self.server.handle_served(link, served?)?),
             Report::Keys(keys) => {
                 self.answers.handle_keys(keys?);
                 return Ok(());
@@ -172,7 +171,7 @@ impl Peer {
 
     /// Decides on a frame before its payload is read. `None` leaves the socket unread for now.
     fn admit(&mut self, header: &Header) -> Result<Option<Admission>, Fault> {
-        use Command::{Data, Get, Notify, SendAddrV2, SyncResponse, Verack, Version};
+        use Command::{Data, Get, Notify, RangeReply, SendAddrV2, SyncResponse, Verack, Version};
 
         let link = &mut self.link;
         let is_greeting = matches!(header.command, None | Some(Version | Verack | SendAddrV2));
@@ -182,7 +181,8 @@ impl Peer {
             return Ok(None);
         }
         let is_large = header.length > SMALL_FRAME_BYTES;
-        let is_page = header.command == Some(SyncResponse) && self.puller.expects_page();
+        let is_page =
+            matches!(header.command, Some(SyncResponse | RangeReply)) && self.puller.expects_page();
         let (queue, buffers) = (&link.replica.queue, &link.replica.buffers);
         let brings_records = is_page || matches!(header.command, Some(Notify | Data));
         let needs_buffer = is_large && !is_page && header.command.is_some();
@@ -207,7 +207,9 @@ impl Peer {
             None => Admission::Skip,
             _ if is_page => Admission::Read(Some(pool.take(bytes))),
             _ if !is_large => Admission::Read(None),
-            Some(SyncResponse) => link.punish(Offence::StrayPage).map(|()| Admission::Skip)?,
+            Some(SyncResponse | RangeReply) => {
+                link.punish(Offence::StrayPage).map(|()| Admission::Skip)?
+            }
             Some(Data) if !self.gossip.expects_data() => {
                 // The least that so many bytes can hold.
                 let records =
@@ -241,11 +243,25 @@ impl Peer {
                 self.rate.charge(records.len(), link.now);
                 self.gossip.handle_data(link, records, &not_found)?;
             }
-            Message::SyncRequest(request) => self.server.handle_request(link, request)?,
+            Message::SyncRequest(request) => {
+                self.server.handle_request(link, Request::Page(request))?
+            }
+            Message::RangeRequest(request) => {
+                if let Ask::Ranges(ranges) = &request.ask {
+                    self.rate.charge(MAX_PARTS * ranges.len(), link.now);
+                }
+                self.server.handle_request(link, Request::Ranges(request))?;
+            }
+            Message::RangeReply(reply) => {
+                self.gossip.flush(link);
+                self.puller
+                    .handle_reply(link, reply.session, |it, link| it.handle_ranges(link, reply))?;
+            }
             Message::SyncResponse(page) => {
                 // Notifies that came before the page are then on their way before it.
                 self.gossip.flush(link);
-                self.puller.handle_page(link, page)?;
+                self.puller
+                    .handle_reply(link, page.session, |it, link| it.handle_page(link, page))?;
             }
         }
         Ok(())
@@ -286,7 +302,8 @@ impl Peer {
 
     fn send_version(&mut self) {
         let (replica, address) = (&self.link.replica, self.link.address);
-        let (now, services) = (replica.store.now(), replica.settings.role.services());
+        let ranges = if replica.settings.reconciles { services::RANGES } else { 0 };
+        let (now, services) = (replica.store.now(), replica.settings.role.services() | ranges);
         let ip = match address.ip() {
             std::net::IpAddr::V4(ip) => ip.to_ipv6_mapped(),
             std::net::IpAddr::V6(ip) => ip,

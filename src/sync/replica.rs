@@ -81,6 +81,11 @@ impl Replica {
         self.key.public_key()
     }
 
+    /// The root of `tree`, signed by this node.
+    pub fn sign_root(&self, tree: &crate::store::Tree) -> Result<crate::merkle::SignedRoot> {
+        tree.sign_root(&self.key)
+    }
+
     /// Whether the node serves records: it has a recent baseline from a trusted source, or needs
     /// none, and knows the height if it has a chain.
     pub fn is_ready(&self) -> bool {

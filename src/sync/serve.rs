@@ -1,4 +1,4 @@
-//! The source's side of a session: one snapshot, one root, and signed pages.
+//! The source's side of a session: one snapshot, one root, and signed replies.
 
 use std::{sync::Arc, time::Instant};
 
@@ -6,27 +6,52 @@ use super::{
     announce::Announcer,
     fault::{Fault, Offence},
     link::{LATER, Link, MESSAGE_BYTES, Report},
+    ranges,
     roster::{Activity, Permit},
 };
 use crate::{
     Result,
     record::{Filter, Hash, Record},
-    store::{Scope, View},
-    wire::{MAX_PAGE_RECORDS, Message, Page, RawFilter, SyncRequest},
+    store::{Scope, Tree, View},
+    wire::{
+        Ask, MAX_PAGE_RECORDS, Message, Page, RangeReply, RangeRequest, RawFilter, SyncRequest,
+    },
 };
 
 /// A cursor is one of these bytes and then the last key sent.
 const IN_RECORDS: u8 = 0;
 pub(super) const IN_DELETES: u8 = 1;
 const DEFAULT_PAGE_RECORDS: usize = 100;
+/// A tree has fewer than two ranges for each leaf, and a walk has each answered once.
+const ANSWERS_PER_LEAF: u64 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Server {
     /// The request to answer next, and when it came.
-    request: Option<(SyncRequest, Instant)>,
+    request: Option<(Request, Instant)>,
     session: Option<Session>,
-    /// A peer has one root computed at a time, however often it starts again.
-    scanning_since: Option<Instant>,
+    /// A peer has one task at a time, however often it starts again.
+    busy_since: Option<Instant>,
+}
+
+#[derive(Debug)]
+pub(super) enum Request {
+    Page(SyncRequest),
+    Ranges(RangeRequest),
+}
+
+/// What a session's tasks report.
+#[derive(Debug)]
+pub(super) enum Served {
+    Opened(Basis),
+    Reply(RangeReply),
+}
+
+/// What the replies of a session are made from.
+#[derive(Debug)]
+pub(super) enum Basis {
+    Root(Hash),
+    Tree { tree: Tree, answers_left: u64 },
 }
 
 #[derive(Debug)]
@@ -37,28 +62,75 @@ struct Session {
     scope: Scope,
     view: View,
     head: u64,
-    root: Option<Hash>,
+    basis: Option<Basis>,
     started: Instant,
     last_page: Instant,
-    _permit: Arc<Permit>,
+    permit: Arc<Permit>,
+}
+
+impl Request {
+    fn session(&self) -> u64 {
+        match self {
+            Self::Page(request) => request.session,
+            Self::Ranges(request) => request.session,
+        }
+    }
+
+    fn filters(&self) -> Option<&[RawFilter]> {
+        match self {
+            Self::Page(SyncRequest { filters, .. })
+            | Self::Ranges(RangeRequest { ask: Ask::Open(filters), .. }) => Some(filters),
+            Self::Ranges(_) => None,
+        }
+    }
+
+    fn opens(&self) -> bool {
+        match self {
+            Self::Page(request) => request.cursor.is_empty(),
+            Self::Ranges(request) => matches!(request.ask, Ask::Open(_)),
+        }
+    }
+
+    fn continues(&self, session: &Session) -> bool {
+        self.session() == session.id
+            && match (self, &session.basis) {
+                (Self::Page(_), Some(Basis::Tree { .. })) => false,
+                (Self::Page(request), _) => {
+                    request.filters == session.raw_filters
+                        && matches!(request.cursor[0], IN_RECORDS | IN_DELETES)
+                }
+                (
+                    Self::Ranges(RangeRequest { ask, .. }),
+                    Some(Basis::Tree { answers_left, .. }),
+                ) => {
+                    let covered = ranges::of_filters(&session.filters);
+                    let Ask::Ranges(asked) = ask else { return true };
+                    *answers_left > 0
+                        && !asked.is_empty()
+                        && asked
+                            .iter()
+                            .all(|range| covered.iter().any(|it| it.stem.includes(&range.stem)))
+                }
+                (Self::Ranges(_), _) => false,
+            }
+    }
 }
 
 impl Server {
-    pub fn handle_request(&mut self, link: &mut Link, request: SyncRequest) -> Result<(), Fault> {
-        let role = link.replica.settings.role;
-        if request.filters.is_empty() {
-            if !link.is_miner() || !link.remote.has_id {
+    pub fn handle_request(&mut self, link: &mut Link, request: Request) -> Result<(), Fault> {
+        let settings = &link.replica.settings;
+        let role = settings.role;
+        match request.filters() {
+            _ if matches!(request, Request::Ranges(_)) && !settings.reconciles => return Ok(()),
+            Some([]) if !link.is_miner() || !link.remote.has_id => {
                 return link.punish(Offence::NotAMiner);
             }
-        } else if !role.serves_filters() {
-            return Ok(());
+            Some([_, ..]) if !role.serves_filters() => return Ok(()),
+            _ => {}
         }
-        let continues = |session: &Session| {
-            (session.id, &session.raw_filters) == (request.session, &request.filters)
-                && matches!(request.cursor[0], IN_RECORDS | IN_DELETES)
-        };
-        let is_new = request.cursor.is_empty();
-        if request.session == 0 || !(is_new || self.session.as_ref().is_some_and(continues)) {
+        let is_new = request.opens();
+        let continues = || self.session.as_ref().is_some_and(|session| request.continues(session));
+        if request.session() == 0 || !(is_new || continues()) {
             return link.punish(Offence::BadSession);
         }
         self.session.take_if(|_| is_new);
@@ -66,16 +138,30 @@ impl Server {
         Ok(())
     }
 
-    pub fn handle_root(&mut self, link: &Link, root: Hash) {
-        // The scan is paid for even if the peer has dropped its session meanwhile.
-        self.scanning_since.take().inspect(|&start| link.charge_scan(start));
-        if let Some(session) = &mut self.session {
-            session.root = Some(root);
-            session.last_page = link.now;
+    pub fn handle_served(&mut self, link: &mut Link, served: Served) -> Result<()> {
+        // A scan is paid for even if the peer has dropped its session meanwhile.
+        let started = self.busy_since.take().filter(|_| matches!(served, Served::Opened(_)));
+        started.inspect(|&start| link.charge_scan(start));
+        let Some(session) = &mut self.session else { return Ok(()) };
+        session.last_page = link.now;
+        match served {
+            Served::Opened(basis) => {
+                if let Basis::Tree { tree, .. } = &basis {
+                    (session.view, session.head) = (tree.view().clone(), tree.view().head()?);
+                }
+                session.basis = Some(basis);
+            }
+            Served::Reply(reply) => {
+                if let Some(Basis::Tree { answers_left, .. }) = &mut session.basis {
+                    *answers_left = answers_left.saturating_sub(reply.answers.len() as u64);
+                }
+                link.send_large(&Message::RangeReply(reply));
+            }
         }
+        Ok(())
     }
 
-    /// The snapshot of the open session. Later changes are held back until its last page.
+    /// The snapshot of the open session. Later changes are held back until its end.
     pub fn pinned(&self) -> Option<&View> {
         self.session.as_ref().map(|session| &session.view)
     }
@@ -85,75 +171,118 @@ impl Server {
         let (patience, lifetime) = (settings.page_timeout, settings.session_timeout);
         let is_abandoned = self.session.as_ref().is_some_and(|session| {
             link.is_past(session.started + lifetime)
-                || (session.root.is_some() && link.is_past(session.last_page + patience))
+                || (self.busy_since.is_none() && link.is_past(session.last_page + patience))
         });
         if is_abandoned {
             log::warn!("peer {}: did not finish its session in time", link.address);
             (self.session, self.request) = (None, None);
             link.wake_at(link.now);
         }
-        let Some((request, came)) = &self.request else { return Ok(()) };
+        let Some((_, came)) = &self.request else { return Ok(()) };
 
-        let Some(session) = &mut self.session else {
+        let Some(session) = &self.session else {
             // A request that came too early or found no slot is kept while its sender waits.
             if link.is_past(*came + patience) {
                 self.request = None;
             } else if !link.is_ready {
                 link.wake_in(LATER);
-            } else if self.scanning_since.is_none() {
+            } else if self.busy_since.is_none() {
                 self.open(link)?;
             }
             return Ok(());
         };
         // Having heard all up to the snapshot, a peer that was in step finds the roots equal.
         let is_told = announcer.cursor >= session.head;
-        if let Some(root) = session.root
-            && is_told
-            && link.can_send_large()
-        {
-            let page = session.page(link, request, root)?;
-            session.last_page = link.now;
-            if page.done {
-                announcer.filters = session.filters.clone();
-                self.session = None;
-                link.wake_at(link.now);
-            }
-            self.request = None;
-            link.send_large(&Message::SyncResponse(page));
+        if self.busy_since.is_none() && is_told && link.can_send_large() && self.answer(link)? {
+            self.session.take().inspect(|session| announcer.filters = session.filters.clone());
+            link.wake_at(link.now);
         }
         Ok(())
     }
 
+    /// Returns whether that ends the session.
+    fn answer(&mut self, link: &mut Link) -> Result<bool> {
+        let (Some(session), Some((request, _))) = (&mut self.session, self.request.take()) else {
+            return Ok(false);
+        };
+        match (request, &session.basis) {
+            (Request::Page(request), &Some(Basis::Root(root))) => {
+                let page = session.page(link, &request, root)?;
+                let is_last = page.done;
+                session.last_page = link.now;
+                link.send_large(&Message::SyncResponse(page));
+                Ok(is_last)
+            }
+            (Request::Ranges(RangeRequest { ask: Ask::Close, .. }), _) => Ok(true),
+            (Request::Ranges(request), Some(Basis::Tree { tree, .. })) => {
+                let (tree, filters, permit) =
+                    (tree.clone(), session.filters.clone(), session.permit.clone());
+                self.busy_since = Some(link.now);
+                link.spawn(move |replica| {
+                    let _permit = permit;
+                    let answers = match &request.ask {
+                        Ask::Ranges(asked) => ranges::expand(&tree, asked),
+                        _ => ranges::summarise(&tree, &ranges::of_filters(&filters)),
+                    };
+                    Report::Served(answers.map(|answers| {
+                        let mut reply =
+                            RangeReply { session: request.session, answers, signature: Vec::new() };
+                        let digest =
+                            reply.signing_digest(replica.store.network().magic(), &request);
+                        reply.signature = replica.key.sign_digest(digest);
+                        Served::Reply(reply)
+                    }))
+                });
+                Ok(false)
+            }
+            _ => Ok(false),
+        }
+    }
+
     fn open(&mut self, link: &mut Link) -> Result<()> {
         let Some((request, _)) = &self.request else { return Ok(()) };
-        let filters =
-            match request.filters.iter().map(RawFilter::parse).collect::<Result<Arc<_>, _>>() {
-                Ok(filters) => filters,
-                Err(refusal) => {
-                    link.log_sparingly(format_args!("asked with a bad filter: {refusal}"));
-                    self.request = None;
-                    return Ok(());
-                }
-            };
+        let raw_filters = request.filters().unwrap_or_default().to_vec();
+        let filters = match raw_filters.iter().map(RawFilter::parse).collect::<Result<Arc<_>, _>>()
+        {
+            Ok(filters) => filters,
+            Err(refusal) => {
+                link.log_sparingly(format_args!("asked with a bad filter: {refusal}"));
+                self.request = None;
+                return Ok(());
+            }
+        };
         let Some(permit) = link.permit(Activity::Serving).map(Arc::new) else { return Ok(()) };
         let view = link.replica.store.view()?;
-        self.scanning_since = Some(link.now);
+        self.busy_since = Some(link.now);
         self.session = Some(Session {
-            id: request.session,
-            raw_filters: request.filters.clone(),
+            id: request.session(),
+            raw_filters,
             filters: Arc::clone(&filters),
             scope: Scope::of(&filters),
             head: view.head()?,
             view: view.clone(),
-            root: None,
+            basis: None,
             started: link.now,
             last_page: link.now,
-            _permit: permit.clone(),
+            permit: permit.clone(),
         });
-        link.spawn(move |_| {
+        let is_paged = matches!(request, Request::Page(_));
+        link.spawn(move |replica| {
             // The slot stays taken until the scan ends, even if the peer leaves.
             let _permit = permit;
-            Report::ServedRoot(view.checkpoint(&filters).map(|all| all.active_record_root))
+            let basis = || {
+                if is_paged {
+                    return Ok(Basis::Root(view.checkpoint(&filters)?.active_record_root));
+                }
+                let (tree, covered) = (replica.store.tree()?, ranges::of_filters(&filters));
+                let sizes =
+                    covered.iter().map(|range| Ok(ranges::subtree(&tree, range)?.count() + 1));
+                Ok(Basis::Tree {
+                    answers_left: ANSWERS_PER_LEAF * sizes.sum::<Result<u64>>()?,
+                    tree,
+                })
+            };
+            Report::Served(basis().map(Served::Opened))
         });
         Ok(())
     }

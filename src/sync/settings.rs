@@ -33,6 +33,9 @@ pub struct Replication {
     pub role: Role,
     /// The node ids from which a Mirror is taken.
     pub trusted: Vec<PublicKey>,
+    /// Whether to compare Merkle trees with peers that can, and copy only what differs; on by
+    /// default.
+    pub reconciles: bool,
     /// How often each miner peer is compared with; a minute by default. The pause grows after
     /// a sync that took long or brought nothing.
     pub sync_interval: Duration,
@@ -61,6 +64,7 @@ impl Default for Replication {
         Self {
             role: Role::default(),
             trusted: Vec::new(),
+            reconciles: true,
             sync_interval: Duration::from_secs(60),
             page_timeout: Duration::from_secs(120),
             session_timeout: Duration::from_secs(6 * 3600),

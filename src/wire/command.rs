@@ -35,6 +35,12 @@ pub enum Command {
     /// Carries a sync page.
     #[strum(serialize = "dkvssyncres")]
     SyncResponse,
+    /// Asks about ranges; an extension of ours.
+    #[strum(serialize = "sealrangereq")]
+    RangeRequest,
+    /// Answers that.
+    #[strum(serialize = "sealrangeres")]
+    RangeReply,
 }
 
 impl Command {
@@ -47,7 +53,8 @@ impl Command {
             Self::Notify => 16_394,
             Self::Inv => 312_329,
             Self::Get => 304_146,
-            Self::SyncRequest => 74_782,
+            Self::SyncRequest | Self::RangeRequest => 74_782,
+            Self::RangeReply => 384 << 10,
             Self::Data | Self::SyncResponse => 4_000_000,
         }
     }

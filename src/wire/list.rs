@@ -9,7 +9,7 @@ use crate::record::{
 pub(super) fn read<'a, T>(
     reader: &mut Reader<'a>,
     limit: usize,
-    read_item: impl Fn(&mut Reader<'a>) -> Result<T, DecodeError>,
+    mut read_item: impl FnMut(&mut Reader<'a>) -> Result<T, DecodeError>,
 ) -> Result<Vec<T>, DecodeError> {
     // The count is only a claim, so the list grows with the items that are really there.
     let mut items = Vec::new();
@@ -22,7 +22,7 @@ pub(super) fn read<'a, T>(
 pub(super) fn write<T>(
     out: &mut Vec<u8>,
     items: &[T],
-    write_item: impl for<'a> Fn(&'a mut Vec<u8>, &T) -> &'a mut Vec<u8>,
+    mut write_item: impl for<'a> FnMut(&'a mut Vec<u8>, &T) -> &'a mut Vec<u8>,
 ) {
     out.put_varint(items.len() as u64);
     for item in items {

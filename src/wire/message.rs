@@ -1,4 +1,4 @@
-use super::{Command, MAX_LIST_ITEMS, Page, SyncRequest, Version, list};
+use super::{Command, MAX_LIST_ITEMS, Page, RangeReply, RangeRequest, SyncRequest, Version, list};
 use crate::record::{
     DecodeError, Hash, MAX_KEY_BYTES, Record,
     codec::{Put, Reader},
@@ -44,6 +44,10 @@ pub enum Message {
     SyncRequest(SyncRequest),
     /// Carries a sync page.
     SyncResponse(Page),
+    /// Asks about ranges.
+    RangeRequest(RangeRequest),
+    /// Answers that.
+    RangeReply(RangeReply),
 }
 
 /// A record that a peer says it holds.
@@ -72,6 +76,8 @@ impl Message {
             Self::Data { .. } => Command::Data,
             Self::SyncRequest(_) => Command::SyncRequest,
             Self::SyncResponse(_) => Command::SyncResponse,
+            Self::RangeRequest(_) => Command::RangeRequest,
+            Self::RangeReply(_) => Command::RangeReply,
         }
     }
 
@@ -96,6 +102,8 @@ impl Message {
             },
             Command::SyncRequest => Self::SyncRequest(SyncRequest::read(reader)?),
             Command::SyncResponse => Self::SyncResponse(Page::read(reader)?),
+            Command::RangeRequest => Self::RangeRequest(RangeRequest::read(reader)?),
+            Command::RangeReply => Self::RangeReply(RangeReply::read(reader)?),
         };
         reader.finish()?;
         Ok(message)
@@ -124,6 +132,8 @@ impl Message {
             }
             Self::SyncRequest(request) => request.write(out),
             Self::SyncResponse(page) => page.write(out),
+            Self::RangeRequest(request) => request.write(out),
+            Self::RangeReply(reply) => reply.write(out),
         }
     }
 }

@@ -4,12 +4,16 @@ mod command;
 mod frame;
 mod list;
 mod message;
+mod ranges;
 mod sync;
 mod version;
 
 pub use command::Command;
 pub use frame::{FrameError, Header, Skip};
 pub use message::{InvItem, Message};
+pub use ranges::{
+    Answer, Ask, MAX_PARTS, MAX_RANGE_RECORDS, MAX_RANGES, Range, RangeReply, RangeRequest,
+};
 pub use sync::{Page, RawFilter, SyncRequest};
 pub use version::{Address, Version, services};
 

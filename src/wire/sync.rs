@@ -60,7 +60,7 @@ impl RawFilter {
         Filter::new(&String::from_utf8_lossy(&self.kind), &String::from_utf8_lossy(&self.target))
     }
 
-    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         Ok(Self {
             kind: reader.varbytes(MAX_FILTER_KIND_BYTES)?.to_vec(),
             target: reader.varbytes(MAX_KEY_BYTES)?.to_vec(),

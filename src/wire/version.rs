@@ -24,6 +24,8 @@ pub mod services {
     pub const MINER: u64 = 1 << 35;
     /// An extension of ours: the one-byte cursor `01` skips to a session's delete commands.
     pub const SKIP_TO_DELETES: u64 = 1 << 48;
+    /// An extension of ours: it answers requests about ranges of its Merkle trees.
+    pub const RANGES: u64 = 1 << 49;
 }
 
 /// What a node claims about itself. Nothing in it is proven.

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Features that a node may seem to lack.
-const OPTIONAL_SERVICES: [u64; 1] = [services::SKIP_TO_DELETES];
+const OPTIONAL_SERVICES: [u64; 2] = [services::SKIP_TO_DELETES, services::RANGES];
 const STEPS: usize = 90;
 const LONGEST_STEP_MS: u64 = 2000;
 

@@ -111,7 +111,7 @@ fn a_manifest_with_a_wrong_content_hash_is_never_shown() {
 fn rival_generations_of_one_seq_end_the_same_in_every_order() {
     for rig in rigs() {
         // With no gap the rivals' parts differ in nothing but their content.
-        for gap in [0 * MS, MS] {
+        for gap in [std::time::Duration::ZERO, MS] {
             for (index, order) in orders(&[0, 1, 2, 3]).into_iter().enumerate() {
                 let text = format!("/blob/@/{index}-{}/manifest", gap.as_millis());
                 let one = rig.sign_blob(&ALICE, &draft(&text, "one"), 1);

@@ -128,7 +128,7 @@ fn mail_and_temporary_records_need_a_ttl_within_their_limit() {
     for rig in rigs() {
         for (text, days) in [("/tmp/x", 1), ("/mail/@/msg/1", 30), ("/mail/@/share/p/1", 365)] {
             let write = |ttl| rig.send(&ALICE, &draft(text, "x").ttl(ttl), 1);
-            assert_refused(write(0 * MS), Cause::InvalidTtl);
+            assert_refused(write(std::time::Duration::ZERO), Cause::InvalidTtl);
             assert_refused(write(days * DAY + MS), Cause::InvalidTtl);
             assert_stored(write(days * DAY));
             rig.keep(&ALICE, &draft(text, "x").ttl(MS));

@@ -16,6 +16,7 @@ mod name;
 mod output;
 #[cfg(feature = "private")]
 mod private;
+mod proofs;
 mod records;
 mod renew;
 mod running;
@@ -79,6 +80,8 @@ enum Command {
     Import(transfer::Import),
     Export(transfer::Export),
     Checkpoint(transfer::ShowCheckpoint),
+    Prove(proofs::Prove),
+    VerifyProof(proofs::VerifyProof),
     #[command(subcommand)]
     Snapshot(transfer::Snapshot),
     Usage(upkeep::Usage),
@@ -141,6 +144,8 @@ impl Command {
             Self::Import(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Checkpoint(command) => command.run(context),
+            Self::Prove(command) => command.run(context),
+            Self::VerifyProof(command) => command.run(context),
             Self::Snapshot(command) => command.run(context),
             Self::Usage(command) => command.run(context),
             Self::Prune(command) => command.run(context),

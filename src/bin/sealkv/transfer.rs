@@ -181,6 +181,9 @@ fn describe(checkpoint: &Checkpoint) -> String {
         checkpoint.active_record_total_size,
         checkpoint.active_record_root,
     );
+    if let Some(root) = checkpoint.merkle_root {
+        text += &format!("\nmerkle     {root}");
+    }
     for (namespace, root) in &checkpoint.namespace_roots {
         text += &format!("\n/{:<9} {root}", namespace.to_string());
     }

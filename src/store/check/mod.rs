@@ -8,6 +8,7 @@ mod indexes;
 mod primary;
 mod recount;
 mod runs;
+mod trees;
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
@@ -120,6 +121,9 @@ impl Store {
             if repair == Repair::Indexes && inspection.findings.in_indexes > 0 {
                 store.repairing(|_| inspection.mend(is_log_sound))?;
             }
+        }
+        if inspection.findings.checked.unrepaired == 0 {
+            inspection.findings.check_trees(self, repair)?;
         }
         Ok(inspection.findings.checked)
     }

@@ -83,7 +83,7 @@ impl Inspection<'_> {
         for column in rows.snapshot().columns()? {
             let is_checked_elsewhere = held::COLUMNS.contains(&&*column)
                 || INDEXES.iter().any(|index| index.column == column)
-                || column == column::CHANGES;
+                || [column::CHANGES, column::TREE].contains(&column.as_str());
             if !is_checked_elsewhere {
                 copy::each_row_of(rows.snapshot(), &column, *progress, |key, row| {
                     findings.checked.other_rows += 1;

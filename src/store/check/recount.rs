@@ -107,7 +107,7 @@ impl Shared {
     fn tail(&self, rows: &Rows, log: LogState) -> Result<Runs> {
         let (mut tail, mut written) = (self.runs(indexes::later), Ok(()));
         rows.each_change(log.folded, |_, entry| {
-            let added = (entry.kind == ChangeKind::Put).then(|| shorten(entry.hash));
+            let added = (entry.kind == Some(ChangeKind::Put)).then(|| shorten(entry.hash));
             let writes = [(entry.replaced, None), (added, Some(Vec::new()))];
             written = writes.into_iter().try_for_each(|(hash, row)| {
                 hash.map_or(Ok(()), |hash| tail.write([&hash, entry.key].concat(), row))

@@ -62,7 +62,9 @@ impl Store {
             Report { store: self, counts: Imported::default(), on_rejected, waiting: None };
         let read = |feed: &mut Feed| read_records(Splitter::new(input), feed);
         pipeline::run(self, Source::Import, read, |group| report.commit(group))?;
-        self.0.transact(Durability::Synced, |writer| writer.fold())?;
+        self.0.transact(Durability::Synced, |writer| {
+            writer.update_trees().and_then(|()| writer.fold())
+        })?;
         report.finish()
     }
 }

@@ -25,6 +25,8 @@ const INTENT_KEY: &str = "install";
 pub(in crate::store) enum Install {
     /// The keys that match these filters become what is staged, with no selection.
     Mirror(Vec<String>),
+    /// The same for the staged ranges, the only ones within these filters that differ.
+    Patch(Vec<String>),
     /// Every staged record goes through selection, and one refusal fails them all.
     Snapshot,
 }
@@ -72,12 +74,23 @@ impl Writer<'_> {
 
     fn carry_out(&mut self, install: &Install) -> Result<Installed> {
         let mut installed = Installed::default();
-        if let Install::Mirror(filters) = install {
+        if let Install::Mirror(filters) | Install::Patch(filters) = install {
             let filters = filters.iter().map(|filter| filter.parse());
             let filters =
                 filters.collect::<Result<Vec<Filter>, _>>().map_err(damaged(column::META))?;
             // Removing comes first, so that the room it frees counts.
-            self.remove_absent(&Scope::of(&filters), &mut installed)?;
+            if matches!(install, Install::Mirror(_)) {
+                self.remove_absent(Scope::of(&filters).ranges(), &mut installed)?;
+            }
+            self.each_row(
+                column::STAGING,
+                KeyRange::prefix(&[staging::RANGES]),
+                |writer, key, end| {
+                    let range = KeyRange::all().from(&key[1..]);
+                    let range = if end.is_empty() { range } else { range.before(end) };
+                    writer.remove_absent(vec![range], &mut installed)
+                },
+            )?;
             self.set_baseline(&filters);
         }
         self.apply_staged(staging::RECORDS, install, &mut installed)?;
@@ -86,8 +99,8 @@ impl Writer<'_> {
         Ok(installed)
     }
 
-    fn remove_absent(&mut self, scope: &Scope, installed: &mut Installed) -> Result<()> {
-        for range in scope.ranges() {
+    fn remove_absent(&mut self, ranges: Vec<KeyRange>, installed: &mut Installed) -> Result<()> {
+        for range in ranges {
             self.each_row(column::RECORDS, range, |writer, key, _| {
                 let old = writer.rows.slot(key)?;
                 let Some(record) = old.active() else { return Ok(()) };
@@ -116,7 +129,7 @@ impl Writer<'_> {
         install: &Install,
         installed: &mut Installed,
     ) -> Result<()> {
-        let is_mirror = matches!(install, Install::Mirror(_));
+        let is_mirror = !matches!(install, Install::Snapshot);
         let mut visited = 0;
         self.each_row(column::STAGING, KeyRange::prefix(&[kind]), |writer, key, row| {
             let staged =
@@ -158,6 +171,14 @@ impl Writer<'_> {
         let overrides = is_mirror && !record.is_delete() && !self.rows.is_in_outbox(record)?;
         let blob = match shape {
             Shape::Blob { path, part: BlobPart::Chunk(index), .. } => {
+                let head = BlobPart::Manifest.key(path);
+                // A patch brings a chunk alone if only its signature differs.
+                let is_alone = is_mirror
+                    && self.rows.staged(staging::RECORDS, head.as_bytes())?.is_none()
+                    && self.rows.slot(head.as_bytes())?.active().is_some();
+                if is_alone {
+                    return Ok(u64::from(self.apply(candidate)? == Outcome::Stored));
+                }
                 return self.check_belongs(record, path, index).map(|()| 0);
             }
             Shape::Blob { path, .. } if !record.is_delete() => Some(path),
@@ -176,7 +197,7 @@ impl Writer<'_> {
         }
         let head = self.log.state.head;
         let outcome = match blob {
-            Some(path) => (self.staged_generation(record, path))
+            Some(path) => (self.staged_generation(record, path, is_mirror))
                 .and_then(|parts| self.swap_in(candidate, path, &parts)),
             None if old.holds(record) => Ok(Outcome::Unchanged),
             None => self.overwrite(candidate, &old),
@@ -188,14 +209,18 @@ impl Writer<'_> {
         Ok(self.log.state.head - head)
     }
 
-    /// A staged manifest and its chunks.
-    fn staged_generation(&self, head: &Record, path: &str) -> Result<Vec<Record>> {
+    /// A staged manifest and its chunks. A patch leaves out those that are here already.
+    fn staged_generation(&self, head: &Record, path: &str, is_mirror: bool) -> Result<Vec<Record>> {
         let mut parts = vec![head.clone()];
         for index in Manifest::of(head, &BlobLimits::NONE)?.indexes() {
             let key = BlobPart::Chunk(index).key(path);
             let chunk = self.rows.staged(staging::RECORDS, key.as_bytes())?;
             let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
-            parts.push(chunk.filter(|chunk| chunk.is_admitted).ok_or_else(missing)?.record);
+            let chunk = match chunk {
+                None if is_mirror => self.rows.slot(key.as_bytes())?.active().cloned(),
+                chunk => chunk.filter(|chunk| chunk.is_admitted).map(|chunk| chunk.record),
+            };
+            parts.push(chunk.ok_or_else(missing)?);
         }
         Ok(parts)
     }

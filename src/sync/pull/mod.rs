@@ -1,6 +1,7 @@
 //! The receiver's side of syncing: when to start a session, and what follows from its end.
 
 mod session;
+mod walk;
 
 use std::{
     sync::Arc,
@@ -15,9 +16,10 @@ use super::{
 use crate::{
     Result,
     record::{Filter, Hash},
-    wire::Page,
+    wire::services,
 };
 use session::{Roots, Session};
+use walk::{Findings, Walk};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DOUBLINGS: u32 = 8;
@@ -30,6 +32,7 @@ const MEMO_LIFETIME: Duration = Duration::from_secs(3600);
 /// What a session's tasks report.
 pub(super) enum Progress {
     OwnRoot(Result<Hash>),
+    Compared(Result<(Box<Walk>, Findings), Abort>),
     Staged(Result<Verdicts, Abort>),
     Finished(Result<Verdicts, Abort>),
 }
@@ -43,6 +46,8 @@ pub(super) struct Puller {
     /// The filters of the last session that finished.
     synced: Option<Arc<[Filter]>>,
     failures: u32,
+    /// The last walk found too much missing, so the next session copies page by page.
+    prefers_pages: bool,
     /// Full transfers in a row that changed nothing.
     fruitless: u32,
     /// The roots of the last of those.
@@ -57,6 +62,7 @@ impl Puller {
             rested: now,
             synced: None,
             failures: 0,
+            prefers_pages: false,
             fruitless: 0,
             memo: None,
         }
@@ -76,11 +82,15 @@ impl Puller {
         self.session.as_ref().is_some_and(Session::awaits_install)
     }
 
-    pub fn handle_page(&mut self, link: &mut Link, page: Page) -> Result<(), Fault> {
-        let is_open =
-            |session: &&mut Session| session.id() == page.session && session.expects_page();
-        match self.session.as_mut().filter(is_open).map(|session| session.handle_page(link, page)) {
-            Some(result) => result.or_else(|abort| self.abort(link, &abort)),
+    /// Has session `id` handle a page or a reply about ranges, if it awaits one.
+    pub fn handle_reply(
+        &mut self,
+        link: &mut Link,
+        id: u64,
+        handle: impl FnOnce(&mut Session, &mut Link) -> Result<(), Abort>,
+    ) -> Result<(), Fault> {
+        match self.session.as_mut().filter(|session| session.id() == id && session.expects_page()) {
+            Some(session) => handle(session, link).or_else(|abort| self.abort(link, &abort)),
             None => link.punish(Offence::StrayPage),
         }
     }
@@ -103,7 +113,15 @@ impl Puller {
             Progress::Staged(verdicts) => {
                 verdicts.map(|verdicts| session.handle_verdicts(verdicts))
             }
-            Progress::Finished(Err(abort)) => Err(abort),
+            Progress::Compared(Ok((_, findings))) if findings.is_too_different => {
+                self.close(link);
+                (self.prefers_pages, self.due, self.rested) = (true, link.now, link.now);
+                Ok(())
+            }
+            Progress::Compared(Ok((walk, findings))) => {
+                session.handle_findings(link, walk, findings)
+            }
+            Progress::Compared(Err(abort)) | Progress::Finished(Err(abort)) => Err(abort),
             Progress::Finished(Ok(verdicts)) => {
                 session.verdicts.add(verdicts);
                 self.finish(link);
@@ -126,8 +144,13 @@ impl Puller {
         if link.is_past(start)
             && let Some(permit) = link.permit(activity)
         {
-            self.session =
-                Some(Session::start(link, activity == Activity::Mirroring, filters, permit));
+            // A first Mirror takes all that the source has, so there is nothing to walk.
+            let walks = link.replica.settings.reconciles
+                && link.remote.services & services::RANGES != 0
+                && link.is_ready
+                && !self.prefers_pages;
+            let is_mirror = activity == Activity::Mirroring;
+            self.session = Some(Session::start(link, is_mirror, walks, filters, permit));
             link.wake_at(link.now);
         }
         Ok(())
@@ -169,7 +192,8 @@ impl Puller {
         self.due = link.now + jitter(link, interval).max(took * DUTY).min(longest);
         let shortest = FIRST_RETRY.min(link.replica.settings.sync_interval);
         self.rested = link.now + (took * 2).min(longest).max(shortest);
-        self.failures = 0;
+        // Where most records are refused, the memo and the growing pause are what helps.
+        (self.failures, self.prefers_pages) = (0, self.prefers_pages && in_vain.is_some());
         self.synced = Some(session.filters.clone());
         link.update_status(|status| {
             (status.sync, status.last_error) = (None, None);

@@ -1,6 +1,10 @@
 //! One session that we started: checking its pages, and passing their records on.
 
+mod reconcile;
+
 use std::{sync::Arc, time::Instant};
+
+use sealkv_backend::KeyRange;
 
 use super::Progress;
 use crate::{
@@ -15,8 +19,9 @@ use crate::{
         roster::Permit,
         serve::IN_DELETES,
     },
-    wire::{MAX_PAGE_RECORDS, Message, Page, RawFilter, SyncRequest, services},
+    wire::{Ask, MAX_PAGE_RECORDS, Message, Page, RangeRequest, RawFilter, SyncRequest, services},
 };
+use reconcile::Reconciling;
 
 /// Staging gains nothing from large groups, so it takes only what keeps the cores busy.
 const STAGED_PAGES_PER_THREAD: usize = 3;
@@ -27,12 +32,16 @@ const MAX_EMPTY_PAGES: u64 = 4 * Filter::MAX_COUNT as u64;
 pub(super) type Roots = (Hash, Hash);
 
 #[derive(Debug)]
-pub(super) struct Session {
+pub(in crate::sync) struct Session {
     pub filters: Arc<[Filter]>,
     pub progress: SyncProgress,
     pub verdicts: Verdicts,
     pub first_page: Option<Instant>,
     request: SyncRequest,
+    /// Set if it asks about ranges instead.
+    reconciling: Option<Reconciling>,
+    /// The ranges that go to the staging area with the next records.
+    covered: Vec<KeyRange>,
     plan: Plan,
     flow: Flow,
     root: Hash,
@@ -65,13 +74,21 @@ enum Plan {
 enum Flow {
     /// A page is asked for, and due by then.
     Awaiting(Instant),
+    /// A reply about ranges is being compared with our tree.
+    Comparing,
     MayAsk,
     Received,
     Finishing,
 }
 
 impl Session {
-    pub fn start(link: &mut Link, is_mirror: bool, filters: Arc<[Filter]>, permit: Permit) -> Self {
+    pub fn start(
+        link: &mut Link,
+        is_mirror: bool,
+        walks: bool,
+        filters: Arc<[Filter]>,
+        permit: Permit,
+    ) -> Self {
         let mut session = Self {
             request: SyncRequest {
                 session: link.replica.random(),
@@ -83,6 +100,8 @@ impl Session {
             progress: SyncProgress { is_mirror, ..SyncProgress::default() },
             verdicts: Verdicts::default(),
             first_page: None,
+            reconciling: None,
+            covered: Vec::new(),
             plan: Plan::Undecided { held: Vec::new(), is_scanning: false },
             flow: Flow::MayAsk,
             root: Hash::default(),
@@ -92,6 +111,9 @@ impl Session {
             started: link.now,
             permit: Arc::new(permit),
         };
+        let ask = Ask::Open(session.request.filters.clone());
+        session.reconciling =
+            walks.then(|| Reconciling::new(RangeRequest { session: session.id(), ask }));
         session.ask(link);
         session
     }
@@ -114,10 +136,14 @@ impl Session {
 
     /// The roots, if they made us take every record.
     pub fn copied_between(&self) -> Option<Roots> {
-        (!matches!(self.plan, Plan::DeletesOnly)).then_some((self.root, self.own_root))
+        let took_all = self.reconciling.is_none() && !matches!(self.plan, Plan::DeletesOnly);
+        took_all.then_some((self.root, self.own_root))
     }
 
     pub fn handle_page(&mut self, link: &mut Link, page: Page) -> Result<(), Abort> {
+        if self.reconciling.is_some() {
+            return Err(Offence::StrayPage.into());
+        }
         self.check(link, &page)?;
         self.flow = if page.done { Flow::Received } else { Flow::MayAsk };
         self.request.cursor = page.next_cursor;
@@ -170,6 +196,10 @@ impl Session {
             let silence = if is_unserved { Abort::Unserved } else { Abort::Silence };
             return if link.is_past(*deadline) { Err(silence) } else { Ok(()) };
         }
+        if self.flow == Flow::Comparing {
+            self.compare(link);
+            return Ok(());
+        }
         if !self.settle_plan(link) {
             return Ok(());
         }
@@ -204,23 +234,28 @@ impl Session {
             return Err(Abort::RootChanged);
         }
 
-        let progress = &mut self.progress;
-        progress.pages += 1;
-        progress.records += page.records.len() as u64;
-        progress.bytes += page.records.iter().map(Record::size).sum::<u64>();
+        self.count(link, &page.records)?;
         let next = &page.next_cursor;
-        let is_stuck = next.is_empty()
-            || *next == self.request.cursor
-            || *next == self.landmark
-            || progress.pages > progress.records + MAX_EMPTY_PAGES;
+        let is_stuck = next.is_empty() || *next == self.request.cursor || *next == self.landmark;
         if !page.done && is_stuck {
             return Err(Offence::LoopingCursor.into());
         }
-        if progress.pages.is_power_of_two() {
+        if self.progress.pages.is_power_of_two() {
             self.landmark.clone_from(next);
         }
-        let policy = link.replica.store.policy();
-        if progress.records > policy.max_staged_records || progress.bytes > policy.max_staged_bytes
+        Ok(())
+    }
+
+    /// Counts one more page, and holds the session to its limits.
+    fn count(&mut self, link: &Link, records: &[Record]) -> Result<(), Abort> {
+        let (progress, policy) = (&mut self.progress, link.replica.store.policy());
+        progress.pages += 1;
+        progress.records += records.len() as u64;
+        progress.bytes += records.iter().map(Record::size).sum::<u64>();
+        if progress.pages > progress.records + MAX_EMPTY_PAGES {
+            return Err(Offence::LoopingCursor.into());
+        } else if progress.records > policy.max_staged_records
+            || progress.bytes > policy.max_staged_bytes
         {
             return Err(Offence::TooMuch.into());
         }
@@ -235,7 +270,8 @@ impl Session {
             Plan::Undecided { held, .. } | Plan::Queued(held) => return *held = records,
             Plan::Stage(mirror) => {
                 self.in_flight += 1;
-                return mirror.stage(link, self.request.session, records);
+                let covered = std::mem::take(&mut self.covered);
+                return mirror.stage(link, self.request.session, records, covered);
             }
             Plan::DeletesOnly => records.retain(Record::is_delete),
             Plan::Merge => {}
@@ -283,7 +319,10 @@ impl Session {
     }
 
     fn ask(&mut self, link: &mut Link) {
-        link.send(&Message::SyncRequest(self.request.clone()));
+        link.send(&match &self.reconciling {
+            Some(state) => Message::RangeRequest(state.request.clone()),
+            None => Message::SyncRequest(self.request.clone()),
+        });
         let deadline = link.now + link.replica.settings.page_timeout;
         link.wake_at(deadline);
         self.flow = Flow::Awaiting(deadline);
@@ -294,7 +333,8 @@ impl Session {
         self.flow = Flow::Finishing;
         let (id, filters) = (self.id(), self.filters.clone());
         if let Plan::Stage(mirror) = &self.plan {
-            return mirror.install(link, id, self.root, filters);
+            let root = self.reconciling.is_none().then_some(self.root);
+            return mirror.install(link, id, root, filters);
         }
         // A Merge removes nothing, so it can prolong a baseline but not revive one.
         let is_baseline = link.is_proven && (link.is_ready || self.progress.is_mirror);

@@ -19,6 +19,7 @@ pub struct NodeTable {
     trust: Vec<PublicKey>,
     subscribe: Vec<Subscription>,
     allow_open_writes: bool,
+    reconcile: Option<bool>,
     sync_interval: Option<Span>,
     page_timeout: Option<Span>,
     session_timeout: Option<Span>,
@@ -49,6 +50,7 @@ impl Config {
 
         let replication = &mut options.replication;
         replication.trusted.clone_from(&table.trust);
+        set(&mut replication.reconciles, table.reconcile);
         set(&mut replication.sync_interval, table.sync_interval);
         set(&mut replication.page_timeout, table.page_timeout);
         set(&mut replication.session_timeout, table.session_timeout);

@@ -8,6 +8,7 @@ mod listing;
 mod metrics;
 #[cfg(feature = "private")]
 pub(super) mod private;
+mod proofs;
 mod records;
 mod subscriptions;
 mod watch;
@@ -21,6 +22,7 @@ const GROUPS: &[&[Route]] = &[
     listing::ROUTES,
     batches::ROUTES,
     watch::ROUTES,
+    proofs::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
     backup::ROUTES,

@@ -1,0 +1,108 @@
+//! `prove` and `verify-proof`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use sealkv::{
+    merkle::{Proof, SignedRoot},
+    record::{Hash, PublicKey},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    context::{Access, Context},
+    failure::{Failure, Result},
+    input::Input,
+    output::Escaped,
+};
+
+/// Several times the JSON of the longest path and the largest record.
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// Write, as JSON, a proof that a key has its record or has none
+#[derive(Debug, Args)]
+#[command(after_help = "Example:\n  sealkv prove notes/today > proof.json")]
+pub struct Prove {
+    /// The key
+    key: String,
+}
+
+/// Check a proof against a Merkle root, with no store
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  sealkv verify-proof proof.json --root MERKLE_ROOT\n  \
+    sealkv verify-proof proof.json --signed-by NODE_ID --network testnet")]
+pub struct VerifyProof {
+    /// What `prove` wrote; - is standard input
+    file: PathBuf,
+    /// The root that you trust, as `checkpoint` shows it under merkle_root
+    #[arg(long, value_name = "HEX", required_unless_present = "signed_by")]
+    root: Option<Hash>,
+    /// Trust the root in the file if this node signed it
+    #[arg(long, value_name = "NODE_ID", conflicts_with = "root")]
+    signed_by: Option<PublicKey>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ProofFile {
+    #[serde(flatten)]
+    proof: Proof,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signed_root: Option<SignedRoot>,
+}
+
+impl Prove {
+    pub fn run(self, context: &Context) -> Result {
+        let key = context.key(&self.key)?;
+        let file = context.with_store(Access::Read, |store| {
+            let tree = store.tree()?;
+            let node_key = store.directory().map(|directory| directory.node_key()).transpose()?;
+            let signed_root = node_key.map(|node_key| tree.sign_root(&node_key)).transpose()?;
+            Ok(ProofFile { proof: tree.prove(&key)?, signed_root })
+        })?;
+        context.output.print(&file, json!(file))
+    }
+}
+
+impl VerifyProof {
+    pub fn run(self, context: &Context) -> Result {
+        let refused = |cause: &dyn std::fmt::Display| {
+            Failure::Refused(format!(
+                "{} proves nothing: {}",
+                self.file.display(),
+                Escaped(cause.to_string().as_bytes())
+            ))
+        };
+        let bytes = Input::read_whole(&self.file, MAX_FILE_BYTES, &context.stop)?;
+        let text =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]);
+        let ProofFile { proof, signed_root } =
+            serde_json::from_reader(text).map_err(|cause| refused(&cause))?;
+
+        // A signed root is checked even when it is not relied on, so that no part can be altered.
+        let signed = signed_root.as_ref().map(|signed| match &self.signed_by {
+            Some(trusted) => signed.verify(trusted, context.directory.network()),
+            None => signed.verify(&signed.node_id, signed.network),
+        });
+        let signed = signed.transpose().map_err(|cause| refused(&cause))?;
+        let root = self.root.or(signed).ok_or_else(|| refused(&"it has no signed root"))?;
+        let key = proof.key();
+        let record = proof.verify(key, root).map_err(|cause| refused(&cause))?;
+        let signed_at = signed_root.map(|signed| signed.time).filter(|_| self.signed_by.is_some());
+
+        let mut text = match record {
+            Some(record) => {
+                format!("{key} has seq {}, with the hash {}", record.seq(), record.hash())
+            }
+            None => format!("{key} has no record"),
+        };
+        if let Some(time) = signed_at {
+            let time =
+                std::time::UNIX_EPOCH + std::time::Duration::from_millis(time.0.min(1 << 47));
+            text += &format!(", as of {}", humantime::format_rfc3339_seconds(time));
+        }
+        let result = json!({ "key": key, "present": record.is_some(), "record": record, "signed_at": signed_at });
+        context.output.print(&result, text)
+    }
+}

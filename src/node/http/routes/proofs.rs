@@ -1,0 +1,28 @@
+//! The Merkle root, signed, and proofs under it.
+
+use serde_json::json;
+
+use super::{Access::Public, Handled, Request, Response, Route};
+use crate::Key;
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::dkvs("GET", "/v3/dkvs/root", Public, root).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/proof", Public, proof).when_ready(),
+];
+
+// Taking the tree may wait for the writer, so neither runs on a reactor.
+
+fn root(request: Request) -> Handled {
+    request.scan(|request| {
+        Ok(Response::data(request.api.replica().sign_root(&request.store().tree()?)?))
+    })
+}
+
+fn proof(request: Request) -> Handled {
+    let key = Key::new(request.required("key")?)?;
+    request.scan(move |request| {
+        let tree = request.store().tree()?;
+        let signed_root = request.api.replica().sign_root(&tree)?;
+        Ok(Response::ok(json!({ "data": tree.prove(&key)?, "signed_root": signed_root })))
+    })
+}

@@ -1,0 +1,164 @@
+//! Walking down a source's trees beside our own, into just the ranges that differ.
+
+use std::{
+    mem,
+    ops::Bound::{Excluded, Included},
+};
+
+use sealkv_backend::KeyRange;
+
+use crate::{
+    Store,
+    merkle::{Builder, Stem, Summary},
+    record::{Filter, Hash, Record},
+    store::Tree,
+    sync::{
+        fault::{Abort, Offence},
+        ranges,
+    },
+    wire::{Answer, MAX_RANGES, Range},
+};
+
+/// With more ranges waiting than this, the stores differ too much for a walk to pay.
+const MAX_UNVISITED: usize = 16_384;
+
+#[derive(Debug, Default)]
+pub(in crate::sync) struct Walk {
+    /// Ours, once the source has answered the opening.
+    tree: Option<Tree>,
+    /// Ranges that differ, each with the hash that the source gave for it. The deepest are last
+    /// and go first, which keeps their number small.
+    unvisited: Vec<(Range, Hash)>,
+    asked: Vec<(Range, Hash)>,
+}
+
+/// What one reply showed.
+#[derive(Debug, Default)]
+pub(in crate::sync) struct Findings {
+    pub records: Vec<Record>,
+    /// Where the source has no active records but those among `records`.
+    pub covered: Vec<KeyRange>,
+    /// Copying page by page would cost less.
+    pub is_too_different: bool,
+}
+
+impl Walk {
+    /// The ranges to ask about next; none at the end.
+    pub fn next_ranges(&mut self) -> Vec<Range> {
+        self.asked = self.unvisited.split_off(self.unvisited.len().saturating_sub(MAX_RANGES));
+        self.asked.sort();
+        self.asked.iter().map(|(range, _)| range.clone()).collect()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unvisited.is_empty()
+    }
+
+    pub fn has_records_to_visit(&self) -> bool {
+        self.unvisited.iter().any(|(range, _)| !range.is_deletes)
+    }
+
+    /// Checks each answer against the hash that led to it, so that all hangs from the first
+    /// reply's roots, and compares it with our own tree. It reads the store.
+    pub fn compare(
+        &mut self,
+        store: &Store,
+        filters: &[Filter],
+        answers: Vec<Answer>,
+    ) -> Result<Findings, Abort> {
+        let Some(tree) = self.tree.clone() else { return self.open(store, filters, &answers) };
+        let mut asked = mem::take(&mut self.asked);
+        if !(1..=asked.len()).contains(&answers.len()) {
+            return Err(Offence::WrongRanges.into());
+        }
+        // The reply was cut there.
+        self.unvisited.extend(asked.drain(answers.len()..));
+        let mut findings = Findings::default();
+        for ((range, hash), answer) in asked.into_iter().zip(answers) {
+            match answer {
+                Answer::Parts(parts) if are_parts_of(&parts, &range.stem, hash) => {
+                    self.compare_parts(&tree, &range, parts, &mut findings)?;
+                }
+                Answer::Records(records) if are_records_of(&records, &range, hash) => {
+                    findings.records.extend(records);
+                    findings.covered.extend((!range.is_deletes).then(|| range.stem.range()));
+                }
+                _ => return Err(Offence::WrongRanges.into()),
+            }
+        }
+        findings.is_too_different = self.unvisited.len() > MAX_UNVISITED;
+        Ok(findings)
+    }
+
+    fn open(
+        &mut self,
+        store: &Store,
+        filters: &[Filter],
+        answers: &[Answer],
+    ) -> Result<Findings, Abort> {
+        let (tree, ranges) = (self.tree.insert(store.tree()?), ranges::of_filters(filters));
+        if answers.len() != ranges.len() {
+            return Err(Offence::WrongRanges.into());
+        }
+        let (mut ours, mut theirs) = (0, 0_u64);
+        for (range, answer) in ranges.into_iter().zip(answers) {
+            let &Answer::Summary(hash, count) = answer else {
+                return Err(Offence::WrongRanges.into());
+            };
+            let own = ranges::subtree(tree, &range)?.summary();
+            if !range.is_deletes {
+                (ours, theirs) = (ours + own.count, theirs.saturating_add(count));
+            }
+            if own.hash != hash {
+                self.unvisited.push((range, hash));
+            }
+        }
+        Ok(Findings { is_too_different: ours < theirs / 2, ..Findings::default() })
+    }
+
+    fn compare_parts(
+        &mut self,
+        tree: &Tree,
+        whole: &Range,
+        parts: Vec<(Stem, Hash)>,
+        findings: &mut Findings,
+    ) -> Result<(), Abort> {
+        let (mut gaps, mut rest) = (Vec::new(), Some(whole.stem.range()));
+        let mut in_gaps = ranges::subtree(tree, whole)?.count();
+        for (stem, hash) in parts {
+            gaps.extend(rest.clone().map(|rest| rest.before(stem.start())));
+            rest = rest.zip(stem.end()).map(|(rest, end)| rest.from(&end));
+            let part = Range { is_deletes: whole.is_deletes, stem };
+            let own = ranges::subtree(tree, &part)?.summary();
+            in_gaps = in_gaps.saturating_sub(own.count);
+            if own.hash != hash {
+                self.unvisited.push((part, hash));
+            }
+        }
+        if in_gaps > 0 && !whole.is_deletes {
+            let is_open = |gap: &KeyRange| matches!(gap.bounds(), (Included(start), Excluded(end)) if start < end);
+            findings.covered.extend(gaps.into_iter().filter(is_open).chain(rest));
+        }
+        Ok(())
+    }
+}
+
+fn are_parts_of(parts: &[(Stem, Hash)], whole: &Stem, hash: Hash) -> bool {
+    // With two or more, each is longer than the whole, so the walk ends.
+    parts.len() >= 2
+        && parts.iter().all(|(stem, _)| whole.includes(stem))
+        && parts.is_sorted_by(|(a, _), (b, _)| a < b && !a.includes(b))
+        && Builder::join(
+            parts.iter().map(|(stem, hash)| (stem.as_bytes(), Summary { hash: *hash, count: 0 })),
+        )
+        .hash
+            == hash
+}
+
+fn are_records_of(records: &[Record], range: &Range, hash: Hash) -> bool {
+    let leaves =
+        records.iter().map(|it| (it.key_bytes(), Summary::leaf(it.key_bytes(), it.hash())));
+    records.iter().all(|it| it.is_delete() == range.is_deletes && range.stem.covers(it.key_bytes()))
+        && records.is_sorted_by(|a, b| a.key_bytes() < b.key_bytes())
+        && Builder::join(leaves).hash == hash
+}

@@ -1,0 +1,14 @@
+//! The Merkle tree, its proofs, and reconciliation over it.
+#![cfg(all(feature = "cli", feature = "redb", feature = "sled"))]
+
+#[path = "merkle/commands.rs"]
+mod commands;
+#[path = "merkle/reconcile.rs"]
+mod reconcile;
+#[path = "merkle/rig.rs"]
+mod rig;
+mod support;
+#[path = "merkle/tree.rs"]
+mod tree;
+#[path = "merkle/vectors.rs"]
+mod vectors;

@@ -1,0 +1,70 @@
+//! `prove` and `verify-proof`, and the routes of a running node.
+
+use sealkv::{
+    Key, Network,
+    merkle::{Proof, SignedRoot},
+};
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+fn store() -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    ["a", "b", "c"].iter().for_each(|name| drop(sandbox.ok(&format!("put {name} value"))));
+    let root = sandbox.json("checkpoint")["merkle_root"].as_str().unwrap().into();
+    (sandbox, root)
+}
+
+#[test]
+fn a_proof_is_checked_where_there_is_no_store() {
+    let ((sandbox, root), client) = (store(), Sandbox::new());
+    for (name, present) in [("b", true), ("d", false)] {
+        // As an editor on Windows would save it.
+        let pretty = serde_json::to_string_pretty(&sandbox.json(&format!("prove {name}"))).unwrap();
+        client.write("proof.json", format!("\u{feff}{}", pretty.replace('\n', "\r\n")));
+        for trust in [format!("--root {root}"), format!("--signed-by {}", sandbox.id("node_id"))] {
+            let result = client.json(&format!("verify-proof proof.json {trust}"));
+            assert_eq!(result["key"], format!("/personal/{}/{name}", sandbox.id("account_id")));
+            assert_eq!(result["present"], present);
+        }
+    }
+    assert!(!client.data().exists());
+}
+
+#[test]
+fn another_root_or_signer_or_an_edited_file_is_refused() {
+    let (sandbox, root) = store();
+    let proof = sandbox.ok("prove b");
+    let verify = |proof: &str, trust: &str| sandbox.pipe(proof, &format!("verify-proof - {trust}"));
+    verify(&proof, &format!("--root {}", "0".repeat(64))).says(1, "does not lead to this root");
+    verify(&proof, &format!("--signed-by {}", sandbox.id("pubkey"))).says(1, "not signed by");
+    for (from, to) in [
+        ("/b\"", "/a\""),
+        (":true", ":false"),
+        ("\"Seq\":1", "\"Seq\":2"),
+        ("local", "testnet"),
+        ("{", ""),
+    ] {
+        assert!(proof.contains(from));
+        verify(&proof.replacen(from, to, 1), &format!("--root {root}")).says(1, "proves nothing");
+    }
+    verify(&proof, "").says(2, "--root");
+}
+
+#[test]
+fn a_client_that_trusts_one_node_reads_through_another() {
+    let ((trusted_box, _), other_box) = (store(), Sandbox::new());
+    let _ = other_box.pipe(trusted_box.ok("export"), "import -").ok();
+    let (trusted, other) = (trusted_box.serve(""), other_box.serve(""));
+    let data = |node: &crate::support::node::Served, path: &str| {
+        let url = format!("http://{}/v3/dkvs/{path}", node.greeting["http"].as_str().unwrap());
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let text = agent.get(url).call().unwrap().body_mut().read_to_string().unwrap();
+        serde_json::from_str::<Value>(&text).unwrap()["data"].take()
+    };
+    let signed: SignedRoot = serde_json::from_value(data(&trusted, "root")).unwrap();
+    let root = signed.verify(&trusted.node_id().parse().unwrap(), Network::Local).unwrap();
+    let key = Key::new(format!("/personal/{}/c", trusted_box.id("account_id"))).unwrap();
+    let proof: Proof = serde_json::from_value(data(&other, &format!("proof?key={key}"))).unwrap();
+    assert_eq!(proof.verify(&key, root).unwrap().unwrap().value(), b"value");
+}
