@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Key, Prefix, Record,
+    merkle::{Proof, SignedRoot},
     record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape},
     store::{Checkpoint, KeyState, PathMeta, Usage},
 };
@@ -103,6 +104,23 @@ impl Client {
     /// The node's roots and counts.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         self.get_json("/v3/dkvs/checkpoint").map(|Data { data }| data)
+    }
+
+    /// The node's Merkle root, signed. Check it with [`SignedRoot::verify`].
+    pub fn signed_root(&self) -> Result<SignedRoot> {
+        self.get_json("/v3/dkvs/root").map(|Data { data }| data)
+    }
+
+    /// A proof about `key`, and the node's word on its root. Check it with [`Proof::verify`],
+    /// against a root that you trust.
+    pub fn prove(&self, key: &Key) -> Result<(Proof, SignedRoot)> {
+        #[derive(serde::Deserialize)]
+        struct Proven {
+            data: Proof,
+            signed_root: SignedRoot,
+        }
+        self.fetch(&format!("/v3/dkvs/proof?key={key}"))
+            .map(|Proven { data, signed_root }| (data, signed_root))
     }
 
     pub(super) fn held(&self, key: &Key) -> Result<Held> {

@@ -1,12 +1,8 @@
 //! `prove` and `verify-proof`, and the routes of a running node.
 
-use sealkv::{
-    Key, Network,
-    merkle::{Proof, SignedRoot},
-};
-use serde_json::Value;
+use sealkv::{Key, Network, client::Client};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, node::Served};
 
 fn store() -> (Sandbox, String) {
     let sandbox = Sandbox::new();
@@ -56,15 +52,13 @@ fn a_client_that_trusts_one_node_reads_through_another() {
     let ((trusted_box, _), other_box) = (store(), Sandbox::new());
     let _ = other_box.pipe(trusted_box.ok("export"), "import -").ok();
     let (trusted, other) = (trusted_box.serve(""), other_box.serve(""));
-    let data = |node: &crate::support::node::Served, path: &str| {
-        let url = format!("http://{}/v3/dkvs/{path}", node.greeting["http"].as_str().unwrap());
-        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        let text = agent.get(url).call().unwrap().body_mut().read_to_string().unwrap();
-        serde_json::from_str::<Value>(&text).unwrap()["data"].take()
-    };
-    let signed: SignedRoot = serde_json::from_value(data(&trusted, "root")).unwrap();
+    let url = |node: &Served| node.greeting["url"].as_str().unwrap().to_owned();
+    let signed = Client::new(&url(&trusted)).unwrap().signed_root().unwrap();
     let root = signed.verify(&trusted.node_id().parse().unwrap(), Network::Local).unwrap();
     let key = Key::new(format!("/personal/{}/c", trusted_box.id("account_id"))).unwrap();
-    let proof: Proof = serde_json::from_value(data(&other, &format!("proof?key={key}"))).unwrap();
+    let (proof, _) = Client::new(&url(&other)).unwrap().prove(&key).unwrap();
     assert_eq!(proof.verify(&key, root).unwrap().unwrap().value(), b"value");
+
+    let through_its_node = trusted_box.ok("prove c");
+    let _ = other_box.pipe(through_its_node, &format!("verify-proof - --root {root}")).ok();
 }

@@ -43,11 +43,7 @@ pub fn in_memory(records: &[Record]) -> Store {
 }
 
 pub fn fill(store: &Store, records: &[Record]) {
-    store
-        .put_many(records.to_vec())
-        .unwrap()
-        .into_iter()
-        .for_each(|verdict| _ = verdict.unwrap());
+    store.put_many(records.to_vec()).unwrap().into_iter().for_each(|verdict| _ = verdict.unwrap());
 }
 
 pub fn active(store: &Store) -> Vec<Record> {

@@ -16,6 +16,7 @@ use crate::{
     failure::{Failure, Result},
     input::Input,
     output::Escaped,
+    records::Records,
 };
 
 /// Several times the JSON of the longest path and the largest record.
@@ -55,7 +56,14 @@ struct ProofFile {
 impl Prove {
     pub fn run(self, context: &Context) -> Result {
         let key = context.key(&self.key)?;
-        let file = context.with_store(Access::Read, |store| {
+        let file = context.with_records(Access::Read, |records| {
+            let store = match records {
+                Records::Local(store) => store,
+                Records::Remote(node) => {
+                    let (proof, signed_root) = node.prove(&key)?;
+                    return Ok(ProofFile { proof, signed_root: Some(signed_root) });
+                }
+            };
             let tree = store.tree()?;
             let node_key = store.directory().map(|directory| directory.node_key()).transpose()?;
             let signed_root = node_key.map(|node_key| tree.sign_root(&node_key)).transpose()?;
