@@ -1,4 +1,19 @@
-//! sealkv
+//! An embedded engine that verifies, stores and replicates small signed records.
+//!
+//! Start with [`Store`]: it takes a [`Record`] that someone signed, or signs a [`Draft`] for you,
+//! and keeps the winner under each [`Key`]. Every call is synchronous, and a write is durable when
+//! it returns. [`Options`] chooses the backend, the memory budget and the rules.
+//!
+//! | Module | Holds | Feature |
+//! |---|---|---|
+//! | [`record`] | Keys, signing and the encodings, with no storage | |
+//! | [`store`] | The store: reads, writes, watches, imports and upkeep | |
+//! | [`host`] | What a store asks of your program: time, height, names and payments | |
+//! | [`merkle`] | Proofs that a light client checks with no store | |
+//! | `node` | Replication and REST | `node` |
+//! | `client`, `remote` | Clients of a node, and of the name service and the chain | `remote` |
+//! | `ledger` | A chain's state | `ledger` |
+//! | `private` | Per-account events that are never replicated | `private` |
 
 #[cfg(feature = "remote")]
 pub mod client;
@@ -30,3 +45,7 @@ pub use network::Network;
 pub use record::{Draft, Key, Prefix, Record, Signer};
 pub use sealkv_backend as backend;
 pub use store::{Options, Outcome, Store};
+
+#[cfg(all(doctest, feature = "redb"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
