@@ -7,6 +7,8 @@ mod completions;
 mod config;
 mod context;
 mod failure;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod identity;
 mod input;
 mod ledger;
@@ -102,6 +104,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::use_one_arena();
     let Cli { command, options } = Cli::parse();
     output::start_log(if matches!(command, Command::Serve(_)) {
         "warn,sealkv=info"
