@@ -35,9 +35,7 @@ impl<const BITS: usize> Table<BITS> {
     }
 
     /// Appends points that add up to `half·P`.
-    ///
-    /// Copying them out before any is added lets their cache misses overlap.
-    pub fn push_terms(&self, half: Half, terms: &mut Vec<Term>) {
+    pub fn push_terms<'a>(&'a self, half: Half, terms: &mut Vec<Term<'a>>) {
         let mut rest = half.magnitude;
         for row in self.0.chunks_exact(Self::COLUMNS) {
             let window = rest as usize & ((1 << BITS) - 1);
@@ -45,8 +43,10 @@ impl<const BITS: usize> Table<BITS> {
             rest = (rest >> BITS) + u128::from(borrows);
             let digit = if borrows { (1 << BITS) - window } else { window };
             if digit != 0 {
-                terms
-                    .push(Term { point: row[digit - 1], is_negative: borrows != half.is_negative });
+                terms.push(Term {
+                    point: &row[digit - 1],
+                    is_negative: borrows != half.is_negative,
+                });
             }
         }
     }
@@ -54,14 +54,31 @@ impl<const BITS: usize> Table<BITS> {
 
 /// A point to add or to subtract.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Term {
-    point: AffinePoint,
+pub(super) struct Term<'a> {
+    point: &'a AffinePoint,
     is_negative: bool,
 }
 
-impl Term {
-    pub fn signed(&self) -> AffinePoint {
-        if self.is_negative { -self.point } else { self.point }
+/// Adds `terms` to `sum`. The tables outgrow a core's caches, so each point is asked for while
+/// earlier ones are being added.
+pub(super) fn add_up(mut sum: ProjectivePoint, terms: &[Term<'_>]) -> ProjectivePoint {
+    const AHEAD: usize = 3;
+    let mut coming = terms.iter();
+    coming.by_ref().take(AHEAD).for_each(Term::prefetch);
+    for &Term { point, is_negative } in terms {
+        coming.next().inspect(|term| term.prefetch());
+        if is_negative { sum -= point } else { sum += point }
+    }
+    sum
+}
+
+impl Term<'_> {
+    fn prefetch(&self) {
+        let (start, size) = (std::ptr::from_ref(self.point), size_of::<AffinePoint>());
+        // A point lies on two or three cache lines.
+        for offset in [0, size / 2, size - 1] {
+            branches::prefetch_read_data::<_, 0>(start.wrapping_byte_add(offset));
+        }
     }
 }
 
@@ -77,7 +94,7 @@ mod tests {
         for magnitude in powers.chain([u128::MAX]) {
             let mut terms = Vec::new();
             table.push_terms(Half { magnitude, is_negative: true }, &mut terms);
-            let sum = terms.iter().fold(ProjectivePoint::IDENTITY, |sum, term| sum + term.signed());
+            let sum = add_up(ProjectivePoint::IDENTITY, &terms);
             assert_eq!(sum, -ProjectivePoint::mul_by_generator(&Scalar::from(magnitude)));
         }
     }

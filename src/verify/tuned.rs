@@ -20,7 +20,7 @@ use super::{
     Claim,
     signers::{Known, SignerTable, Signers},
     split::split,
-    table::{Table, Term},
+    table::{Table, Term, add_up},
 };
 use crate::record::parse_point;
 
@@ -161,22 +161,21 @@ fn invert_each_s(claims: &[Parsed]) -> Vec<Scalar> {
 }
 
 /// Computes `u1·G + u2·Q`.
-fn combine(
-    generator: &GeneratorTable,
+fn combine<'a>(
+    generator: &'a GeneratorTable,
     u1: &Scalar,
-    signer: &Known,
+    signer: &'a Known,
     u2: &Scalar,
-    terms: &mut Vec<Term>,
+    terms: &mut Vec<Term<'a>>,
 ) -> ProjectivePoint {
     let (u1_halves, u2_halves) = (split(u1), split(u2));
-    let mut add_half = |half: usize, mut sum: ProjectivePoint| {
+    let mut add_half = |half: usize, sum: ProjectivePoint| {
         terms.clear();
         generator.push_terms(u1_halves[half], terms);
         if let Known::Table(table) = signer {
             table.push_terms(u2_halves[half], terms);
         }
-        terms.iter().for_each(|term| sum += term.signed());
-        sum
+        add_up(sum, terms)
     };
     let second_halves = add_half(1, ProjectivePoint::IDENTITY).endomorphism();
     let sum = add_half(0, second_halves);
