@@ -72,6 +72,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn varint(&mut self) -> Result<u64> {
+        // Most lengths are one byte, for which the general decoder is slow.
+        if let [small @ ..0xfd, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*small).into());
+        }
         decode_from_slice_unbounded_with_decoder::<CompactSizeU64Decoder>(&mut self.0)
             .map_err(|_| DecodeError::BadLength)
     }

@@ -5,17 +5,21 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use sealkv_backend::KeyRange;
+use sealkv_backend::{Batch, KeyRange};
 
 use super::{
     View,
+    buckets::Buckets,
     changes::{ChangeKind, ShortHash, shorten},
-    rows::column,
+    rows::{Decoded, column, damaged},
     writer::Writer,
 };
 use crate::{
     Result,
-    record::{Hash, Record},
+    record::{
+        Hash, Record,
+        codec::{Put, Reader},
+    },
 };
 
 /// The unfolded tail follows the load: long for bulk writes, short when look-ups matter.
@@ -83,26 +87,41 @@ impl Writer<'_> {
             return Ok(());
         }
         self.flush()?;
-        let slices = ((head - folded) * ROW_BYTES).div_ceil(self.store.budget.sort as u64);
-        let slice_of = |hash| (u128::from(u64::from_be_bytes(hash)) * u128::from(slices)) >> 64;
-        let tail = self.rows.clone();
-        for slice in 0..u128::from(slices) {
-            let batch = &mut self.rows.overlay;
-            tail.each_change(folded, |_, entry| {
-                let row = |hash| (slice_of(hash) == slice).then(|| [&hash, entry.key].concat());
-                if let Some(row) = entry.replaced.and_then(row) {
-                    batch.delete(column::HASHES, row);
-                }
-                if let Some(row) =
-                    row(shorten(entry.hash)).filter(|_| entry.kind == Some(ChangeKind::Put))
-                {
-                    batch.put(column::HASHES, row, []);
-                }
-                ControlFlow::Continue(())
-            })?;
+        let (sort_bytes, directory) = (self.store.budget.sort, self.store.scratch_dir());
+        let count = ((head - folded) * ROW_BYTES).div_ceil(sort_bytes as u64) as usize;
+        let (mut slices, mut dealt) = (Buckets::new(count, sort_bytes, directory), Ok(()));
+        self.rows.each_change(folded, |_, entry| {
+            let added = (entry.kind == Some(ChangeKind::Put)).then(|| shorten(entry.hash));
+            let mut deal = |hash: ShortHash, is_put: bool| {
+                let slice = (u128::from(u64::from_be_bytes(hash)) * count as u128) >> 64;
+                slices.push(slice as usize, |rows| {
+                    rows.put([u8::from(is_put)]).put_varint((hash.len() + entry.key.len()) as u64);
+                    rows.put(hash).put(entry.key);
+                })
+            };
+            dealt = (entry.replaced.map_or(Ok(()), |hash| deal(hash, false)))
+                .and_then(|()| added.map_or(Ok(()), |hash| deal(hash, true)));
+            if dealt.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        dealt?;
+        for slice in 0..count {
+            for piece in slices.take(slice) {
+                index(&mut self.rows.overlay, Reader(&piece?)).map_err(damaged(column::HASHES))?;
+            }
             self.flush()?;
         }
         self.log.state.folded = head;
         Ok(())
     }
+}
+
+/// Writes the index rows that a fold has dealt to one slice.
+fn index(batch: &mut Batch, mut rows: Reader<'_>) -> Decoded<()> {
+    while !rows.is_empty() {
+        match (rows.u8()?, rows.varbytes(usize::MAX)?) {
+            (0, row) => batch.delete(column::HASHES, row),
+            (_, row) => batch.put(column::HASHES, row, []),
+        }
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ mod admit;
 mod backup;
 mod baseline;
 mod batch;
+mod buckets;
 mod budget;
 mod changes;
 mod check;
