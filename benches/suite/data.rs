@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    io::{BufRead, BufReader, BufWriter, Write},
+    io::{self, BufRead, BufReader, BufWriter, Write},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -89,6 +89,7 @@ impl Series {
 
     /// Runs `command`, which is `sealkv` with its options, as an import of the whole series.
     pub fn import(&self, mut command: Command) -> Cost {
+        warm(&self.file());
         let finished = run(command.arg("import").arg(self.file()));
         assert_eq!(finished.json()["stored"], self.count);
         finished.cost
@@ -145,6 +146,12 @@ pub fn copy_files(from: &Path, to: &Path) {
         fs::copy(from.join(name), to.join(name)).unwrap();
         File::open(to.join(name)).unwrap().sync_all().unwrap();
     }
+}
+
+/// Brings a file into the kernel's page cache, so that what follows does not measure the disk.
+pub fn warm(file: &Path) {
+    io::copy(&mut BufReader::with_capacity(1 << 16, File::open(file).unwrap()), &mut io::sink())
+        .unwrap();
 }
 
 fn binary_stamp() -> String {

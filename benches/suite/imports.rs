@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    data::{Series, disk_bytes, scratch},
+    data::{Series, disk_bytes, scratch, warm},
     process::{Cost, bare_verification, build, run, sealkv, wait},
     report::Report,
 };
@@ -49,6 +49,7 @@ impl Import {
             File::open(&partial).unwrap().sync_all().unwrap();
             fs::rename(partial, &events).unwrap();
         }
+        warm(&events);
         let mut import = Command::new(&program);
         let cost = run(import.arg("import").arg(events).arg(store.path()).arg(PEER_IN_FLIGHT)).cost;
         let count = run(Command::new(program).arg("count").arg(store.path())).json();

@@ -5,7 +5,16 @@ use std::{hint::black_box, time::Duration};
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 use sealkv::{Key, Prefix, Store};
 
-use crate::{data::Series, process::thread_cpu, report::Report, support::Author};
+use crate::{
+    data::{Series, warm},
+    process::thread_cpu,
+    report::Report,
+    support::Author,
+};
+
+/// A prefix, and the key after which to list it.
+type Page<'a> = (Prefix, &'a Key);
+type Table = redb::ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("dkvs.records");
 /// The backend's share of the default memory budget.
@@ -28,43 +37,40 @@ pub fn reads(report: &mut Report) {
     let numbers = (0..GETS).map(|_| rng.usize(..series.count));
     let keys: Vec<_> = numbers.map(|number| authors[number % series.signers].key(number)).collect();
 
-    // One transaction serves all the bare reads, which is redb at its fastest.
-    let table = bare.begin_read().unwrap().open_table(RECORDS).unwrap();
-    compare(
-        report,
-        "get",
-        &keys,
-        |key| store.get(key).unwrap().iter().count(),
-        |key| {
-            table
-                .get(key.as_ref())
-                .unwrap()
-                .map(|row| black_box(row.value().to_vec()))
-                .iter()
-                .count()
-        },
-    );
-    let everything = Prefix::new("/personal").unwrap();
-    compare(
-        report,
-        "list of 100",
-        &keys[..LISTS],
-        |key| store.list(&everything, Some(key.as_str()), PAGE).unwrap().len(),
-        |key| {
-            let rows = table.range(key.as_ref()..).unwrap().skip(1).take(PAGE).map(Result::unwrap);
-            let page = rows.map(|(key, row)| [key.value(), row.value()].concat());
-            black_box(Vec::from_iter(page)).len()
-        },
-    );
+    for directory in [&own, &copy] {
+        warm(&directory.path().join("data.redb"));
+    }
+    let open = || bare.begin_read().unwrap().open_table(RECORDS).unwrap();
+    let (view, table) = (store.view().unwrap(), open());
+    let own_get = |key: &Key| store.get(key).unwrap().iter().count();
+    compare(report, "get", &keys, own_get, |key| get(&open(), key));
+    let own_get = |key: &Key| view.get(key).unwrap().iter().count();
+    compare(report, "get in one view", &keys, own_get, |key| get(&table, key));
+    let pages: Vec<_> = keys[..LISTS].iter().map(|key| (key.collection().unwrap(), key)).collect();
+    let own_list =
+        |(prefix, after): &Page<'_>| store.list(prefix, Some(after.as_str()), PAGE).unwrap().len();
+    compare(report, "list of 100", &pages, own_list, |page| list(&open(), page));
+}
+
+fn get(table: &Table, key: &Key) -> usize {
+    table.get(key.as_ref()).unwrap().map(|row| black_box(row.value().to_vec())).iter().count()
+}
+
+fn list(table: &Table, (prefix, after): &Page<'_>) -> usize {
+    // The digit follows the slash in ASCII.
+    let end = format!("{prefix}0");
+    let rows =
+        table.range(after.as_ref()..end.as_bytes()).unwrap().skip(1).take(PAGE).map(Result::unwrap);
+    black_box(Vec::from_iter(rows.map(|(key, row)| [key.value(), row.value()].concat()))).len()
 }
 
 /// Both ways return how many records they found.
-fn compare(
+fn compare<T>(
     report: &mut Report,
     name: &str,
-    keys: &[Key],
-    own: impl Fn(&Key) -> usize,
-    bare: impl Fn(&Key) -> usize,
+    keys: &[T],
+    own: impl Fn(&T) -> usize,
+    bare: impl Fn(&T) -> usize,
 ) {
     let (mut best, mut found) = ([Duration::MAX; 2], [0; 2]);
     for _ in 0..ROUNDS {

@@ -54,6 +54,11 @@ const SCENARIOS: &[Scenario] = &[
     scenario("reads", "Library reads among 1,000,000 records", library::reads),
     scenario("latency", "REST reads from a busy node of 1,000,000 records", mirror::read_latency),
     scenario("rest", "REST writes and reads", rest::throughput),
+    scenario(
+        "crowd",
+        "500 idle or stalled connections and 50 watchers, one never reading",
+        rest::crowd,
+    ),
     scenario("idle", "An idle node of 1,000,000 records", rest::idle),
     scenario("backends", "Import of 100,000 records on each backend", imports::backends),
     scenario("size", "Stripped programs", footprint::program_size),

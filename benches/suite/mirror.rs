@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    data::{SIGNERS, Series, scratch},
+    data::{SIGNERS, Series, scratch, warm},
     node::Node,
     report::Report,
     rest::read_for,
@@ -26,6 +26,7 @@ pub fn under_writes(report: &mut Report) {
     let alone = write_during(&source, &mut lines, || thread::sleep(SAMPLE)).1;
     let write_cpu = (source.cpu() - before) / alone;
 
+    warm(&source.database);
     let (before, started) = (source.cpu(), Instant::now());
     let (receiver, writes) = write_during(&source, &mut lines, || {
         let receiver = source.start_receiver(copy.path(), &[]);
@@ -52,6 +53,7 @@ pub fn under_writes(report: &mut Report) {
 pub fn read_latency(report: &mut Report) {
     let (store, copy, author) = (Series::MILLION.store(), scratch(), Author::new(SIGNERS));
     let source = Node::start(store.path(), &[]);
+    warm(&source.database);
     let quiet = report.latencies("quiet", read_for(&source, Series::MILLION, SAMPLE));
     let receiver = source.start_receiver(copy.path(), &[]);
     let (busy, checkpoints) = thread::scope(|scope| {

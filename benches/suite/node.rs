@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Stdio},
     thread,
     time::{Duration, Instant},
@@ -23,6 +23,7 @@ pub struct Node {
     /// `None` once it has been waited for.
     child: Option<Child>,
     pid: u32,
+    pub database: PathBuf,
     started: Instant,
     greeting: Value,
 }
@@ -40,7 +41,13 @@ impl Node {
         let mut child = command.env("SEALKV_LOG", "warn").stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let greeting = serde_json::from_str(&line).unwrap();
-        Self { pid: child.id(), child: Some(child), started, greeting }
+        Self {
+            pid: child.id(),
+            child: Some(child),
+            database: data.join("data.redb"),
+            started,
+            greeting,
+        }
     }
 
     /// Starts a node that takes a Mirror from this one.

@@ -1,13 +1,20 @@
 //! A node as its REST clients see it.
 
 use std::{
+    io::{BufRead, BufReader, Write},
+    iter,
+    net::TcpStream,
     sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
 
 use crate::{
-    data::Series, node::Node, process::bare_verification, report::Report, support::Author,
+    data::{Series, warm},
+    node::{Node, eventually},
+    process::bare_verification,
+    report::Report,
+    support::Author,
 };
 
 const SAMPLE: Duration = Duration::from_secs(3);
@@ -35,6 +42,7 @@ pub fn throughput(report: &mut Report) {
     report.ratio("64 writers against one", one, many).at_least(4.0);
     assert_eq!(node.checkpoint()["active_record_count"], count);
 
+    warm(&node.database);
     let (bare, before) = (bare_verification(), node.cpu());
     let times = read_for(&node, series, SAMPLE);
     let read_cpu = (node.cpu() - before) / times.len() as u32;
@@ -56,6 +64,48 @@ pub fn idle(report: &mut Report) {
     report.add("wake-ups, of all threads", per_second((node.sleeps() - sleeps) as f64), "/s");
     report.add("CPU", per_second((node.cpu() - cpu).as_secs_f64() * 100.0), "%");
     report.mebibytes("peak memory", node.stop().peak_bytes).at_most(12.0);
+}
+
+pub fn crowd(report: &mut Report) {
+    const WRITES: usize = 10_000;
+    let (series, store) = (Series::MILLION, Series::MILLION.store());
+    let (node, lines) = (Node::start(store.path(), &[]), Series::EXTRA.lines().take(WRITES));
+    let open = |request: &str| {
+        let mut stream = TcpStream::connect(node.http()).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        BufReader::new(stream)
+    };
+    let watch = |_| {
+        let mut watcher = open("GET /v3/dkvs/watch HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n");
+        assert!((&mut watcher).lines().any(|line| line.unwrap() == "event: ready"));
+        watcher
+    };
+    let mut watchers: Vec<_> = (0..50).map(watch).collect();
+    let _never_read = watchers.pop();
+    // Half say nothing, and half stop in the middle of a request.
+    let _idle: Vec<_> = (0..500).map(|n| open(["", "GET /healthz HTTP/1.1\r\n"][n % 2])).collect();
+    eventually("all are seated", || node.status()["http_connections"].as_u64() > Some(550));
+
+    let lines = Mutex::new(lines);
+    let times = thread::scope(|scope| {
+        for watcher in &mut watchers {
+            let events =
+                watcher.lines().map(Result::unwrap).filter(|line| line.starts_with("data: {"));
+            scope.spawn(|| assert_eq!(events.take(WRITES).count(), WRITES));
+        }
+        in_threads(16, || {
+            let (client, next) = (node.client(), || lines.lock().unwrap().next());
+            iter::from_fn(next).map(|line| timed(|| client.write(&line))).collect()
+        })
+    });
+    report.latencies("10,000 writes from 16 writers, each watched", times);
+    warm(&node.database);
+    report.latencies("reads afterwards", read_for(&node, series, SAMPLE / 3));
+    let status = node.status();
+    assert_eq!(status["active_records"], series.count + WRITES);
+    report.add("connections still open", status["http_connections"].as_f64().unwrap(), "");
+    report.mebibytes("peak memory", node.stop().peak_bytes).at_most(64.0);
 }
 
 /// Reads random keys of `series`, one at a time, and returns the time of each.
