@@ -3,8 +3,8 @@
 use crate::{Error, Result};
 
 const MIB: usize = 1 << 20;
-/// Code, thread stacks and what the allocator holds back.
-const RESERVE_BYTES: usize = 8 * MIB;
+/// Code, thread stacks, the table for G and what the allocator holds back.
+const RESERVE_BYTES: usize = 12 * MIB;
 const MIN_BYTES: usize = 16 * MIB;
 
 /// Each consumer's share, in bytes. The shares leave a seventh for fragmentation.
@@ -30,7 +30,8 @@ impl Budget {
         if total < MIN_BYTES {
             return Err(Error::Settings("the memory budget must be at least 16 MiB".into()));
         }
-        let percent = (total - RESERVE_BYTES) / 100;
+        // With less than half of the smallest budget, a page of records would not fit.
+        let percent = (total - RESERVE_BYTES.min(total / 2)) / 100;
         Ok(Self {
             #[cfg(feature = "node")]
             total,
