@@ -15,6 +15,8 @@ mod blobs;
 mod deletes;
 #[path = "store/files.rs"]
 mod files;
+#[path = "store/imports.rs"]
+mod imports;
 #[path = "store/lifetime.rs"]
 mod lifetime;
 #[path = "store/model.rs"]

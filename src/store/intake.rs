@@ -202,6 +202,18 @@ impl Intake {
         self.attempts < MAX_ATTEMPTS
     }
 
+    /// Takes out the admitted records that `is_wanted` picks, with `None` for each that stays.
+    pub(super) fn withdraw(&mut self, is_wanted: impl Fn(&Record) -> bool) -> Vec<Option<Record>> {
+        let take = |item: &mut Item| {
+            item.admitted().filter(|record| is_wanted(record))?;
+            let Stage::Admitted(admitted) = item.stage.take()? else { return None };
+            Some(admitted.record.into_record())
+        };
+        let taken = self.items.iter_mut().map(take).collect();
+        self.items.retain(|item| item.stage.is_some());
+        taken
+    }
+
     /// Peers send much that is here already, which needs no second signature check.
     fn skip_held(&mut self, store: &Store, confirms: bool) -> Result<()> {
         let rows = store.0.database.read()?;

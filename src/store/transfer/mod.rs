@@ -1,5 +1,6 @@
 //! Records in and out as JSON: imports, exports and snapshots.
 
+mod backlog;
 mod pipeline;
 mod snapshot;
 pub(super) mod split;
@@ -7,6 +8,7 @@ pub(super) mod split;
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    mem,
 };
 
 use sealkv_backend::Durability;
@@ -15,7 +17,8 @@ use serde::Serialize;
 use super::{Outcome, Source, Store, View, pending, rows::column};
 use crate::{Error, Result, record::Record};
 use {
-    pipeline::{Chunk, Feed},
+    backlog::{Backlog, Waiting},
+    pipeline::{Feed, Group},
     split::Splitter,
 };
 
@@ -58,8 +61,13 @@ impl Store {
         input: impl Read,
         on_rejected: impl FnMut(Rejected) + Send,
     ) -> Result<Imported> {
-        let mut report =
-            Report { store: self, counts: Imported::default(), on_rejected, waiting: None };
+        let mut report = Report {
+            store: self,
+            counts: Imported::default(),
+            on_rejected,
+            waiting: None,
+            backlog: Backlog::default(),
+        };
         let read = |feed: &mut Feed| read_records(Splitter::new(input), feed);
         pipeline::run(self, Source::Import, read, |group| report.commit(group))?;
         self.0.transact(Durability::Synced, |writer| {
@@ -96,34 +104,54 @@ struct Report<'a, F> {
     on_rejected: F,
     /// The parts that had to wait, one to a line, since only the end shows what became of them.
     waiting: Option<BufWriter<File>>,
+    backlog: Backlog,
 }
 
 impl<F: FnMut(Rejected)> Report<'_, F> {
-    fn commit(&mut self, group: Vec<Chunk>) -> Result<()> {
+    fn commit(&mut self, Group { chunks, has_sequel }: Group) -> Result<()> {
         let (lines, mut intakes): (Vec<_>, Vec<_>) =
-            group.into_iter().map(|chunk| (chunk.lines, chunk.intake)).unzip();
-        self.store.finish(&mut intakes)?;
+            chunks.into_iter().map(|chunk| (chunk.lines, chunk.intake)).unzip();
+        let (store, is_long) = (self.store, has_sequel || !self.backlog.is_empty());
+        let can_wait = |record: &Record| is_long && Backlog::takes(store, record);
+        let withdrawn: Vec<_> =
+            intakes.iter_mut().map(|intake| intake.withdraw(can_wait)).collect();
+        store.finish(&mut intakes)?;
+        let mut run = Vec::with_capacity(withdrawn.iter().flatten().flatten().count());
+        let mut withdrawn = withdrawn.into_iter().flatten();
         let mut verdicts = intakes.into_iter().flat_map(|intake| intake.into_verdicts());
         for (line, refusal) in lines.into_iter().flatten() {
             self.counts.read += 1;
-            let verdict = match refusal {
-                Some(refusal) => Err(Error::from(*refusal)),
-                None => match verdicts.next().expect("each record has a verdict") {
+            let position = self.counts.read;
+            let verdict = if let Some(refusal) = refusal {
+                Err(Error::from(*refusal))
+            } else if let Some(record) = withdrawn.next().flatten() {
+                run.push(Waiting { record, line, position });
+                continue;
+            } else {
+                match verdicts.next().expect("each record has a verdict") {
                     (part, Ok(Outcome::Pending)) => Ok(self.remember(&part)?),
                     (_, verdict) => verdict,
-                },
-            };
-            match verdict {
-                Ok(Outcome::Stored) => self.counts.stored += 1,
-                Ok(Outcome::Unchanged) => self.counts.unchanged += 1,
-                Ok(Outcome::Pending) => {}
-                Err(error) => {
-                    self.counts.rejected += 1;
-                    (self.on_rejected)(Rejected { line, position: self.counts.read, error });
                 }
-            }
+            };
+            self.count(verdict.map_err(|error| Rejected { line, position, error }));
+        }
+        self.backlog.add(store, run)?;
+        if !has_sequel || self.backlog.is_full() {
+            mem::take(&mut self.backlog).commit(store, |verdict| self.count(verdict))?;
         }
         Ok(())
+    }
+
+    fn count(&mut self, verdict: Result<Outcome, Rejected>) {
+        match verdict {
+            Ok(Outcome::Stored) => self.counts.stored += 1,
+            Ok(Outcome::Unchanged) => self.counts.unchanged += 1,
+            Ok(Outcome::Pending) => {}
+            Err(rejected) => {
+                self.counts.rejected += 1;
+                (self.on_rejected)(rejected);
+            }
+        }
     }
 
     fn remember(&mut self, part: &Record) -> io::Result<Outcome> {

@@ -1,8 +1,11 @@
 //! Checking a long stream of records on all cores, in order and within the queue's budget.
 
-use std::{io, mem, thread, time::Duration};
+use std::{
+    io, mem, thread,
+    time::{Duration, Instant},
+};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Select, Sender, bounded};
 
 use super::split::Piece;
 use crate::{
@@ -15,12 +18,20 @@ use crate::{
 const CHUNK_BYTES: usize = 96 << 10;
 /// How long checked records wait for more before they are committed.
 const LINGER: Duration = Duration::from_millis(200);
+const STREAM_LINGER: Duration = Duration::from_secs(2);
 
 /// Consecutive pieces of the input.
 pub(super) struct Chunk {
     /// The line of each piece, and why it is not in `intake` if it is no record.
     pub lines: Vec<(u64, Option<Box<Refusal>>)>,
     pub intake: Intake,
+}
+
+/// Consecutive chunks, to be written together.
+pub(super) struct Group {
+    pub chunks: Vec<Chunk>,
+    /// It is as large as the budget allows, and the next has begun.
+    pub has_sequel: bool,
 }
 
 /// The reading end of a pipeline.
@@ -37,7 +48,7 @@ pub(super) fn run<T>(
     store: &Store,
     source: Source,
     read: impl FnOnce(&mut Feed) -> Result<T>,
-    mut write: impl FnMut(Vec<Chunk>) -> Result<()> + Send,
+    mut write: impl FnMut(Group) -> Result<()> + Send,
 ) -> Result<T> {
     // One group is written while the next is being checked.
     let group_bytes = store.budget().queue / 2;
@@ -102,17 +113,23 @@ fn check(store: &Store, source: Source, pieces: Vec<Piece>) -> Result<Chunk> {
 }
 
 /// The next chunks, up to `limit` bytes or a pause in the input.
-fn gather(ordered: &Receiver<Receiver<Result<Chunk>>>, limit: usize) -> Result<Option<Vec<Chunk>>> {
+fn gather(ordered: &Receiver<Receiver<Result<Chunk>>>, limit: usize) -> Result<Option<Group>> {
     let Ok(first) = ordered.recv() else { return Ok(None) };
     let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first));
-    let started = std::time::Instant::now();
+    let started = Instant::now();
     while let Some(answer) = next {
         let chunk = answer.recv().expect("checks do not panic")?;
         let refused = chunk.lines.len() - chunk.intake.len();
         bytes += chunk.intake.size_bytes() + refused * Intake::ITEM_BYTES;
         group.push(chunk);
         // Past the linger only what is waiting already joins, so a trickle is committed too.
-        next = (bytes < limit).then(|| ordered.recv_deadline(started + LINGER).ok()).flatten();
+        // A stream gets longer, or each hiccup of the reader would cut its group short.
+        let patience = if bytes >= limit / 8 { STREAM_LINGER } else { LINGER };
+        let deadline = (started + patience).min(Instant::now() + LINGER);
+        next = (bytes < limit).then(|| ordered.recv_deadline(deadline).ok()).flatten();
     }
-    Ok(Some(group))
+    let mut arrival = Select::new();
+    arrival.recv(ordered);
+    let has_sequel = bytes >= limit && arrival.ready_timeout(LINGER).is_ok() && !ordered.is_empty();
+    Ok(Some(Group { chunks: group, has_sequel }))
 }

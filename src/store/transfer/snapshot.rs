@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Read, Write};
 
 use super::{
-    pipeline::{self, Chunk, Feed},
+    pipeline::{self, Chunk, Feed, Group},
     split::{Piece, Splitter},
 };
 use crate::{
@@ -46,7 +46,7 @@ impl Store {
     fn stage_snapshot(&self, input: impl Read, staging: &mut Staging) -> Result<()> {
         let read = |feed: &mut Feed| read_snapshot(Splitter::new(input), feed);
         let write =
-            |group: Vec<Chunk>| group.into_iter().try_for_each(|chunk| stage(chunk, staging));
+            |group: Group| group.chunks.into_iter().try_for_each(|chunk| stage(chunk, staging));
         let claimed = pipeline::run(self, Source::Staged { is_mirror: false }, read, write)?;
         // The protocol's root covers the same records as the Merkle root, and in any order.
         let Checkpoint { height, merkle_root, .. } = claimed;
