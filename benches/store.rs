@@ -90,7 +90,15 @@ fn reads(group: &mut Group<'_>, store: &Store, records: &[Record]) {
             assert_eq!(store.list(&account, None, 100).unwrap().len(), 100);
         });
     });
-    //PROOFS
+    let tree = store.tree().unwrap();
+    group.bench_function("prove", |bencher| {
+        bencher.iter(|| tree.prove(keys.next().unwrap()).unwrap())
+    });
+    let (key, root) = (keys.next().unwrap(), tree.root().unwrap());
+    let proof = tree.prove(key).unwrap();
+    group.bench_function("verify a proof", |bencher| {
+        bencher.iter(|| proof.verify(key, root).unwrap().unwrap())
+    });
 }
 
 fn writes(group: &mut Group<'_>, store: &Store) {
@@ -106,7 +114,10 @@ fn writes(group: &mut Group<'_>, store: &Store) {
     group.bench_function("checkpoint", |bencher| {
         bencher.iter_batched(&mut write, |()| store.checkpoint().unwrap(), BatchSize::PerIteration);
     });
-    //ROOT
+    group.bench_function("Merkle root after a write", |bencher| {
+        let root = |()| store.tree().unwrap().root().unwrap();
+        bencher.iter_batched(&mut write, root, BatchSize::PerIteration);
+    });
 }
 
 fn mirror(group: &mut Group<'_>, store: &Store, backend: BackendKind) {

@@ -16,6 +16,7 @@ use crate::{
     node::Node,
     process::{Cost, SEALKV, build, run, sealkv, wait},
     report::Report,
+    tree,
 };
 
 /// A store being taken through its life within one memory budget.
@@ -37,6 +38,10 @@ pub fn million(report: &mut Report) {
     trial.report.micros("CPU per record at 1,000,000", large);
     trial.report.ratio("the second against the first", large, small).at_most(1.5);
     trial.checkpoint_and_export();
+    let tree = tree::build_cpu(store.path());
+    let rest = large * series.count as u32 - tree;
+    report.seconds("building the Merkle tree: CPU", tree);
+    report.ratio("that against the rest of the import", tree, rest).at_most(0.15);
     report.mebibytes("disk after the import", disk_bytes(store.path()));
     let opened = Store::open(store.path()).unwrap();
     opened.backend().compact().unwrap();

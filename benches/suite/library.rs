@@ -18,7 +18,7 @@ type Table = redb::ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("dkvs.records");
 /// The backend's share of the default memory budget.
-const CACHE_BYTES: usize = (56 << 20) / 5;
+const CACHE_BYTES: usize = (52 << 20) / 5;
 const ROUNDS: usize = 5;
 const GETS: usize = 50_000;
 const LISTS: usize = 3000;

@@ -17,6 +17,7 @@ mod report;
 mod rest;
 #[path = "../support/mod.rs"]
 mod support;
+mod tree;
 
 use std::{
     env,
@@ -51,6 +52,8 @@ const SCENARIOS: &[Scenario] = &[
     scenario("small-budget", "1,000,000 records with `--memory 24MiB`", footprint::small_budget),
     scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
     scenario(LONGEST, "5,000,000 records", footprint::five_million),
+    scenario("tree", "The Merkle tree of 1,000,000 records", tree::roots_and_proofs),
+    scenario("reconcile", "Two miners comparing their trees", tree::reconciliation),
     scenario("reads", "Library reads among 1,000,000 records", library::reads),
     scenario("latency", "REST reads from a busy node of 1,000,000 records", mirror::read_latency),
     scenario("rest", "REST writes and reads", rest::throughput),

@@ -1,0 +1,145 @@
+//! The Merkle tree's costs, and the traffic of two nodes that compare theirs.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+use sealkv::{
+    Network, Store,
+    backend::{Batch, Durability},
+    wire::{Command, Header},
+};
+
+use crate::{
+    data::{SIGNERS, Series},
+    node::{Node, eventually},
+    process::thread_cpu,
+    report::Report,
+    support::Author,
+};
+
+const WRITES: usize = 100;
+const PROOFS: usize = 2000;
+const DIFFERENCES: usize = 100;
+
+/// What one node sent, the handshake and pings left out.
+#[derive(Default)]
+struct Sent {
+    bytes: usize,
+    requests: usize,
+}
+
+/// Building the tree anew is what a large import ends with.
+pub fn build_cpu(directory: &Path) -> Duration {
+    let store = Store::open(directory).unwrap();
+    let (root, mut forget) = (store.tree().unwrap().root().unwrap(), Batch::new());
+    assert!(store.backend().snapshot().unwrap().get("dkvs.meta", b"tree").unwrap().is_some());
+    forget.delete("dkvs.meta", "tree");
+    store.backend().commit(forget, Durability::Synced).unwrap();
+    let cpu = thread_cpu(|| {
+        assert_eq!(store.tree().unwrap().root().unwrap(), root);
+        store.backend().flush().unwrap();
+    });
+    store.close().unwrap();
+    cpu
+}
+
+pub fn roots_and_proofs(report: &mut Report) {
+    let (series, directory) = (Series::MILLION, Series::MILLION.store());
+    let (store, mut root) = (Store::open(directory.path()).unwrap(), None);
+    let mut update = Duration::ZERO;
+    for record in Series::EXTRA.records().take(WRITES) {
+        store.put(record).unwrap();
+        update += thread_cpu(|| root = Some(store.tree().unwrap().root().unwrap()));
+    }
+    let pass = thread_cpu(|| assert_eq!(store.checkpoint().unwrap().merkle_root, root));
+    let update = update / WRITES as u32;
+    report.micros("the root after one write", update);
+    report.seconds("a checkpoint's pass", pass);
+    report.ratio("the pass against the root", pass, update).at_least(100.0);
+
+    // Every other key is absent.
+    let authors: Vec<_> = (0..SIGNERS).map(Author::new).collect();
+    let numbers = (0..PROOFS).map(|number| number + number % 2 * series.count);
+    let keys: Vec<_> = numbers.map(|number| authors[number % SIGNERS].key(number)).collect();
+    let (tree, mut proofs) = (store.tree().unwrap(), Vec::new());
+    let proving = thread_cpu(|| proofs.extend(keys.iter().map(|key| tree.prove(key).unwrap())));
+    let verifying = thread_cpu(|| {
+        let records = proofs.iter().zip(&keys).map(|(proof, key)| proof.verify(key, root.unwrap()));
+        assert_eq!(records.filter_map(Result::unwrap).count(), PROOFS / 2);
+    });
+    report.micros("making a proof", proving / PROOFS as u32);
+    report.micros("checking it", verifying / PROOFS as u32);
+    let largest = proofs.iter().map(|proof| proof.to_bytes().len()).max().unwrap();
+    report.add("the largest of 2000, without its record", largest as f64, "B").at_most(4096.0);
+}
+
+pub fn reconciliation(report: &mut Report) {
+    let sizes = [("100,000", Series::of(100_000)), ("1,000,000", Series::MILLION)];
+    let [small, large] = sizes.map(|(size, series)| {
+        let (ahead, behind) = (series.store(), series.store());
+        let source = Node::start(ahead.path(), &[]);
+        let mut compare = |case: &str, limit_kib| {
+            let (asker, answerer, peak_bytes) = meet(&source, behind.path());
+            let kib = (asker.bytes + answerer.bytes) as f64 / 1024.0;
+            report.add(format!("{size}, {case}: traffic"), kib, "KiB").at_most(limit_kib);
+            let round_trips = asker.requests.max(answerer.requests) as f64;
+            report.add(format!("{size}, {case}: round trips"), round_trips, "").at_most(8.0);
+            (kib, peak_bytes)
+        };
+        compare("equal", 1.0);
+        let client = source.client();
+        Series::EXTRA.lines().take(DIFFERENCES).for_each(|line| client.write(&line));
+        let (kib, peak_bytes) = compare("100 differences", 500.0);
+        let peak_bytes = peak_bytes.max(source.stop().peak_bytes);
+        report.mebibytes(format!("{size}: peak memory of either"), peak_bytes).at_most(64.0);
+        kib
+    });
+    report.add("traffic at 1,000,000 against 100,000", large / small, "×").at_most(2.0);
+}
+
+/// Starts a node that dials `other` through a counting proxy, and stops it when each has synced
+/// with the other. Returns what it sent, what it was sent, and its peak memory.
+fn meet(other: &Node, directory: &Path) -> (Sent, Sent, u64) {
+    eventually("the last peer is gone", || other.status()["peers"][0].is_null());
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let node = Node::start(directory, &["--peer", &proxy.local_addr().unwrap().to_string()]);
+    let (near, far) = (proxy.accept().unwrap().0, TcpStream::connect(other.p2p()).unwrap());
+    thread::scope(|scope| {
+        let (out, back) = (scope.spawn(|| relay(&near, &far)), scope.spawn(|| relay(&far, &near)));
+        for node in [&node, other] {
+            eventually("a sync ends", || node.status()["peers"][0]["syncs"].as_u64() >= Some(1));
+        }
+        let peak_bytes = node.peak_bytes();
+        for stream in [&near, &far] {
+            stream.shutdown(Shutdown::Both).unwrap();
+        }
+        assert_eq!(node.checkpoint(), other.checkpoint());
+        node.stop();
+        (out.join().unwrap(), back.join().unwrap(), peak_bytes)
+    })
+}
+
+fn relay(mut from: &TcpStream, mut to: &TcpStream) -> Sent {
+    let (mut sent, mut head) = (Sent::default(), [0; Header::BYTES]);
+    while from.read_exact(&mut head).is_ok() {
+        let header = Header::parse(&head, Network::Local.magic()).unwrap();
+        let mut frame = head.to_vec();
+        frame.resize(Header::BYTES + header.length, 0);
+        if from.read_exact(&mut frame[Header::BYTES..]).and_then(|()| to.write_all(&frame)).is_err()
+        {
+            break;
+        }
+        match header.command.unwrap() {
+            Command::Version | Command::Verack | Command::Ping | Command::Pong => continue,
+            Command::RangeRequest | Command::SyncRequest | Command::Get => sent.requests += 1,
+            _ => {}
+        }
+        sent.bytes += frame.len();
+    }
+    sent
+}
