@@ -211,7 +211,8 @@ impl Event {
         let canonical = json::canonical(&json);
         Code::PayloadTooLarge
             .unless(canonical.len() <= Self::MAX_BYTES, "an event has at most 1 MiB")?;
-        let hash = Hash::of(json::canonical_without(&json, &["event_id", "producer_proof"]));
+        let is_content = |(name, _): &(&str, _)| !matches!(*name, "event_id" | "producer_proof");
+        let hash = Hash::of(json::canonical_object(json::members(&json).filter(is_content)));
         let payload_json = json.as_object_mut().and_then(|members| members.remove("payload"));
         let payload_json =
             payload_json.ok_or_else(|| SchemaViolation.because("the event has no payload"))?;

@@ -223,14 +223,14 @@ impl Digest {
     pub(super) fn from_hash(hash: Hash) -> Self {
         let mut digits = [0; 64];
         hex::encode_to_slice(hash, &mut digits).expect("two digits a byte");
-        Self(["sha256:", &String::from_utf8_lossy(&digits)].concat())
+        Self(["sha256:", str::from_utf8(&digits).expect("digits are ASCII")].concat())
     }
 }
 
 const SHA_256: u8 = 0x01;
 
 fn token_id(kind: &str, hash: &[u8; 32]) -> String {
-    format!("ak:{kind}:{}", b64u([&[SHA_256], &hash[..]].concat()))
+    ["ak:", kind, ":", &b64u([&[SHA_256], &hash[..]].concat())].concat()
 }
 
 fn after_kind<'a>(text: &'a str, kind: &str) -> Option<&'a str> {
@@ -250,7 +250,7 @@ pub(super) fn is_uuid_id(text: &str, kind: &str) -> bool {
 }
 
 fn is_hex_groups(text: &str, lengths: &[usize]) -> bool {
-    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+    text.bytes().fold(true, |all, byte| all & matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
         && text.split('-').map(str::len).eq(lengths.iter().copied())
 }
 

@@ -1,20 +1,22 @@
 //! Strict reading of JSON, and its canonical form (RFC 8785, with integers as the only numbers).
 
-use std::fmt;
+use std::{fmt, mem};
 
 use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
+    Deserialize, Deserializer, Serialize,
     de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use unicode_normalization::is_nfc;
 
+use super::same::writes_as;
 use crate::private::{Code, Result};
 
 /// How deep containers may nest, the outermost counting as 1.
 pub const MAX_DEPTH: usize = 64;
 
 const MAX_INTEGER: u64 = (1 << 53) - 1;
+const USUAL_BYTES: usize = 1024;
 
 /// Reads JSON that has one canonical form: no repeated member, fraction, exponent, integer beyond
 /// 53 bits, deep nesting, or text that is not NFC. Whitespace and member order are free.
@@ -36,16 +38,27 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
 
 /// The canonical bytes of a value that [`parse`] would accept.
 pub fn canonical(value: &Value) -> Vec<u8> {
-    to_bytes(&Sorted { value, without: &[] })
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    write_value(value, &mut bytes);
+    bytes
 }
 
-/// The canonical bytes of an object, leaving out some of its own members.
-pub(in crate::private) fn canonical_without(value: &Value, without: &[&str]) -> Vec<u8> {
-    to_bytes(&Sorted { value, without })
+/// The canonical bytes of the object that has these members.
+pub(super) fn canonical_object<'a>(
+    members: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
+) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    write_object(members, &mut bytes);
+    bytes
+}
+
+/// The members of an object. Any other value has none.
+pub(super) fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> + Clone {
+    value.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value))
 }
 
 pub(in crate::private) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1024);
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
     serde_json::to_writer(&mut bytes, value).expect("member names are strings");
     bytes
 }
@@ -56,7 +69,7 @@ pub(in crate::private) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 pub(in crate::private) fn exact<T: Serialize + DeserializeOwned>(value: &Value) -> Result<T> {
     let typed = T::deserialize(value).map_err(|cause| Code::SchemaViolation.because(cause))?;
     Code::SchemaViolation
-        .unless(json!(typed) == *value, "a member is unknown, null or of the wrong type")?;
+        .unless(writes_as(&typed, value), "a member is unknown, null or of the wrong type")?;
     Ok(typed)
 }
 
@@ -67,25 +80,58 @@ pub(super) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     T::deserialize(from).map(Some)
 }
 
-struct Sorted<'a> {
-    value: &'a Value,
-    without: &'a [&'a str],
+fn write_value(value: &Value, to: &mut Vec<u8>) {
+    match value {
+        Value::String(text) => write_text(text, to),
+        Value::Object(_) => write_object(members(value), to),
+        Value::Array(items) => write_list(*b"[]", items.iter(), to, write_value),
+        plain => serde_json::to_writer(to, plain).expect("memory takes every write"),
+    }
 }
 
-impl Serialize for Sorted<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let whole = |value| Sorted { value, without: &[] };
-        match self.value {
-            Value::Array(items) => to.collect_seq(items.iter().map(whole)),
-            Value::Object(members) => {
-                let mut members: Vec<_> = members.iter().collect();
-                members.retain(|(name, _)| !self.without.contains(&name.as_str()));
-                members.sort_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
-                to.collect_map(members.into_iter().map(|(name, value)| (name, whole(value))))
-            }
-            plain => plain.serialize(to),
-        }
+fn write_object<'a>(members: impl Iterator<Item = (&'a str, &'a Value)> + Clone, to: &mut Vec<u8>) {
+    let write_member = |(name, value), to: &mut Vec<u8>| {
+        write_text(name, to);
+        to.push(b':');
+        write_value(value, to);
+    };
+    // Names sort by their UTF-16 units, which for ASCII is the order that a map has them in.
+    let mut previous = "";
+    let follows =
+        |(name, _): (&'a str, _)| name.is_ascii() && mem::replace(&mut previous, name) <= name;
+    if members.clone().all(follows) {
+        return write_list(*b"{}", members, to, write_member);
     }
+    let mut members = Vec::from_iter(members);
+    members.sort_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
+    write_list(*b"{}", members.into_iter(), to, write_member);
+}
+
+fn write_list<T>(
+    [open, close]: [u8; 2],
+    items: impl Iterator<Item = T>,
+    to: &mut Vec<u8>,
+    write_item: impl Fn(T, &mut Vec<u8>),
+) {
+    to.push(open);
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            to.push(b',');
+        }
+        write_item(item, to);
+    }
+    to.push(close);
+}
+
+fn write_text(text: &str, to: &mut Vec<u8>) {
+    // With no early exit, the compiler tests many bytes at a time.
+    let is_escaped = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    if text.bytes().fold(false, |found, byte| found | is_escaped(byte)) {
+        return serde_json::to_writer(to, text).expect("memory takes every write");
+    }
+    to.push(b'"');
+    to.extend_from_slice(text.as_bytes());
+    to.push(b'"');
 }
 
 #[derive(Clone, Copy)]

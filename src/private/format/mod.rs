@@ -8,6 +8,7 @@ pub mod json;
 pub mod keys;
 pub mod payload;
 pub mod proof;
+mod same;
 pub mod sealed;
 pub mod time;
 
@@ -30,7 +31,9 @@ pub fn array_from_b64u<const N: usize>(text: &str) -> Option<[u8; N]> {
 
 /// Whether `text` has only characters of base64url.
 pub fn is_b64u(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+    // With no early exit, random text causes no mispredicted branches.
+    let fits = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
+    text.bytes().fold(true, |all, byte| all & fits(byte))
 }
 
 /// Bytes from the operating system's generator.

@@ -19,13 +19,18 @@ pub(in crate::private) const HEADER: &str = "eyJhbGciOiJFZDI1NTE5In0";
 
 /// The bytes that a `producer_proof` signs for the actor.
 pub fn binding(actor_id: &Value, proof: &Value) -> Vec<u8> {
-    let mut binding = json!({ "context": "ak.event_proof.v1", "actor_id": actor_id });
-    for name in ["event_digest", "verification_method", "created_at", "domain", "audience"] {
-        if let Some(member) = proof.get(name) {
-            binding[name] = member.clone();
-        }
-    }
-    json::canonical(&binding)
+    let context = json!("ak.event_proof.v1");
+    let of_proof = |name| Some((name, proof.get(name)?));
+    let members = [
+        Some(("actor_id", actor_id)),
+        of_proof("audience"),
+        Some(("context", &context)),
+        of_proof("created_at"),
+        of_proof("domain"),
+        of_proof("event_digest"),
+        of_proof("verification_method"),
+    ];
+    json::canonical_object(members.into_iter().flatten())
 }
 
 /// Whether `jws` is the signature of `binding` by `key`, by the strict rules of Ed25519.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::private::{
     AccountId, Caller,
     Code::{self, CapabilityDenied, ParamInvalid, SignatureInvalid},
-    CoreId, Event, Host, Name, PublicKey, Result, Time,
+    CoreId, DeviceId, Event, Host, Name, PublicKey, Result, Time,
     contracts::Contract,
     format::sealed::Sealed,
     host::active_device,
@@ -24,6 +24,8 @@ pub struct Admitted {
     pub now: Time,
     caller: Caller,
     signer: PublicKey,
+    /// The device that signed, unless an agent did.
+    signing_device: Option<DeviceId>,
 }
 
 pub fn admit(host: &dyn Host, caller: &Caller, event: Event) -> Result<Admitted> {
@@ -37,35 +39,47 @@ pub fn admit(host: &dyn Host, caller: &Caller, event: Event) -> Result<Admitted>
         caller.account_id == *author && !event.is_delegated(),
         "the caller is not the event's author",
     )?;
-    let signer = signer(host, caller, &event)?;
+    let signing_device = signing_device(caller, &event)?;
+    let signer = signer(host, caller, signing_device.as_ref(), &event)?;
     SignatureInvalid.unless(event.is_signed_by(&signer), "the event's proof does not verify")?;
-    let admitted =
-        Admitted { event, contract, owner, now: host.now(), caller: caller.clone(), signer };
+    let (now, caller) = (host.now(), caller.clone());
+    let admitted = Admitted { event, contract, owner, now, caller, signer, signing_device };
     admitted.check_kind(host)?;
     Ok(admitted)
 }
 
-/// The key comes from the host, never from the event.
-fn signer(host: &dyn Host, caller: &Caller, event: &Event) -> Result<PublicKey> {
-    let (account, method) = (&caller.account_id, event.verification_method());
+fn signing_device(caller: &Caller, event: &Event) -> Result<Option<DeviceId>> {
     if caller.device_id.is_none() {
-        let agent = host.agent(&account.principal_id)?;
-        return agent
-            .filter(|agent| agent.account_id == *account && agent.verification_method == *method)
-            .map(|agent| agent.key)
-            .ok_or_else(|| CapabilityDenied.because("that is not the agent's current key"));
+        return Ok(None);
     }
-    let is_own = method.principal().as_ref() == Some(&account.principal_id);
-    let device = method.device().filter(|_| is_own).ok_or_else(|| {
+    let method = event.verification_method();
+    let is_own = method.principal().as_ref() == Some(&caller.account_id.principal_id);
+    method.device().filter(|_| is_own).map(Some).ok_or_else(|| {
         SignatureInvalid.because("the verification method is not a device of the author")
-    })?;
-    Ok(active_device(host, account, &device)?.key)
+    })
+}
+
+/// The key comes from the host, never from the event.
+fn signer(
+    host: &dyn Host,
+    caller: &Caller,
+    device: Option<&DeviceId>,
+    event: &Event,
+) -> Result<PublicKey> {
+    let (account, method) = (&caller.account_id, event.verification_method());
+    if let Some(device) = device {
+        return Ok(active_device(host, account, device)?.key);
+    }
+    host.agent(&account.principal_id)?
+        .filter(|agent| agent.account_id == *account && agent.verification_method == *method)
+        .map(|agent| agent.key)
+        .ok_or_else(|| CapabilityDenied.because("that is not the agent's current key"))
 }
 
 impl Admitted {
     /// Refuses the event if its signer was revoked or got another key while it waited.
     pub fn recheck_signer(&self, host: &dyn Host) -> Result<()> {
-        let key = signer(host, &self.caller, &self.event)?;
+        let key = signer(host, &self.caller, self.signing_device.as_ref(), &self.event)?;
         SignatureInvalid.unless(key == self.signer, "the signer's key was replaced")
     }
 

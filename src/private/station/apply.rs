@@ -1,5 +1,7 @@
 //! One event's transaction: the ledger, the kind's conditions, and its writes.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -23,22 +25,24 @@ const ROUTE_COUNTS: &str = "private.push_route_counts";
 const MAX_ACTIVE_ROUTES: u32 = 16;
 
 /// An admitted event with the key and the value that its contract gives it.
-pub struct Write<'a> {
-    admitted: &'a Admitted,
+pub struct Write {
+    admitted: Arc<Admitted>,
     key: RowKey,
     row: Row,
 }
 
-impl<'a> Write<'a> {
-    pub fn new(admitted: &'a Admitted) -> Self {
-        let Admitted { contract, event, owner, .. } = admitted;
+impl Write {
+    pub fn new(admitted: Arc<Admitted>) -> Self {
+        let Admitted { contract, event, owner, .. } = &*admitted;
         let key = contract.key_parts(event).iter().fold(RowKey::of(owner), RowKey::part);
-        Self { admitted, key, row: Row { value: contract.project(event), ..Row::default() } }
+        let row = Row { value: contract.project(event), ..Row::default() };
+        Self { admitted, key, row }
     }
 
     pub fn apply(self, rows: &mut Transaction<'_>, host: &dyn Host) -> Result<Outcome> {
-        let Admitted { contract, event, now, .. } = self.admitted;
-        self.admitted.recheck_signer(host)?;
+        let admitted = self.admitted.clone();
+        let Admitted { contract, event, now, .. } = &*admitted;
+        admitted.recheck_signer(host)?;
         if let Some(first) = ledger::replay(rows, contract, event)? {
             return Ok(first);
         }

@@ -1,7 +1,8 @@
 //! Transactions that share commits, without a thread of their own.
 //!
-//! Whoever finds no leader leads: it runs the waiting transactions one after the other, commits
-//! their writes together, answers them, and hands the lead to the first that came meanwhile.
+//! Whoever finds no leader leads: it waits for the callers that are on their way, runs the waiting
+//! transactions one after the other, commits their writes together, answers them, and hands the
+//! lead to the first that came meanwhile. A caller that is alone never waits.
 
 use std::{
     any::Any,
@@ -11,9 +12,10 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
         mpsc::{self, SyncSender},
     },
+    time::Duration,
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use sealkv_backend::{Backend, Batch, Durability};
 
 use super::rows::Transaction;
@@ -21,6 +23,8 @@ use crate::private::{Code, Result};
 
 /// A group takes no more transactions once its writes hold this much.
 const GROUP_BYTES: usize = 4 << 20;
+/// The longest that a leader waits. A commit costs several times what one event does.
+const GATHERING: Duration = Duration::from_millis(10);
 
 type Answer = Result<Box<dyn Any + Send>>;
 
@@ -39,46 +43,56 @@ struct Queue {
     /// At most one for each calling thread.
     waiting: VecDeque<Job>,
     has_leader: bool,
+    /// The callers that are preparing a transaction, waiting, or collecting their answer.
+    attending: usize,
+}
+
+impl Queue {
+    fn is_gathered(&self) -> bool {
+        self.waiting.len() >= self.attending
+    }
 }
 
 pub struct Committer {
     pub backend: Arc<dyn Backend>,
     queue: Mutex<Queue>,
+    gathered: Condvar,
     /// A commit has failed, so what is visible may not be durable.
     in_doubt: AtomicBool,
 }
 
 impl Committer {
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, queue: Mutex::default(), in_doubt: false.into() }
+        Self { backend, queue: Mutex::default(), gathered: Condvar::new(), in_doubt: false.into() }
     }
 
-    /// Runs `work` alone, perhaps on another caller's thread, and returns once it is durable.
+    /// Announces a transaction that is still being prepared, so that a commit can wait for it.
+    pub fn attend(&self) -> Attendance<'_> {
+        self.queue.lock().attending += 1;
+        Attendance(self)
+    }
+
+    /// [`Attendance::transact`] for work that needs no preparing.
     pub fn transact<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (wake, woken) = mpsc::sync_channel(1);
-        let job = Job { work: Box::new(|rows| Ok(Box::new(work(rows)?))), wake };
+        self.attend().transact(work)
+    }
+
+    fn change_queue<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
         let mut queue = self.queue.lock();
-        queue.waiting.push_back(job);
-        let has_leader = std::mem::replace(&mut queue.has_leader, true);
-        drop(queue);
-        if !has_leader {
-            self.lead();
+        let result = change(&mut queue);
+        if queue.is_gathered() {
+            self.gathered.notify_one();
         }
-        loop {
-            match woken.recv() {
-                Ok(Wake::Lead) => self.lead(),
-                Ok(Wake::Done(answer)) => return Ok(*answer?.downcast().expect("its own type")),
-                Err(_) => return Err(Code::InternalError.because("a shared commit was abandoned")),
-            }
-        }
+        result
     }
 
     /// The leader's own job is first in the queue, so it is always part of the group.
     fn lead(&self) {
         let _succession = Succession(self);
+        self.gathered.wait_while_for(&mut self.queue.lock(), |it| !it.is_gathered(), GATHERING);
         let mut answers = Vec::new();
         let committed = self.commit_group(&mut answers);
         for (wake, answer) in answers {
@@ -114,6 +128,40 @@ impl Committer {
             self.in_doubt.store(false, SeqCst);
         }
         Ok(())
+    }
+}
+
+/// A caller that a leader waits for, until it brings its transaction or gives up.
+pub struct Attendance<'a>(&'a Committer);
+
+impl Attendance<'_> {
+    /// Runs `work` alone, perhaps on another caller's thread, and returns once it is durable.
+    pub fn transact<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (wake, woken) = mpsc::sync_channel(1);
+        let job = Job { work: Box::new(|rows| Ok(Box::new(work(rows)?))), wake };
+        let has_leader = self.0.change_queue(|queue| {
+            queue.waiting.push_back(job);
+            std::mem::replace(&mut queue.has_leader, true)
+        });
+        if !has_leader {
+            self.0.lead();
+        }
+        loop {
+            match woken.recv() {
+                Ok(Wake::Lead) => self.0.lead(),
+                Ok(Wake::Done(answer)) => return Ok(*answer?.downcast().expect("its own type")),
+                Err(_) => return Err(Code::InternalError.because("a shared commit was abandoned")),
+            }
+        }
+    }
+}
+
+impl Drop for Attendance<'_> {
+    fn drop(&mut self) {
+        self.0.change_queue(|queue| queue.attending -= 1);
     }
 }
 

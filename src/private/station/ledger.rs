@@ -1,6 +1,6 @@
 //! The exact-retry ledger: each accepted event with its first outcome.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{
@@ -34,11 +34,20 @@ impl LedgerKey {
 
 /// The first line of a row. The second is the canonical event.
 #[derive(Serialize, Deserialize)]
-struct Receipt {
-    digest: Digest,
+struct Receipt<D = Digest, O = Value> {
+    digest: D,
     /// Without an entry's `content`, which a retry brings along.
-    outcome: Value,
+    outcome: O,
     created: bool,
+}
+
+struct WithoutContent<'a>(&'a Value);
+
+impl Serialize for WithoutContent<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let members = self.0.as_object().into_iter().flatten();
+        to.collect_map(members.filter(|(name, _)| *name != "content"))
+    }
 }
 
 /// The first outcome, if the event was accepted before.
@@ -48,7 +57,7 @@ pub fn replay(
     event: &Event,
 ) -> Result<Option<Outcome>> {
     let Some(row) = rows.bytes(COLUMN, LedgerKey::of(event).to_bytes())? else { return Ok(None) };
-    let Receipt { digest, outcome: mut body, created } = rows::decode(split(&row)?.0)?;
+    let Receipt { digest, outcome: mut body, created }: Receipt = rows::decode(split(&row)?.0)?;
     contract.exact_retry.different_bytes.unless(
         digest == *event.canonical_digest(),
         "this event was accepted with another proof; a retry must send the same bytes",
@@ -62,11 +71,9 @@ pub fn replay(
 }
 
 pub fn record(rows: &mut Transaction<'_>, event: &Event, outcome: &Outcome, now: Time) {
-    let members = outcome.body.as_object().into_iter().flatten();
-    let members = members.filter(|(name, _)| *name != "content");
     let receipt = Receipt {
-        digest: event.canonical_digest().clone(),
-        outcome: members.map(|(name, value)| (name, value.clone())).collect(),
+        digest: event.canonical_digest(),
+        outcome: WithoutContent(&outcome.body),
         created: outcome.created,
     };
     let key = LedgerKey::of(event).to_bytes();

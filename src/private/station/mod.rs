@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use super::{Caller, Effect, Event, Host, Operation, Result};
 pub use channel::Frame;
+use commit::Attendance;
 pub use reads::{Entry, Page};
 
 /// The private state of the accounts at one Station.
@@ -48,17 +49,20 @@ impl Station {
     }
 
     /// Checks and stores the event in a request's `body`, and returns once it is durable.
-    /// Concurrent calls share commits.
+    /// Concurrent calls share commits, and wait up to 10 ms for each other to do so.
     pub fn handle(&self, caller: &Caller, operation: &Operation, body: &[u8]) -> Result<Outcome> {
-        self.submit(caller, Event::from_request(operation, body)?)
+        self.accept(self.committer.attend(), caller, Event::from_request(operation, body)?)
     }
 
     /// [`handle`](Self::handle) for an event that is already parsed.
     pub fn submit(&self, caller: &Caller, event: Event) -> Result<Outcome> {
+        self.accept(self.committer.attend(), caller, event)
+    }
+
+    fn accept(&self, attendance: Attendance<'_>, caller: &Caller, event: Event) -> Result<Outcome> {
         let admitted = Arc::new(admit::admit(&*self.host, caller, event)?);
-        let (queued, host) = (admitted.clone(), self.host.clone());
-        let outcome =
-            self.committer.transact(move |rows| apply::Write::new(&queued).apply(rows, &*host))?;
+        let (write, host) = (apply::Write::new(admitted.clone()), self.host.clone());
+        let outcome = attendance.transact(move |rows| write.apply(rows, &*host))?;
         if outcome.changed {
             let (owner, event) = (&admitted.owner, &admitted.event);
             self.host.committed(Effect { owner, event, outcome: &outcome });

@@ -30,6 +30,7 @@ impl RowKey {
 
     /// Appends a part of any bytes. A zero is escaped, so that `0 0` can end the part.
     pub fn part(mut self, part: impl AsRef<[u8]>) -> Self {
+        self.0.reserve(part.as_ref().len() + 2);
         for &byte in part.as_ref() {
             self.0.push(byte);
             if byte == 0 {
