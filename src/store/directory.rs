@@ -37,6 +37,9 @@ struct Marker {
     format: u32,
     backend: Option<String>,
     network: Option<Network>,
+    /// A database has been written here, so an empty one has lost its data.
+    #[serde(default)]
+    is_filled: bool,
 }
 
 impl DataDir {
@@ -46,7 +49,8 @@ impl DataDir {
         backend: Option<BackendKind>,
         network: Option<Network>,
     ) -> Result<Self> {
-        let marker = Marker { format: FORMAT, backend: backend.map(|b| b.to_string()), network };
+        let backend_name = backend.map(|backend| backend.to_string());
+        let marker = Marker { format: FORMAT, backend: backend_name, network, is_filled: false };
         let mut directory = Self { path: path.as_ref().to_owned(), marker };
         // Otherwise making a key would tie the directory to a backend that cannot be opened.
         if let Some(missing) = backend.filter(|kind| kind.opener().is_none()) {
@@ -125,6 +129,24 @@ impl DataDir {
         Ok(lock)
     }
 
+    pub(super) fn note_filled(&self) -> Result<()> {
+        let filled =
+            Self { marker: Marker { is_filled: true, ..self.marker.clone() }, ..self.clone() };
+        if self.marker.is_filled { Ok(()) } else { filled.write_marker() }
+    }
+
+    /// Refuses an empty database where there was data. Served as it is, it would empty every
+    /// subscriber.
+    pub(super) fn refuse_if_emptied(&self, is_empty: bool) -> Result<()> {
+        if !(is_empty && self.marker.is_filled) {
+            return Ok(());
+        }
+        let path = self.database_path(self.backend());
+        let advice = format!("restore a backup, or remove it and {MARKER_FILE} to start afresh");
+        Err(sealkv_backend::Error::Corrupt(format!("{path:?} is missing or empty; {advice}"))
+            .into())
+    }
+
     fn fix_marker(&mut self) -> Result<()> {
         self.marker.backend = Some(self.backend().to_string());
         self.marker.network = Some(self.network());
@@ -165,6 +187,7 @@ impl DataDir {
             let has_data = self.has_database();
             return if has_data { Err(self.problem(DirectoryProblem::Foreign)) } else { Ok(None) };
         };
+        self.marker.is_filled |= found.is_filled;
         if let Some(name) = &found.backend {
             let wanted = self.marker.backend.get_or_insert_with(|| name.clone()).clone();
             if name.parse::<BackendKind>().is_err() {

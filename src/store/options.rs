@@ -70,7 +70,9 @@ impl Options {
         path: &Path,
         open_database: impl FnOnce(&mut Host, Site<'_>) -> Result<Arc<dyn Backend>>,
     ) -> Result<Store> {
-        self.assemble(path, open_database)?.start()
+        let store = self.assemble(path, open_database)?.start()?;
+        let directory = store.directory().filter(|_| store.backend().is_persistent());
+        directory.map_or(Ok(()), DataDir::note_filled).map(|()| store)
     }
 
     /// Opens the database without looking at its rows, which may be damaged.
@@ -89,9 +91,12 @@ impl Options {
         let fees = self.fees(network)?;
         let open = directory.opener(kind)?;
         let lock = directory.claim()?;
+        directory.refuse_if_emptied(!directory.database_path(kind).exists())?;
         let site =
             Site { kind, path: &directory.database_path(kind), cache_bytes: budget.cache, open };
         let backend = open_database(&mut self.host, site)?;
+        let columns = backend.snapshot()?.columns()?;
+        directory.refuse_if_emptied(!columns.iter().any(|name| name.starts_with("dkvs.")))?;
         Store::assemble(Database::new(backend, Some(lock)), Some(directory), network, fees, self)
     }
 
