@@ -111,13 +111,14 @@ impl Client {
         self.get_json("/v3/dkvs/root").map(|Data { data }| data)
     }
 
-    /// A proof about `key`, and the node's word on its root. Check it with [`Proof::verify`],
+    /// A proof about `key`, and the node's word on its root unless it holds only some
+    /// records. Check it with [`Proof::verify`],
     /// against a root that you trust.
-    pub fn prove(&self, key: &Key) -> Result<(Proof, SignedRoot)> {
+    pub fn prove(&self, key: &Key) -> Result<(Proof, Option<SignedRoot>)> {
         #[derive(serde::Deserialize)]
         struct Proven {
             data: Proof,
-            signed_root: SignedRoot,
+            signed_root: Option<SignedRoot>,
         }
         self.fetch(&format!("/v3/dkvs/proof?key={key}"))
             .map(|Proven { data, signed_root }| (data, signed_root))

@@ -66,6 +66,10 @@ impl NodeOptions {
             log::warn!("the role {role} needs a Mirror from a trusted node id, and none is given");
         } else if *role == Role::Ordinary && replica.subscriptions().is_empty() {
             log::warn!("an ordinary node copies nothing until it has a subscription");
+        } else if *role != Role::Ordinary && !replica.subscriptions().is_empty() {
+            log::warn!(
+                "only the role ordinary keeps to the stored subscriptions; {role} stores all"
+            );
         }
     }
 }

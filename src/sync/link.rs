@@ -154,6 +154,18 @@ impl Link {
         self.remote.node_id.filter(|id| self.replica.settings.trusted.contains(id))
     }
 
+    /// Says why a peer that was configured will not make this node Ready, as no error ever would.
+    pub fn explain_mismatch(&self) {
+        let serves_filters = self.remote.services & (services::CORE | services::BOOTSTRAP) != 0;
+        let problem = match self.trusted_id() {
+            _ if !self.is_configured || self.is_ready => return,
+            None => "its node id is not trusted, so no Mirror is taken from it",
+            Some(_) if self.replica.settings.role.stores_all() || serves_filters => return,
+            Some(_) => "it is no core or bootstrap node, so it will not serve a subscriber",
+        };
+        log::warn!("peer {}: {problem}", self.address);
+    }
+
     pub fn is_known(&self) -> bool {
         self.is_configured || self.is_proven
     }

@@ -70,6 +70,12 @@ impl Mirror {
                     Some(_) => staging.install_mirror(&filters)?,
                     None => staging.install_patch(&filters)?,
                 };
+                if installed.removed > 0 {
+                    log::warn!(
+                        "a Mirror removed {} records that its source lacks",
+                        installed.removed
+                    );
+                }
                 replica.note_trusted_sync(&filters)?;
                 Ok(Verdicts {
                     changed: installed.applied + installed.removed,

@@ -293,6 +293,7 @@ impl Peer {
         let link = &self.link;
         let id = link.remote.node_id.map_or_else(|| "none".into(), |id| id.to_string());
         log::info!("peer {}: connected, with node id {id}", link.address);
+        link.explain_mismatch();
         link.update_status(|status| {
             (status.is_established, status.is_miner) = (true, link.is_miner());
             status.node_id = link.remote.node_id;

@@ -14,8 +14,9 @@ use parking_lot::{Mutex, RwLock};
 use super::{PeerStatus, Replication, Role, pool::Pool, roster::Roster};
 use crate::{
     Result, Store,
+    merkle::SignedRoot,
     record::{Cause, Filter, Hash, Key, Namespace, PublicKey, Signer},
-    store::{Baseline, Listener},
+    store::{Baseline, Listener, Tree},
 };
 
 /// A store's part in replication.
@@ -81,9 +82,10 @@ impl Replica {
         self.key.public_key()
     }
 
-    /// The root of `tree`, signed by this node.
-    pub fn sign_root(&self, tree: &crate::store::Tree) -> Result<crate::merkle::SignedRoot> {
-        tree.sign_root(&self.key)
+    /// The root of `tree`, signed by this node. An ordinary node gives none, as its word would
+    /// deny every record outside its subscriptions.
+    pub fn sign_root(&self, tree: &Tree) -> Result<Option<SignedRoot>> {
+        self.settings.role.stores_all().then(|| tree.sign_root(&self.key)).transpose()
     }
 
     /// Whether the node serves records: it has a recent baseline from a trusted source, or needs

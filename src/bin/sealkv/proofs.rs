@@ -9,7 +9,7 @@ use sealkv::{
     record::{Hash, PublicKey},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::{
     context::{Access, Context},
@@ -28,6 +28,10 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 pub struct Prove {
     /// The key
     key: String,
+    /// Sign the root with the node key, vouching that this directory is complete and current. A
+    /// running node decides that itself
+    #[arg(long)]
+    sign: bool,
 }
 
 /// Check a proof against a Merkle root, with no store
@@ -35,7 +39,7 @@ pub struct Prove {
 #[command(after_help = "Examples:\n  sealkv verify-proof proof.json --root MERKLE_ROOT\n  \
     sealkv verify-proof proof.json --signed-by NODE_ID --network testnet")]
 pub struct VerifyProof {
-    /// What `prove` wrote; - is standard input
+    /// What `prove` or the route /v3/dkvs/proof gave; - is standard input
     file: PathBuf,
     /// The root that you trust, as `checkpoint` shows it under merkle_root
     #[arg(long, value_name = "HEX", required_unless_present = "signed_by")]
@@ -61,11 +65,11 @@ impl Prove {
                 Records::Local(store) => store,
                 Records::Remote(node) => {
                     let (proof, signed_root) = node.prove(&key)?;
-                    return Ok(ProofFile { proof, signed_root: Some(signed_root) });
+                    return Ok(ProofFile { proof, signed_root });
                 }
             };
             let tree = store.tree()?;
-            let node_key = store.directory().map(|directory| directory.node_key()).transpose()?;
+            let node_key = self.sign.then(|| context.directory.node_key()).transpose()?;
             let signed_root = node_key.map(|node_key| tree.sign_root(&node_key)).transpose()?;
             Ok(ProofFile { proof: tree.prove(&key)?, signed_root })
         })?;
@@ -85,12 +89,27 @@ impl VerifyProof {
         let bytes = Input::read_whole(&self.file, MAX_FILE_BYTES, &context.stop)?;
         let text =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]);
-        let ProofFile { proof, signed_root } =
+        let mut members: Map<_, _> =
             serde_json::from_reader(text).map_err(|cause| refused(&cause))?;
+        // REST's reply has the same members, one level down.
+        if let Some(Value::Object(data)) = members.remove("data") {
+            members.extend(data);
+        }
+        let ProofFile { proof, signed_root } =
+            serde_json::from_value(members.into()).map_err(|cause| refused(&cause))?;
+        let network = context.directory.network();
+        if let Some(signed) = signed_root.as_ref().filter(|signed| signed.network != network)
+            && self.signed_by.is_some()
+        {
+            return Err(refused(&format_args!(
+                "it is signed for --network {}, not {network}",
+                signed.network
+            )));
+        }
 
         // A signed root is checked even when it is not relied on, so that no part can be altered.
         let signed = signed_root.as_ref().map(|signed| match &self.signed_by {
-            Some(trusted) => signed.verify(trusted, context.directory.network()),
+            Some(trusted) => signed.verify(trusted, network),
             None => signed.verify(&signed.node_id, signed.network),
         });
         let signed = signed.transpose().map_err(|cause| refused(&cause))?;

@@ -48,7 +48,13 @@ struct Node {
     ready: bool,
     uptime_seconds: u64,
     peers: Vec<Peer>,
-    subscriptions: Vec<String>,
+    subscriptions: Vec<Subscription>,
+}
+
+#[derive(Deserialize)]
+struct Subscription {
+    r#type: String,
+    target: String,
 }
 
 #[derive(Deserialize)]
@@ -142,7 +148,11 @@ impl Node {
             ("peers", self.peers.len().to_string()),
         ];
         lines.extend(self.peers.iter().map(|peer| ("", peer.describe())));
-        lines.extend(self.subscriptions.iter().map(|filter| ("subscribed", filter.clone())));
+        lines.extend(
+            self.subscriptions
+                .iter()
+                .map(|filter| ("subscribed", format!("{}:{}", filter.r#type, filter.target))),
+        );
         lines
     }
 }

@@ -1,8 +1,9 @@
 //! The Merkle root, signed, and proofs under it.
 
 use serde_json::json;
+use ureq_proto::http::StatusCode;
 
-use super::{Access::Public, Handled, Request, Response, Route};
+use super::{Access::Public, Failure, Handled, Request, Response, Route};
 use crate::Key;
 
 pub(super) const ROUTES: &[Route] = &[
@@ -14,7 +15,11 @@ pub(super) const ROUTES: &[Route] = &[
 
 fn root(request: Request) -> Handled {
     request.scan(|request| {
-        Ok(Response::data(request.api.replica().sign_root(&request.store().tree()?)?))
+        let signed = request.api.replica().sign_root(&request.store().tree()?)?;
+        let why = "an ordinary node holds only some records, and signs no root";
+        signed
+            .map(Response::data)
+            .ok_or_else(|| Failure::new(StatusCode::CONFLICT, "partial_copy", why))
     })
 }
 
