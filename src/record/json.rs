@@ -14,9 +14,16 @@ use super::{Cause, Fields, Record, Refusal};
 impl Record {
     /// Reads the JSON form. Member names match in any case, and unknown members are ignored.
     pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
-        let members: Members<'_> = serde_json::from_slice(json)
-            .map_err(|error| Cause::InvalidRecord.because(format!("bad JSON: {error}")))?;
-        members.to_record()
+        Self::from_json_explaining(json, |error| error.to_string())
+    }
+
+    /// The same for a part of a longer text, in which only the caller can place a fault.
+    pub(crate) fn from_json_explaining(
+        json: &[u8],
+        explain: impl FnOnce(serde_json::Error) -> String,
+    ) -> Result<Self, Refusal> {
+        let bad = |error| Cause::InvalidRecord.because(format!("bad JSON: {}", explain(error)));
+        serde_json::from_slice::<Members<'_>>(json).map_err(bad)?.to_record()
     }
 }
 

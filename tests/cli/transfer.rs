@@ -15,6 +15,11 @@ fn assert_is_expected(checkpoint: &Value) {
 const PERSISTENT_BACKENDS: &[&str] =
     if cfg!(feature = "rocksdb") { &["redb", "sled", "rocksdb"] } else { &["redb", "sled"] };
 
+/// As `jq .` prints it.
+fn pretty(json: &str) -> String {
+    format!("{:#}\n", serde_json::from_str::<Value>(json).unwrap())
+}
+
 fn filled() -> Sandbox {
     let sandbox = Sandbox::new();
     let _ = sandbox.pipe(RECORDS, "import -").ok();
@@ -70,7 +75,7 @@ fn import_reads_files_as_people_save_them() {
     let lines = Vec::from_iter(RECORDS.lines());
     let records = lines.iter().map(|line| serde_json::from_str(line).unwrap());
     let utf16 = format!("\u{feff}{RECORDS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms: [Vec<u8>; 8] = [
+    let forms: [Vec<u8>; 9] = [
         RECORDS.replace('\n', "\r\n").into(),
         format!("\u{feff}{RECORDS}").into(),
         format!("\n \n{}", lines.join("\n\n\t\r\n")).into(),
@@ -78,6 +83,7 @@ fn import_reads_files_as_people_save_them() {
         format!("[{}]", lines.join(",")).into(),
         serde_json::to_vec_pretty(&Value::Array(records.collect())).unwrap(),
         RECORDS.replace("\"PubKey\"", "\"pubkey\"").replace("\"Seq\"", "\"SEQ\"").into(),
+        RECORDS.lines().map(pretty).collect::<String>().replace('\n', "\r\n").into(),
         utf16,
     ];
     for form in forms {
@@ -106,6 +112,39 @@ fn a_bad_record_in_a_one_line_array_is_named_by_its_place() {
     let input = format!("[{}, 7]", RECORDS.lines().next().unwrap());
     let import = Sandbox::new().pipe(input, "import -");
     assert!(import.says(1, "line 1, record 2: ").text().starts_with("read 2: 1 stored"));
+}
+
+#[test]
+fn bad_json_is_placed_in_the_file_and_spares_the_next_record() {
+    let good = RECORDS.lines().next().unwrap();
+    let input = format!("\n{{\"Seq\":x}}\n{{\n  \"Seq\": x\n}}\n{{\n  \"Seq\": 1,\n{good}");
+    let import = Sandbox::new().pipe(input, "import -");
+    for (line, fault) in [
+        (2, "expected value, at its byte 8"),
+        (3, "expected value, on line 4"),
+        (6, "it is cut short"),
+    ] {
+        import.says(1, &format!("line {line}: invalid dkvs record: bad JSON: {fault}\n"));
+    }
+    assert!(import.text().starts_with("read 4: 1 stored"));
+}
+
+#[test]
+fn a_file_for_another_command_is_told_which_and_changes_nothing() {
+    let (source, sandbox) = (filled(), Sandbox::new());
+    let snapshot = source.ok("snapshot export");
+    let reply = format!(r#"{{"code":0,"msg":"ok","data":{snapshot}}}"#);
+    for form in [&snapshot, &pretty(&snapshot), &reply] {
+        let import = sandbox.pipe(form, "import -");
+        import.says(1, "`sealkv snapshot import`").says(1, "1 of 1 records");
+        let _ = sandbox.pipe(form, "snapshot import - --data other").ok();
+    }
+    assert_is_expected(&sandbox.json("checkpoint --data other"));
+    sandbox.pipe(source.run("backup -").ok().stdout, "import -").says(1, "`sealkv restore`");
+    for records in [RECORDS, "[]"] {
+        sandbox.pipe(records, "snapshot import -").says(1, "`sealkv import`");
+    }
+    assert_eq!(sandbox.ok("export"), "");
 }
 
 #[test]

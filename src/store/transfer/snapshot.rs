@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Read, Write};
 
 use super::{
     pipeline::{self, Chunk, Feed, Group},
-    split::{Piece, Splitter},
+    split::{Piece, Splitter, explain},
 };
 use crate::{
     Error, Result, Unavailable,
@@ -74,32 +74,47 @@ fn stage(chunk: Chunk, staging: &mut Staging) -> Result<()> {
 
 /// Feeds the records, and returns the checkpoint, whichever comes first.
 fn read_snapshot(mut input: Splitter<impl Read>, feed: &mut Feed) -> Result<Checkpoint> {
+    let hint = "it has no checkpoint; bare records are read by `sealkv import`";
+    Cause::InvalidSnapshot.unless(input.peek()? != Some(b'['), hint)?;
+    let checkpoint = read_object(&mut input, feed, true)?;
+    let checkpoint = checkpoint.ok_or_else(|| Cause::InvalidSnapshot.because(hint))?;
+    Cause::InvalidSnapshot.unless(input.peek()?.is_none(), "more text follows it")?;
+    Ok(checkpoint)
+}
+
+fn read_object(
+    input: &mut Splitter<impl Read>,
+    feed: &mut Feed,
+    is_outer: bool,
+) -> Result<Option<Checkpoint>> {
     let expect = |input: &mut Splitter<_>, byte| -> Result<()> {
         let detail = format!("expected '{}' of a snapshot object", char::from(byte));
         if input.eat(byte)? { Ok(()) } else { Err(invalid(input.mistake("").line, detail).into()) }
     };
     let mut checkpoint = None;
-    expect(&mut input, b'{')?;
+    expect(input, b'{')?;
     loop {
         let name: String = parse(input.value()?)?;
-        expect(&mut input, b':')?;
+        expect(input, b':')?;
         match name.to_ascii_lowercase().as_str() {
             "records" if input.eat(b'[')? => input.elements(|piece| feed.push(piece))?,
             "checkpoint" => checkpoint = Some(parse(input.value()?)?),
+            // REST's reply has the snapshot one level down.
+            "data" if is_outer && checkpoint.is_none() && input.peek()? == Some(b'{') => {
+                checkpoint = read_object(input, feed, false)?;
+            }
             _ => drop(parse::<serde::de::IgnoredAny>(input.value()?)?),
         }
         if !input.eat(b',')? {
-            break;
+            return expect(input, b'}').map(|()| checkpoint);
         }
     }
-    expect(&mut input, b'}')?;
-    Cause::InvalidSnapshot.unless(input.peek()?.is_none(), "more text follows it")?;
-    Ok(checkpoint.ok_or_else(|| Cause::InvalidSnapshot.because("it has no checkpoint"))?)
 }
 
 fn parse<T: serde::de::DeserializeOwned>(Piece { line, text }: Piece) -> Result<T, Refusal> {
     let text = text.map_err(|refusal| invalid(line, refusal.detail()))?;
-    serde_json::from_slice(&text).map_err(|error| invalid(line, error.to_string().escape_debug()))
+    serde_json::from_slice(&text)
+        .map_err(|error| invalid(line, explain(&error, line).escape_debug()))
 }
 
 fn invalid(line: u64, detail: impl std::fmt::Display) -> Refusal {

@@ -3,7 +3,10 @@
 //! A parser could neither skip a value that is too long nor go on after a bad one, and it would
 //! keep the work on one core.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    mem,
+};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
@@ -12,6 +15,14 @@ use crate::record::{Cause, Record, Refusal};
 /// The most JSON for one record: five times what the largest needs.
 const MAX_TEXT_BYTES: usize = 128 << 10;
 const BUFFER_BYTES: usize = 64 << 10;
+/// How our other files begin, without their white space, and what to do with them instead.
+const OTHER_FILES: [(&str, &str); 4] = [
+    (r#"{"checkpoint":{"#, SNAPSHOT_HINT),
+    (r#"{"records":["#, SNAPSHOT_HINT),
+    (r#"{"code":0,"msg":"ok","data":{"checkpoint":{"#, SNAPSHOT_HINT),
+    ("sealkvbackup", "this is a backup, which `sealkv restore` reads"),
+];
+const SNAPSHOT_HINT: &str = "this is a snapshot, which `sealkv snapshot import` reads";
 
 /// The text of one value, and the line on which it starts.
 #[derive(Debug)]
@@ -58,13 +69,34 @@ impl<R: Read> Splitter<R> {
 
     /// The rest of the line.
     pub fn line(&mut self) -> io::Result<Piece> {
+        Ok(Piece::new(self.line, self.line_text()?))
+    }
+
+    /// Of a line that is too long, one byte more than fits.
+    fn line_text(&mut self) -> io::Result<Vec<u8>> {
         let mut text = Vec::new();
         self.input.by_ref().take(MAX_TEXT_BYTES as u64 + 1).read_until(b'\n', &mut text)?;
         if text.pop_if(|last| *last == b'\n').is_none() && text.len() > MAX_TEXT_BYTES {
             self.input.skip_until(b'\n')?;
         }
         self.line += 1;
-        Ok(Piece::new(self.line - 1, text))
+        Ok(text)
+    }
+
+    /// The rest of the line, or if that is a lone `{`, of the object that is pretty-printed there.
+    fn record_text(&mut self) -> io::Result<Vec<u8>> {
+        let mut text = self.line_text()?;
+        let mut is_open = text.trim_ascii_end() == b"{";
+        // Going by the margin, not by brackets, a record that is cut short spares the next one.
+        while is_open && self.input.fill_buf()?.first().is_some_and(|&byte| byte != b'{') {
+            let more = self.line_text()?;
+            is_open = !more.starts_with(b"}");
+            if text.len() <= MAX_TEXT_BYTES {
+                text.push(b'\n');
+                text.extend(more);
+            }
+        }
+        Ok(text)
     }
 
     /// Everything up to the next `,`, `:`, `]` or `}` outside strings and brackets.
@@ -125,8 +157,13 @@ impl<R: Read> Splitter<R> {
             let trailing = self.peek()?.map(|_| self.mistake("more text follows the array"));
             return trailing.map_or(Ok(()), |mistake| visit(mistake, false));
         }
+        let mut is_first = true;
         while self.peek()?.is_some() {
-            visit(self.line()?, !self.has_line())?;
+            let (line, text) = (self.line, self.record_text()?);
+            if let Some(hint) = mem::take(&mut is_first).then(|| other_file(&text)).flatten() {
+                return visit(Piece { line, ..self.mistake(hint) }, false);
+            }
+            visit(Piece::new(line, text), !self.has_line())?;
         }
         Ok(())
     }
@@ -139,13 +176,30 @@ impl<R: Read> Splitter<R> {
 
 impl Piece {
     pub fn into_record(self) -> Result<Record, Refusal> {
-        // Files that were joined have a byte-order mark at each seam.
         let text = self.text?;
-        Record::from_json(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
+        // Files that were joined have a byte-order mark at each seam.
+        let json = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        Record::from_json_explaining(json, |error| explain(&error, self.line))
     }
 
     fn new(line: u64, text: Vec<u8>) -> Self {
         let fits = text.len() <= MAX_TEXT_BYTES;
         Self { line, text: Cause::TooLarge.unless(fits, "its JSON is over 128 KiB").map(|()| text) }
     }
+}
+
+/// What is wrong in a piece that starts on `line`. The parser counts from the piece's start.
+pub(super) fn explain(error: &serde_json::Error, line: u64) -> String {
+    let (text, lines, bytes) = (error.to_string(), error.line() as u64, error.column());
+    let cause = text.strip_suffix(&format!(" at line {lines} column {bytes}")).unwrap_or(&text);
+    match lines {
+        _ if error.is_eof() => "it is cut short".into(),
+        2.. => format!("{cause}, on line {}", line + lines - 1),
+        _ => format!("{cause}, at its byte {}", bytes.max(1)),
+    }
+}
+
+fn other_file(opening: &[u8]) -> Option<&'static str> {
+    let dense = Vec::from_iter(opening.iter().copied().filter(|byte| !byte.is_ascii_whitespace()));
+    OTHER_FILES.iter().find(|(start, _)| dense.starts_with(start.as_bytes())).map(|(_, hint)| *hint)
 }
