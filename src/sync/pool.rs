@@ -37,6 +37,12 @@ impl Pool {
         used == 0 || used + bytes < self.limit
     }
 
+    /// Whether all others together hold little, so that the holder of `lease` may outgrow the pool.
+    #[cfg(feature = "node")]
+    pub fn is_left_to(&self, lease: &Lease) -> bool {
+        self.used().saturating_sub(lease.bytes) < self.limit / 5
+    }
+
     pub fn take(&self, bytes: usize) -> Lease {
         self.used.fetch_add(bytes, Relaxed);
         Lease { used: self.used.clone(), bytes }

@@ -244,8 +244,10 @@ impl Session {
         self.lease = (held > 0).then(|| self.api.replica().buffers.take(held));
     }
 
+    /// Under a small budget a body can be larger than the pool, and no retry would help it.
     fn has_room(&self) -> bool {
-        self.api.replica().buffers.has_room(false)
+        let pool = &self.api.replica().buffers;
+        pool.has_room(false) || self.lease.as_ref().is_some_and(|own| pool.is_left_to(own))
     }
 
     /// Loopback is favoured, so that the operator can still see what is going on.
