@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use tempfile::NamedTempFile;
@@ -252,8 +253,16 @@ fn read_or_make_secret(path: &Path) -> io::Result<String> {
 }
 
 fn read_small(path: &Path) -> io::Result<String> {
-    let text = io::read_to_string(File::open(path)?.take(MAX_SMALL_FILE_BYTES))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SMALL_FILE_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {MAX_SMALL_FILE_BYTES} bytes"
+        )));
+    }
+    let text =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]);
+    Ok(io::read_to_string(text)?.trim().to_owned())
 }
 
 /// Writes `text` durably beside `path`, in a file that only its owner can read.

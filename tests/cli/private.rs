@@ -120,6 +120,8 @@ fn another_account_a_revoked_device_an_agent_and_a_replayed_proof_read_nothing()
     assert!(status == 401 && replayed.contains("problem+json") && !replayed.contains(SECRET));
     sandbox.ok(&format!("private revoke-device {name}"));
     assert_eq!(device.reads(&node), ([401, 401], false));
+    sandbox.run("private add-device third.json --identity second.json").says(1, "device_revoked");
+    assert!(!sandbox.path("third.json").exists());
 
     sandbox.ok("private add-account did:web:other.example --identity other.json");
     assert_eq!(Client::of_device(&sandbox, "other.json").0.reads(&node), ([404, 200], false));

@@ -72,7 +72,11 @@ fn commands_work_against_a_url_which_gets_no_token() {
     go_through_the_day(&sandbox, &flags);
     assert!(!sandbox.data().join("data.redb").exists());
     sandbox.write("sealkv-data/admin.token", elsewhere.read("sealkv-data/admin.token"));
-    sandbox.run(&format!("{flags} name transferred shop")).says(3, "needs the admin token");
+    let private = cfg!(feature = "private").then_some("private facts");
+    for command in ["name transferred shop", "backup saved"].into_iter().chain(private) {
+        let refused = sandbox.run(&format!("{flags} {command}"));
+        refused.says(3, "needs the admin token").says(3, "own directory as --data");
+    }
     elsewhere.ok(&format!("{flags} name transferred shop"));
     sandbox.run(&format!("{flags} compact")).says(2, "not --node");
     assert_eq!(sandbox.json(&format!("{flags} status"))["node_id"], node.node_id());

@@ -187,6 +187,12 @@ impl Context {
     }
 
     pub fn prefix(&self, path: &str) -> Result<Prefix> {
+        if path == "/" {
+            let hint = "`sealkv export` prints all records, and `sealkv usage` counts them";
+            return Err(Failure::Usage(format!(
+                "a prefix needs a namespace, such as /tmp; {hint}"
+            )));
+        }
         Ok(Prefix::new(&self.absolute(path)?)?)
     }
 

@@ -25,6 +25,8 @@ pub enum Failure {
     Node(client::Error),
     #[error("{0}")]
     NoNode(String),
+    #[error("{0}; give the node's own directory as --data, as a user who can read its admin.token")]
+    Unauthorized(String),
     #[error(transparent)]
     Ledger(#[from] sealkv::ledger::Error),
 }
@@ -61,7 +63,7 @@ impl Failure {
                 problem: Backend { .. } | MissingBackend(_) | Network { .. },
                 ..
             }) => 2,
-            Self::Node(_) | Self::NoNode(_) => 3,
+            Self::Node(_) | Self::NoNode(_) | Self::Unauthorized(_) => 3,
             Self::Library(_) | Self::Ledger(_) => 3,
         }
     }
@@ -73,6 +75,9 @@ impl From<client::Error> for Failure {
             client::Error::Refused(refusal) => refusal.into(),
             client::Error::Io(error) => error.into(),
             client::Error::Settings(mistake) => Self::Usage(mistake),
+            client::Error::Declined { cause, message, .. } if cause == "unauthorized" => {
+                Self::Unauthorized(message)
+            }
             other => Self::Node(other),
         }
     }

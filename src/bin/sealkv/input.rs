@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
+use bytesize::ByteSize;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{
     failure::{Failure, Result},
@@ -86,6 +88,21 @@ impl Read for Input {
         }
         self.block.read(buffer)
     }
+}
+
+/// Reads a small file as [`text`], and refuses one over `limit` bytes without reading on.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is over the limit of {:.0}", ByteSize(limit))));
+    }
+    io::read_to_string(text(&bytes))
+}
+
+/// Bytes that are in UTF-8, or in the encoding that their byte-order mark names, as UTF-8.
+pub fn text(bytes: &[u8]) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 /// Holds back the start of a line, so that a signal does not make a bad record of it.

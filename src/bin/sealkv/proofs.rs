@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use sealkv::{
     merkle::{Proof, SignedRoot},
     record::{Hash, PublicKey},
@@ -14,7 +13,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     context::{Access, Context},
     failure::{Failure, Result},
-    input::Input,
+    input::{self, Input},
     output::Escaped,
     records::Records,
 };
@@ -87,10 +86,8 @@ impl VerifyProof {
             ))
         };
         let bytes = Input::read_whole(&self.file, MAX_FILE_BYTES, &context.stop)?;
-        let text =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]);
         let mut members: Map<_, _> =
-            serde_json::from_reader(text).map_err(|cause| refused(&cause))?;
+            serde_json::from_reader(input::text(&bytes)).map_err(|cause| refused(&cause))?;
         // REST's reply has the same members, one level down.
         if let Some(Value::Object(data)) = members.remove("data") {
             members.extend(data);

@@ -1,7 +1,7 @@
 //! Finding the node that a command should ask.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     time::Duration,
 };
 
@@ -9,12 +9,14 @@ use sealkv::client::{Client, ClientOptions, Error};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{context::Context, failure::Result};
+use crate::{context::Context, failure::Result, input::read_text};
 
 /// A node that is starting or stopping accepts connections and does not answer.
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 /// The backup of a large store takes hours, and Ctrl-C ends a wait sooner.
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(86_400);
+/// Room for any URL that fits a request's head.
+const MAX_NOTICE_BYTES: u64 = 32 << 10;
 
 /// What a running node keeps in `node.json`.
 #[derive(Deserialize)]
@@ -28,8 +30,8 @@ impl Context {
     ///
     /// The directory's admin token goes only to the directory's own node.
     pub fn node(&self) -> Result<Option<Client>> {
-        let notice = fs::read(self.directory.path().join("node.json")).ok();
-        let contact = notice.and_then(|json| serde_json::from_slice::<Contact>(&json).ok());
+        let notice = read_text(&self.directory.path().join("node.json"), MAX_NOTICE_BYTES).ok();
+        let contact = notice.and_then(|json| serde_json::from_str::<Contact>(&json).ok());
         let named = self.node_url.as_deref().map(|url| self.client(url, None)).transpose()?;
         let is_wanted = |own: &Contact| named.as_ref().is_none_or(|named| named.url() == own.url);
         let own = contact.filter(is_wanted).map(|own| self.own_node(&own)).transpose()?;

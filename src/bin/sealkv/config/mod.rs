@@ -6,18 +6,16 @@ mod services;
 
 use std::{
     fmt,
-    fs::File,
-    io::{self, Read},
     ops::Range,
     path::{Path, PathBuf},
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
     failure::{Failure, Result},
+    input::read_text,
     units::{BackendName, FeeMode, Memory, NetworkName, Size, Threads},
 };
 
@@ -52,7 +50,7 @@ pub struct Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let text = read_text(path)
+        let text = read_text(path, MAX_FILE_BYTES)
             .map_err(|cause| Failure::Usage(format!("cannot read {}: {cause}", path.display())))?;
         let parsed = toml::from_str(&text);
         let source = Self { path: path.into(), text, ..Self::default() };
@@ -73,18 +71,6 @@ impl Config {
     pub fn locate(&self, path: &Path) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
     }
-}
-
-/// Reads a small file in UTF-8, or in the encoding that its byte-order mark names.
-fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is over the limit of 1 MiB"));
-    }
-    io::read_to_string(
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]),
-    )
 }
 
 /// Replaces a default with the file's value, if it has one.

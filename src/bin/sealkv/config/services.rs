@@ -9,9 +9,10 @@ use sealkv::{
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Config, read_text, set};
+use super::{Config, MAX_FILE_BYTES, set};
 use crate::{
     failure::Result,
+    input::read_text,
     units::{Size, Span},
 };
 
@@ -95,10 +96,14 @@ impl Config {
         let (span, cause) = match (user, password, password_file) {
             (None, None, None) => return Ok(None),
             (Some(_), Some(password), None) => return Ok(Some(password.get_ref().clone())),
-            (Some(_), None, Some(file)) => match read_text(&self.locate(file.get_ref())) {
-                Ok(text) => return Ok(Some(text.trim_end_matches(['\r', '\n']).into())),
-                Err(cause) => (file.span(), format!("cannot read {:?}: {cause}", file.get_ref())),
-            },
+            (Some(_), None, Some(file)) => {
+                match read_text(&self.locate(file.get_ref()), MAX_FILE_BYTES) {
+                    Ok(text) => return Ok(Some(text.trim_end_matches(['\r', '\n']).into())),
+                    Err(cause) => {
+                        (file.span(), format!("cannot read {:?}: {cause}", file.get_ref()))
+                    }
+                }
+            }
             (Some(user), None, None) => (user.span(), "a user needs a password".into()),
             (_, Some(_), Some(file)) => {
                 (file.span(), "give a password or a password_file, not both".into())

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use sealkv::private::{
     AccountId, Agent, Caller, CoreId, DeviceId, Did, DidUrl, Digest, EventId, Fact, KeyRule, Name,
     Place, PublicKey, PushTargetId, RealmId, ScopeRef,
-    http::{Grant, Order},
+    http::{Grant, Order, PREFIX},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,9 +15,11 @@ use super::{identity::Identity, link::Link};
 use crate::{
     context::Context,
     failure::{Failure, Result},
-    input::Input,
+    input::{self, Input},
     output::Escaped,
 };
+
+const MAX_FACT_FILE_BYTES: usize = 8 << 10;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -25,7 +27,7 @@ pub enum Command {
     Init { station: Did },
     /// Add an account with its first device, whose secrets go to the identity file
     AddAccount { account: Did },
-    /// Add a device to the identity's account, and write its own identity to FILE
+    /// Add a device to the account of an identity that is not revoked, and write its own to FILE
     AddDevice { file: PathBuf },
     /// Revoke a device for good
     RevokeDevice { account: Did, device: DeviceId },
@@ -106,7 +108,10 @@ impl Command {
                 return show("device_id", new.device_id.as_str());
             }
             Self::AddDevice { file } => {
-                let new = Identity::load(identity)?.sibling()?;
+                let own = Identity::load(identity)?;
+                // Or a revoked device could hand the account's secret on, and get in again.
+                link.call(&own.author(), "GET", &format!("{PREFIX}read-cursors"), &[])?;
+                let new = own.sibling()?;
                 new.save_and(file, || record(new.fact()))?;
                 return show("device_id", new.device_id.as_str());
             }
@@ -156,10 +161,9 @@ impl Command {
                 record(Fact::Keys { prefix: prefix.clone(), rule })
             }
             Self::Record { file } => {
-                let bytes = Input::read_whole(file, 8 << 10, &context.stop)?;
-                let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+                let bytes = Input::read_whole(file, MAX_FACT_FILE_BYTES, &context.stop)?;
                 let not_a_fact = |cause| Failure::Refused(format!("that is not a fact: {cause}"));
-                record(serde_json::from_slice(json).map_err(not_a_fact)?)
+                record(serde_json::from_reader(input::text(&bytes)).map_err(not_a_fact)?)
             }
         }?;
         context.output.print(&json!({ "done": true }), "done")

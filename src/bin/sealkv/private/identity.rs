@@ -1,10 +1,6 @@
 //! The file that holds a device's ids and secrets.
 
-use std::{
-    fs::{self, File},
-    io::{Read, Write},
-    path::Path,
-};
+use std::{fs, io::Write, path::Path};
 
 use sealkv::private::{
     AccountId, Device, DeviceId, Did, Fact, RealmId,
@@ -13,7 +9,10 @@ use sealkv::private::{
 use serde::{Deserialize, Serialize};
 
 use super::link::now;
-use crate::failure::{Failure, Result};
+use crate::{
+    failure::{Failure, Result},
+    input::read_text,
+};
 
 const MAX_BYTES: u64 = 16 << 10;
 
@@ -53,10 +52,7 @@ impl Identity {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text));
-        let parsed =
-            read.and_then(|_| Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?));
+        let parsed = read_text(path, MAX_BYTES).and_then(|text| Ok(serde_json::from_str(&text)?));
         parsed.map_err(|cause| {
             let hint = "`sealkv private add-account` makes one";
             Failure::Usage(format!("cannot read the identity {}: {cause}; {hint}", path.display()))

@@ -29,7 +29,9 @@ pub enum Link {
 pub fn with(context: &Context, work: impl Fn(&Link) -> failure::Result) -> failure::Result {
     context.with_records(Access::Read, |records| match records {
         Records::Remote(node) => {
-            let token = node.options().admin_token.clone().unwrap_or_default();
+            let missing =
+                || failure::Failure::Unauthorized("this command needs the admin token".into());
+            let token = node.options().admin_token.clone().ok_or_else(missing)?;
             work(&Link::Node { url: node.url().into(), token })
         }
         Records::Local(store) => {
