@@ -81,9 +81,13 @@ fn the_policy_table_sets_the_rules() {
 }
 
 #[test]
-fn the_manuals_example_of_the_defaults_is_accepted() {
+fn the_manuals_examples_of_defaults_and_limits_are_accepted() {
     let manual = include_str!("../../docs/configuration.md");
-    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    assert!(example.contains("[policy.blobs]"));
-    assert_eq!(Sandbox::configured(example).json("put a v")["changed"], true);
+    let mut examples =
+        manual.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    for table in ["[policy]", "[node]", "[policy.blobs]"] {
+        let example = examples.next().unwrap();
+        assert!(example.contains(table));
+        assert_eq!(Sandbox::configured(example).json("put a v")["changed"], true);
+    }
 }

@@ -99,4 +99,13 @@ mod tests {
         assert_eq!(take([127, 0, 0, 1], 9).len(), 8);
         assert!(seats.0.lock().by_site.is_empty());
     }
+
+    #[test]
+    fn only_so_many_callers_are_told_that_there_is_no_seat() {
+        let limits = HttpOptions { max_connections: 1, ..HttpOptions::default() };
+        let seats = Arc::<Seats>::default();
+        let take = || seats.take(([127, 0, 0, 1], 1).into(), &limits);
+        let _held = Vec::from_iter((0..=MAX_REFUSALS).map(|_| take().unwrap()));
+        assert!(take().is_err());
+    }
 }
