@@ -117,16 +117,18 @@ fn a_bad_record_in_a_one_line_array_is_named_by_its_place() {
 #[test]
 fn bad_json_is_placed_in_the_file_and_spares_the_next_record() {
     let good = RECORDS.lines().next().unwrap();
-    let input = format!("\n{{\"Seq\":x}}\n{{\n  \"Seq\": x\n}}\n{{\n  \"Seq\": 1,\n{good}");
+    let input =
+        format!("\n{{\"Seq\":x}}\n{{\n  \"Seq\": x\n}}\n{{\n  \"Seq\": 1,\n{good}\n{{}}\r{{}}");
     let import = Sandbox::new().pipe(input, "import -");
     for (line, fault) in [
         (2, "expected value, at its byte 8"),
         (3, "expected value, on line 4"),
-        (6, "it is cut short"),
+        (6, "it is missing or cut short"),
+        (9, "more text follows it at its byte 4, where a line feed should"),
     ] {
         import.says(1, &format!("line {line}: invalid dkvs record: bad JSON: {fault}\n"));
     }
-    assert!(import.text().starts_with("read 4: 1 stored"));
+    assert!(import.text().starts_with("read 5: 1 stored"));
 }
 
 #[test]
@@ -181,5 +183,8 @@ fn a_snapshot_that_lacks_a_record_or_its_end_changes_nothing() {
     let sandbox = Sandbox::new();
     sandbox.pipe(lines.join("\n"), "snapshot import -").says(1, "invalid dkvs snapshot");
     sandbox.pipe(lines[..50].join("\n"), "snapshot import -").says(1, "invalid dkvs snapshot");
+    sandbox.pipe("", "snapshot import -").says(1, "it is empty");
+    let typo = snapshot.replacen(r#""height":0"#, r#""height":"0""#, 1);
+    sandbox.pipe(typo, "snapshot import -").says(1, r#"the checkpoint: invalid type: string "0""#);
     assert_eq!(sandbox.ok("export"), "");
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
+use serde::de::{DeserializeOwned, IgnoredAny};
+
 use super::{
     pipeline::{self, Chunk, Feed, Group},
     split::{Piece, Splitter, explain},
@@ -75,6 +77,7 @@ fn stage(chunk: Chunk, staging: &mut Staging) -> Result<()> {
 /// Feeds the records, and returns the checkpoint, whichever comes first.
 fn read_snapshot(mut input: Splitter<impl Read>, feed: &mut Feed) -> Result<Checkpoint> {
     let hint = "it has no checkpoint; bare records are read by `sealkv import`";
+    Cause::InvalidSnapshot.unless(input.peek()?.is_some(), "it is empty")?;
     Cause::InvalidSnapshot.unless(input.peek()? != Some(b'['), hint)?;
     let checkpoint = read_object(&mut input, feed, true)?;
     let checkpoint = checkpoint.ok_or_else(|| Cause::InvalidSnapshot.because(hint))?;
@@ -94,16 +97,16 @@ fn read_object(
     let mut checkpoint = None;
     expect(input, b'{')?;
     loop {
-        let name: String = parse(input.value()?)?;
+        let name: String = parse("a member's name", input.value()?)?;
         expect(input, b':')?;
         match name.to_ascii_lowercase().as_str() {
             "records" if input.eat(b'[')? => input.elements(|piece| feed.push(piece))?,
-            "checkpoint" => checkpoint = Some(parse(input.value()?)?),
+            "checkpoint" => checkpoint = Some(parse("the checkpoint", input.value()?)?),
             // REST's reply has the snapshot one level down.
             "data" if is_outer && checkpoint.is_none() && input.peek()? == Some(b'{') => {
                 checkpoint = read_object(input, feed, false)?;
             }
-            _ => drop(parse::<serde::de::IgnoredAny>(input.value()?)?),
+            _ => drop(parse::<IgnoredAny>("a member", input.value()?)?),
         }
         if !input.eat(b',')? {
             return expect(input, b'}').map(|()| checkpoint);
@@ -111,10 +114,11 @@ fn read_object(
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(Piece { line, text }: Piece) -> Result<T, Refusal> {
-    let text = text.map_err(|refusal| invalid(line, refusal.detail()))?;
-    serde_json::from_slice(&text)
-        .map_err(|error| invalid(line, explain(&error, line).escape_debug()))
+fn parse<T: DeserializeOwned>(what: &str, Piece { line, text }: Piece) -> Result<T, Refusal> {
+    let bad =
+        |cause: &str| invalid(line, format!("{what}: {}", cause.replace(char::is_control, "?")));
+    let text = text.map_err(|refusal| bad(refusal.detail()))?;
+    serde_json::from_slice(&text).map_err(|error| bad(&explain(&error, line)))
 }
 
 fn invalid(line: u64, detail: impl std::fmt::Display) -> Refusal {

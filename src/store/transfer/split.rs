@@ -193,7 +193,10 @@ pub(super) fn explain(error: &serde_json::Error, line: u64) -> String {
     let (text, lines, bytes) = (error.to_string(), error.line() as u64, error.column());
     let cause = text.strip_suffix(&format!(" at line {lines} column {bytes}")).unwrap_or(&text);
     match lines {
-        _ if error.is_eof() => "it is cut short".into(),
+        _ if error.is_eof() => "it is missing or cut short".into(),
+        1 if cause == "trailing characters" => {
+            format!("more text follows it at its byte {bytes}, where a line feed should")
+        }
         2.. => format!("{cause}, on line {}", line + lines - 1),
         _ => format!("{cause}, at its byte {}", bytes.max(1)),
     }
