@@ -118,7 +118,7 @@ fn list_pages_through_whole_segments_in_key_order() {
     assert_eq!(keys("n/"), ["n/a", "n/b", "n/c"]);
     assert_eq!(keys(&format!("{own}n --after n/a --limit 1")), ["n/b"]);
     assert_eq!(sandbox.ok("list no"), format!("{own}no\t1\t5\n"));
-    for command in ["list /", "usage /"] {
+    for command in ["list /", "usage /", "list /tmp"] {
         sandbox.run(command).says(2, "`sealkv export` prints all records");
     }
 }

@@ -187,10 +187,10 @@ impl Context {
     }
 
     pub fn prefix(&self, path: &str) -> Result<Prefix> {
-        if path == "/" {
+        if path.starts_with('/') && !path.trim_matches('/').contains('/') {
             let hint = "`sealkv export` prints all records, and `sealkv usage` counts them";
             return Err(Failure::Usage(format!(
-                "a prefix needs a namespace, such as /tmp; {hint}"
+                "a prefix needs a namespace and a segment, as in /svc/relay; {hint}"
             )));
         }
         Ok(Prefix::new(&self.absolute(path)?)?)
