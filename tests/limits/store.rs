@@ -1,9 +1,9 @@
 //! Records, the store and the ledger.
 
-use std::{sync::Arc, thread};
+use std::{io, sync::Arc, thread};
 
 use sealkv::{
-    Options, Outcome, Record,
+    Options, Outcome, Record, Unavailable,
     ledger::{self, Ledger},
     merkle::Proof,
     record::{BlobLimits, Hash, Manifest},
@@ -148,6 +148,34 @@ fn a_full_database_takes_as_many_bytes_as_it_has_held() {
         assert_eq!(rig.prune().unwrap(), 1);
         rig.put(sized(&rig, "/tmp/new", bytes))
     });
+}
+
+#[test]
+fn a_database_is_full_once_it_has_reached_its_size() {
+    assert_limit(0, "DiskFull", |lacking| {
+        let mut rig = rig(|_| ());
+        rig.keep(&ALICE, &draft("/personal/@/a", "x"));
+        rig.reopen();
+        rig.options.policy.max_disk_bytes = rig.backend.size_bytes().unwrap() + 1 - lacking as u64;
+        rig.reopen();
+        rig.write(&ALICE, &draft("/personal/@/b", "x"))
+    });
+}
+
+#[test]
+fn one_snapshot_is_imported_at_a_time() {
+    /// An empty stream that starts a second import while the first is reading it.
+    struct Interloper<'a>(&'a Rig);
+    impl io::Read for Interloper<'_> {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            let second = self.0.import_snapshot(&self.0.snapshot()[..]);
+            assert_eq!(unavailable(second), Unavailable::Busy);
+            Ok(0)
+        }
+    }
+    let rig = rig(|_| ());
+    let snapshot = rig.snapshot();
+    assert_eq!(rig.import_snapshot(io::Read::chain(Interloper(&rig), &snapshot[..])).unwrap(), 0);
 }
 
 #[test]
