@@ -1,4 +1,7 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// The result of a backend call.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -19,6 +22,9 @@ pub enum Error {
     /// Stored data is damaged.
     #[error("the database is damaged: {0}")]
     Corrupt(String),
+    /// The disk or a quota has no room for a write, or a file may not grow.
+    #[error("the disk is full: {0}")]
+    OutOfSpace(String),
     /// The disk or the storage library failed.
     #[error("storage failure: {0}")]
     Failed(Arc<dyn std::error::Error + Send + Sync>),
@@ -29,10 +35,33 @@ impl Error {
     pub fn failed(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Failed(Arc::new(cause))
     }
+
+    /// Has damage or a failure name the database's file or directory.
+    #[must_use]
+    pub fn at(self, path: &Path) -> Self {
+        match self {
+            Self::Corrupt(what) => Self::Corrupt(format!("{path:?}: {what}")),
+            Self::OutOfSpace(what) => Self::OutOfSpace(format!("{path:?}: {what}")),
+            Self::Failed(cause) => Self::failed(Located { path: path.to_owned(), cause }),
+            other => other,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{path:?}: {cause}")]
+struct Located {
+    path: PathBuf,
+    #[source]
+    cause: Arc<dyn std::error::Error + Send + Sync>,
 }
 
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Self {
-        Self::failed(cause)
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::OutOfSpace(cause.to_string()),
+            _ => Self::failed(cause),
+        }
     }
 }

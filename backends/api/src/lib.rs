@@ -9,12 +9,14 @@ mod batch;
 pub mod conformance;
 mod error;
 mod range;
+mod watermark;
 
 use std::fmt::Debug;
 
 pub use batch::{Batch, Write};
 pub use error::{Error, Result};
 pub use range::{Direction, KeyRange};
+pub use watermark::Watermark;
 
 /// A database that sealkv can keep its state in.
 ///

@@ -2,50 +2,77 @@
 //!
 //! A synced commit survives a power cut. A deferred one is lost even by a kill, until the next
 //! synced commit. Opening after a crash walks the file, and logs its progress.
+//!
+//! Each page that is read from the file is compared with a checksum, which redb itself does not do.
 
+mod file;
 mod snapshot;
+mod sums;
 
 use std::{
+    fs::File,
     ops::Bound,
-    path::{Path, PathBuf},
-    sync::{PoisonError, RwLock},
+    path::Path,
+    sync::{
+        PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
-use redb::{CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{
+    CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition,
+    backends::FileBackend,
+};
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot, Write};
 
+use file::CheckedFile;
 use snapshot::RedbSnapshot;
 
 type Bytes = &'static [u8];
 
+/// The pages' checksums take this part of the cache's size on top of it, and spill beyond that.
+const SUMS_DIVISOR: usize = 6;
+
 /// A [`Backend`] on one redb file.
 #[derive(Debug)]
 pub struct Redb {
-    path: PathBuf,
+    file: CheckedFile,
     /// Locked exclusively only to compact and to close.
     database: RwLock<Option<Database>>,
+    is_last_commit_deferred: AtomicBool,
 }
 
 impl Redb {
     /// Opens or creates the file at `path`. The cache holds both read and dirty pages.
     pub fn open(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
-        let path = path.as_ref().to_owned();
-        let shown = path.clone();
-        let is_new = path.metadata().map_or(true, |file| file.len() == 0);
-        let opened = Database::builder()
+        let path = path.as_ref();
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(|cause| Error::from(cause).at(path))?;
+        Self::open_on(FileBackend::new(file), path, cache_bytes)
+    }
+
+    /// Opens or creates a database on storage that stands for the file at `path`.
+    #[doc(hidden)]
+    pub fn open_on(storage: impl StorageBackend, path: &Path, cache_bytes: usize) -> Result<Self> {
+        let file = CheckedFile::open(Box::new(storage), path, cache_bytes / SUMS_DIVISOR)?;
+        // An open that fails must not leave sums behind, as they may have learnt the damage.
+        let was_verified = file.set_verified(false);
+        let shown = path.to_owned();
+        let database = Database::builder()
             .set_cache_size(cache_bytes)
+            .set_check_integrity_on_open(!was_verified)
             .set_repair_callback(move |repair| {
                 let percent = repair.progress() * 100.0;
-                if !is_new {
-                    log::warn!("{shown:?} was not closed; checking it: {percent:.0}%");
-                }
+                log::warn!("{shown:?} was not closed; checking it: {percent:.0}%");
             })
-            .create(&path);
-        match opened {
-            Ok(database) => Ok(Self { path, database: RwLock::new(Some(database)) }),
-            Err(redb::DatabaseError::DatabaseAlreadyOpen) => Err(Error::InUse(path)),
-            Err(cause) => Err(convert(cause)),
-        }
+            .create_with_backend(file.clone())
+            .map_err(|cause| file.explain(cause))?;
+        file.set_verified(true);
+        Ok(Self {
+            file,
+            database: RwLock::new(Some(database)),
+            is_last_commit_deferred: false.into(),
+        })
     }
 
     fn with<T>(
@@ -53,14 +80,14 @@ impl Redb {
         call: impl FnOnce(&Database) -> std::result::Result<T, redb::Error>,
     ) -> Result<T> {
         let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
-        call(database.as_ref().ok_or(Error::Closed)?).map_err(convert)
+        call(database.as_ref().ok_or(Error::Closed)?).map_err(|cause| self.file.explain(cause))
     }
 }
 
 impl Backend for Redb {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         let transaction = self.with(|database| Ok(database.begin_read()?))?;
-        Ok(Box::new(RedbSnapshot::new(transaction)))
+        Ok(Box::new(RedbSnapshot::new(transaction, self.file.clone())))
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -73,6 +100,7 @@ impl Backend for Redb {
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         self.with(|database| {
             let mut transaction = database.begin_write()?;
+            self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
             transaction.set_durability(match durability {
                 Durability::Synced => redb::Durability::Immediate,
                 Durability::Deferred => redb::Durability::None,
@@ -91,20 +119,35 @@ impl Backend for Redb {
     fn compact(&self) -> Result<()> {
         let mut database = self.database.write().unwrap_or_else(PoisonError::into_inner);
         let database = database.as_mut().ok_or(Error::Closed)?;
-        database.compact(CompactionMode::Maximum).map(drop).map_err(convert)
+        database
+            .compact(CompactionMode::Maximum)
+            .map(drop)
+            .map_err(|cause| self.file.explain(cause))
     }
 
     fn close(&self) -> Result<()> {
+        // One unchecked bit chooses between the last two durable commits. redb's close makes
+        // another, so after this both hold all rows.
+        let flushed =
+            if self.is_last_commit_deferred.swap(false, SeqCst) { self.flush() } else { Ok(()) };
         let database = self.database.write().unwrap_or_else(PoisonError::into_inner).take();
-        database.map_or(Ok(()), |database| database.close().map_err(convert))
+        let Some(database) = database else { return Ok(()) };
+        flushed.and(database.close().map_err(|cause| self.file.explain(cause)))
     }
 
     fn size_bytes(&self) -> Result<u64> {
-        self.with(|_| Ok(self.path.metadata()?.len()))
+        self.with(|_| Ok(self.file.len().map_err(redb::StorageError::from)?))
     }
 
     fn is_persistent(&self) -> bool {
         true
+    }
+}
+
+impl Drop for Redb {
+    /// Only `close` can report a failure.
+    fn drop(&mut self) {
+        let _ = self.close();
     }
 }
 
@@ -135,13 +178,4 @@ fn apply(
         end.close()?;
     }
     Ok(())
-}
-
-fn convert(cause: impl Into<redb::Error>) -> Error {
-    match cause.into() {
-        redb::Error::DatabaseClosed => Error::Closed,
-        redb::Error::TransactionInProgress => Error::Busy,
-        redb::Error::Corrupted(what) => Error::Corrupt(what),
-        other => Error::failed(other),
-    }
 }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     fs::{self, File, TryLockError},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicU64, Ordering},
@@ -12,7 +12,7 @@ use std::{
 };
 
 use rocksdb::{DB, Options, Snapshot};
-use sealkv_backend::{Error, Result};
+use sealkv_backend::{Error, Result, Watermark};
 use self_cell::self_cell;
 
 use crate::convert;
@@ -35,9 +35,11 @@ self_cell!(
 );
 
 pub(crate) struct Database {
+    pub(crate) path: PathBuf,
     /// Locked exclusively only to close.
     open: RwLock<Option<Open>>,
     snapshots_taken: AtomicU64,
+    synced: Mutex<Watermark>,
     directory_lock: File,
 }
 
@@ -54,8 +56,20 @@ impl Database {
         if cfg!(unix) {
             File::open(path.join(".."))?.sync_all()?;
         }
-        let open = Open::new(DB::open(options, path).map_err(convert)?, |_| Mutex::default());
-        Ok(Self { open: RwLock::new(Some(open)), snapshots_taken: 0.into(), directory_lock })
+        let (synced, db) = (Watermark::open(path)?, DB::open(options, path).map_err(convert)?);
+        synced.check(db.latest_sequence_number())?;
+        Ok(Self {
+            path: path.to_owned(),
+            open: RwLock::new(Some(Open::new(db, |_| Mutex::default()))),
+            snapshots_taken: 0.into(),
+            synced: Mutex::new(synced),
+            directory_lock,
+        })
+    }
+
+    /// Runs a call that adds so many writes to the log and syncs it.
+    pub(crate) fn sync(&self, writes: usize, call: impl FnOnce(&DB) -> Outcome<()>) -> Result<()> {
+        self.enter(|db, _| self.sync_on(db, writes, call))
     }
 
     pub(crate) fn with<T>(&self, call: impl FnOnce(&DB) -> Outcome<T>) -> Result<T> {
@@ -94,9 +108,16 @@ impl Database {
     pub(crate) fn close(&self) -> Result<()> {
         let mut slot = self.open.write().unwrap_or_else(PoisonError::into_inner);
         let Some(open) = slot.take() else { return Ok(()) };
-        let synced = open.into_owner().flush_wal(true).map_err(convert);
+        let synced = self.sync_on(&open.into_owner(), 0, |db| db.flush_wal(true));
         let unlocked = self.directory_lock.unlock();
-        synced.and(unlocked.map_err(Error::from))
+        synced.and(unlocked.map_err(Error::from)).map_err(|error| error.at(&self.path))
+    }
+
+    fn sync_on(&self, db: &DB, writes: usize, call: impl FnOnce(&DB) -> Outcome<()>) -> Result<()> {
+        // Afterwards the number may count the unsynced writes of another thread.
+        let position = db.latest_sequence_number() + writes as u64;
+        call(db).map_err(convert)?;
+        lock(&self.synced).raise(position)
     }
 
     fn enter<T>(
@@ -104,7 +125,9 @@ impl Database {
         call: impl for<'db> FnOnce(&'db DB, &Snapshots<'db>) -> Result<T>,
     ) -> Result<T> {
         let open = self.open.read().unwrap_or_else(PoisonError::into_inner);
-        open.as_ref().ok_or(Error::Closed)?.with_dependent(|db, snapshots| call(db, snapshots))
+        let open = open.as_ref().ok_or(Error::Closed)?;
+        open.with_dependent(|db, snapshots| call(db, snapshots))
+            .map_err(|error| error.at(&self.path))
     }
 }
 

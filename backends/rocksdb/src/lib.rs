@@ -13,11 +13,7 @@ mod keys;
 mod snapshot;
 mod tuning;
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, io, path::Path, sync::Arc};
 
 use rocksdb::{
     BottommostLevelCompaction, CompactOptions, ErrorKind, WaitForCompactOptions, WriteBatch,
@@ -35,10 +31,12 @@ use {database::Database, snapshot::RocksdbSnapshot};
 /// How long `compact` waits for background work, which other writers can keep going for ever.
 const SETTLE_MICROSECONDS: u64 = 1_000_000;
 
+/// Only the text tells these errors from others.
+const NO_SPACE: [&str; 3] = ["No space left", "quota exceeded", "File too large"];
+
 /// A [`Backend`] on one RocksDB directory.
 #[derive(Debug)]
 pub struct Rocksdb {
-    path: PathBuf,
     database: Arc<Database>,
 }
 
@@ -52,9 +50,9 @@ impl Rocksdb {
 
     /// Opens or creates the directory at `path`, with settings of your own.
     pub fn open_tuned(path: impl AsRef<Path>, tuning: Tuning) -> Result<Self> {
-        let path = path.as_ref().to_owned();
-        let database = Arc::new(Database::open(&path, &tuning.options())?);
-        Ok(Self { path, database })
+        let path = path.as_ref();
+        let database = Database::open(path, &tuning.options()).map_err(|error| error.at(path))?;
+        Ok(Self { database: Arc::new(database) })
     }
 }
 
@@ -82,11 +80,16 @@ impl Backend for Rocksdb {
         }
         let mut options = WriteOptions::default();
         options.set_sync(durability == Durability::Synced);
-        self.database.with(|db| db.write_opt(encoded, &options))
+        match durability {
+            Durability::Synced => {
+                self.database.sync(encoded.len(), |db| db.write_opt(encoded, &options))
+            }
+            Durability::Deferred => self.database.with(|db| db.write_opt(encoded, &options)),
+        }
     }
 
     fn flush(&self) -> Result<()> {
-        self.database.with(|db| db.flush_wal(true))
+        self.database.sync(0, |db| db.flush_wal(true))
     }
 
     fn compact(&self) -> Result<()> {
@@ -109,7 +112,7 @@ impl Backend for Rocksdb {
             }
         })?;
         if has_failed {
-            let log = self.path.join("LOG");
+            let log = self.database.path.join("LOG");
             return Err(io::Error::other(format!("compaction failed; {log:?} says why")).into());
         }
         Ok(())
@@ -122,7 +125,7 @@ impl Backend for Rocksdb {
     fn size_bytes(&self) -> Result<u64> {
         self.database.with(|_| Ok(()))?;
         let mut total = 0;
-        for entry in fs::read_dir(&self.path)? {
+        for entry in fs::read_dir(&self.database.path)? {
             match entry?.metadata() {
                 // A compaction removed the file after it was listed.
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
@@ -147,6 +150,9 @@ impl Drop for Rocksdb {
 fn convert(cause: rocksdb::Error) -> Error {
     match cause.kind() {
         ErrorKind::Corruption => Error::Corrupt(cause.into_string()),
+        ErrorKind::IOError if NO_SPACE.iter().any(|words| cause.as_ref().contains(words)) => {
+            Error::OutOfSpace(cause.into_string())
+        }
         _ => Error::failed(cause),
     }
 }

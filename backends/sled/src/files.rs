@@ -10,17 +10,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealkv_backend::Result;
+use sealkv_backend::{Error, Result, Watermark};
 
-use crate::convert;
+use crate::{convert, version::Commit};
 
-/// Exists between a clean close and the next open, and says that every blob is synced.
+/// Exists between a clean close and the next open, and says that every blob is synced and that
+/// the checkpoint covers every commit.
 const CLOSED_MARKER: &str = "closed";
 
 pub(crate) struct Files {
     directory: PathBuf,
     blob_directory: PathBuf,
     log: File,
+    pub(crate) synced: Watermark,
+    pub(crate) was_closed: bool,
     /// The size of each synced blob, by the number that names it. A blob is written only once.
     synced_blobs: BTreeMap<u64, u64>,
     /// The size of everything but the log, as of the last sync.
@@ -35,11 +38,13 @@ impl Files {
             directory: directory.to_owned(),
             blob_directory: directory.join("blobs"),
             log: open_to_sync(&directory.join("db"))?,
+            synced: Watermark::open(directory)?,
+            was_closed: unless_missing(fs::remove_file(directory.join(CLOSED_MARKER)))?.is_some(),
             synced_blobs: BTreeMap::new(),
             blob_bytes: 0,
             checkpoint_bytes: 0,
         };
-        if unless_missing(fs::remove_file(directory.join(CLOSED_MARKER)))?.is_some() {
+        if files.was_closed {
             for blob in files.list_blobs()? {
                 if let Some(metadata) = unless_missing(files.blob_path(blob).metadata())? {
                     files.synced_blobs.insert(blob, metadata.len());
@@ -61,8 +66,8 @@ impl Files {
         }
     }
 
-    /// Puts everything that was written to the database of `tree` on disk.
-    pub(crate) fn sync(&mut self, tree: &sled::Tree) -> Result<()> {
+    /// Puts everything that was written to the database of `tree` on disk, up to `commit`.
+    pub(crate) fn sync(&mut self, tree: &sled::Tree, commit: Commit) -> Result<()> {
         // Even a reader can make sled write a blob. The flush waits for those begun before it.
         let blobs = self.list_blobs()?;
         tree.flush().map_err(convert)?;
@@ -81,10 +86,11 @@ impl Files {
             sync_directory(&self.blob_directory)?;
         }
         self.blob_bytes = self.synced_blobs.values().sum();
-        Ok(self.log.sync_data()?)
+        self.log.sync_data()?;
+        self.synced.raise(commit)
     }
 
-    /// Spares the next open from syncing every blob. Losing the marker costs only that time.
+    /// Spares the next open from reading every row and blob. Losing the marker costs only that time.
     pub(crate) fn mark_closed(&self) -> Result<()> {
         Ok(fs::write(self.directory.join(CLOSED_MARKER), [])?)
     }
@@ -106,6 +112,19 @@ impl Files {
 
     fn blob_path(&self, blob: u64) -> PathBuf {
         self.blob_directory.join(blob.to_string())
+    }
+}
+
+/// Refuses a directory that has lost its log, of which sled would blame some page.
+pub(crate) fn require_log(directory: &Path) -> Result<()> {
+    let log = unless_missing(directory.join("db").metadata())?;
+    let is_lost = log.is_none_or(|log| log.len() == 0)
+        && directory.exists()
+        && Watermark::open(directory)?.check(0).is_err();
+    if is_lost {
+        Err(Error::Corrupt("its log is missing or empty; restore a backup".into()))
+    } else {
+        Ok(())
     }
 }
 

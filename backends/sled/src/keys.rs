@@ -13,7 +13,7 @@ const SEPARATOR: u8 = 0;
 /// Followed by 0 for 0xFE or by 1 for 0xFF, which preserves the order.
 const ESCAPE: u8 = 0xfe;
 
-/// Holds the number of the last commit. It sorts before every column.
+/// Holds the number of the last commit and the sum of all other rows. It sorts before every column.
 pub(crate) const LAST_COMMIT: &[u8] = &[SEPARATOR];
 
 pub(crate) fn encode(column: &str, key: &[u8]) -> Vec<u8> {

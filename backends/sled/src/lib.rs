@@ -8,9 +8,13 @@
 //! It survives a kill. sled reuses space without waiting for `fsync`, though, so a power cut
 //! *during later writes* may still damage the database. Prefer redb where that matters.
 //!
+//! sled also takes damage in its log for a torn write. So a close leaves no commit to be replayed,
+//! and an open after a crash recounts the rows.
+//!
 //! sled's periodic flush is off: an idle database does no I/O, and dead space is cleaned in the
 //! course of later commits.
 
+mod digest;
 mod files;
 mod history;
 mod keys;
@@ -23,7 +27,7 @@ mod version;
 
 use std::{
     fmt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
@@ -32,9 +36,10 @@ use std::{
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use files::Files;
-use shared::Shared;
+use shared::{Shared, guarded};
 use snapshot::SledSnapshot;
 use store::Store;
+use version::Commit;
 
 /// Part of the file format. sled buffers a whole segment at a time, and gives each page above a
 /// quarter of one a file of its own, which costs an `fsync`.
@@ -52,8 +57,9 @@ const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(10);
 ///
 /// After a failed write every call returns that failure, until the directory is opened anew.
 pub struct Sled {
-    directory: PathBuf,
     shared: Arc<Shared>,
+    /// The last commit that sled's checkpoint covers.
+    checkpointed: Commit,
     /// Writers take turns on this lock, so that readers need not wait for an `fsync`.
     files: Mutex<Files>,
 }
@@ -66,21 +72,43 @@ impl Sled {
     pub fn open(dir: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
         // sled opens files by name later on, when the working directory may have changed.
         let directory = std::path::absolute(dir)?;
-        let database = open_database(&directory, cache_bytes)?;
-        let store = Store::open(&database, cache_bytes / HISTORY_DIVISOR)?;
-        let mut files = Files::open(&directory)?;
-        files.sync(&database)?;
-        Ok(Self { directory, shared: Arc::new(Shared::new(store)), files: Mutex::new(files) })
+        let (store, files) = guarded(&directory, || {
+            files::require_log(&directory)?;
+            let database = open_database(&directory, cache_bytes)?;
+            let store = Store::open(&database, cache_bytes / HISTORY_DIVISOR)?;
+            let mut files = Files::open(&directory)?;
+            files.synced.check(store.last_commit())?;
+            if !files.was_closed {
+                store.verify()?;
+            }
+            files.sync(&database, store.last_commit())?;
+            Ok((store, Mutex::new(files)))
+        })?;
+        let checkpointed = store.last_commit();
+        Ok(Self { shared: Arc::new(Shared::new(directory, store)), checkpointed, files })
     }
 
     fn take_turn(&self) -> MutexGuard<'_, Files> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn sync(&self, files: &mut Files) -> Result<()> {
-        let tree = self.shared.read(|store| Ok(store.tree().clone()))?;
+    /// Returns the last commit.
+    fn sync(&self, files: &mut Files) -> Result<Commit> {
+        let (tree, commit) =
+            self.shared.read(|store| Ok((store.tree().clone(), store.last_commit())))?;
+        let synced = guarded(&self.shared.directory, || files.sync(&tree, commit));
         // The system reports a lost write only once, so a second try would succeed falsely.
-        files.sync(&tree).inspect_err(|failure| self.shared.shut(failure.clone()))
+        synced.map(|()| commit).inspect_err(|failure| self.shared.shut(failure.clone()))
+    }
+
+    /// Call this once the database is released: sled writes a checkpoint only when it is opened.
+    fn mark_closed(&self, files: &Files, last_commit: Commit) -> Result<()> {
+        let directory = &self.shared.directory;
+        guarded(directory, || {
+            let is_behind = last_commit > self.checkpointed;
+            let _reopened = is_behind.then(|| open_database(directory, 0)).transpose()?;
+            files.mark_closed()
+        })
     }
 }
 
@@ -93,27 +121,27 @@ impl Backend for Sled {
         let mut files = self.take_turn();
         self.shared.write(|store, pins| store.apply(batch, pins))?;
         match durability {
-            Durability::Synced => self.sync(&mut files),
+            Durability::Synced => self.sync(&mut files).map(drop),
             Durability::Deferred => Ok(()),
         }
     }
 
     fn flush(&self) -> Result<()> {
-        self.sync(&mut self.take_turn())
+        self.sync(&mut self.take_turn()).map(drop)
     }
 
     /// Drops the old values that no snapshot needs. sled has no call to shrink its files.
     fn compact(&self) -> Result<()> {
         let mut files = self.take_turn();
         while self.shared.write(|store, pins| store.tidy(pins, 0))? {}
-        self.sync(&mut files)
+        self.sync(&mut files).map(drop)
     }
 
     fn close(&self) -> Result<()> {
         let mut files = self.take_turn();
-        let outcome = self.sync(&mut files).and_then(|()| files.mark_closed());
+        let synced = self.sync(&mut files);
         self.shared.shut(Error::Closed);
-        match outcome {
+        match synced.and_then(|last_commit| self.mark_closed(&files, last_commit)) {
             Err(Error::Closed) => Ok(()),
             other => other,
         }
@@ -133,14 +161,17 @@ impl Drop for Sled {
     /// Snapshots share the database, and would otherwise keep it locked.
     fn drop(&mut self) {
         if let Err(failure) = self.close() {
-            log::warn!("{:?} was not closed cleanly: {failure}", self.directory);
+            log::warn!("{:?} was not closed cleanly: {failure}", self.shared.directory);
         }
     }
 }
 
 impl fmt::Debug for Sled {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Sled").field("directory", &self.directory).finish_non_exhaustive()
+        formatter
+            .debug_struct("Sled")
+            .field("directory", &self.shared.directory)
+            .finish_non_exhaustive()
     }
 }
 
@@ -166,6 +197,7 @@ fn open_database(directory: &Path, cache_bytes: usize) -> Result<sled::Db> {
 fn convert(cause: sled::Error) -> Error {
     match cause {
         sled::Error::Corruption { .. } => Error::Corrupt(cause.to_string()),
+        sled::Error::Io(cause) => cause.into(),
         other => Error::failed(other),
     }
 }

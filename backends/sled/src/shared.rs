@@ -1,12 +1,17 @@
 //! The locking between the backend and its snapshots.
 
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::{
+    panic::{self, AssertUnwindSafe},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError, RwLock},
+};
 
 use sealkv_backend::{Error, Result};
 
 use crate::{pins::Pins, store::Store, version::Commit};
 
 pub(crate) struct Shared {
+    pub(crate) directory: PathBuf,
     /// The store, or why there is none any more. Readers wait while a batch is applied, as they
     /// would inside sled anyway, and hold the lock for one short step at a time.
     store: RwLock<Result<Store>>,
@@ -15,20 +20,22 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store: RwLock::new(Ok(store)), pins: Mutex::default() }
+    pub(crate) fn new(directory: PathBuf, store: Store) -> Self {
+        Self { directory, store: RwLock::new(Ok(store)), pins: Mutex::default() }
     }
 
     pub(crate) fn read<T>(&self, call: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let store = self.store.read().map_err(|_| interrupted())?;
-        call(store.as_ref().map_err(Error::clone)?)
+        let store = store.as_ref().map_err(Error::clone)?;
+        guarded(&self.directory, || call(store))
     }
 
     /// A failure may leave half a batch behind, so it shuts the store before anyone can look.
     pub(crate) fn write<T>(&self, call: impl FnOnce(&mut Store, &Pins) -> Result<T>) -> Result<T> {
         let mut store = self.store.write().map_err(|_| interrupted())?;
         let pins = self.pins().clone();
-        let outcome = call(store.as_mut().map_err(|reason| reason.clone())?, &pins);
+        let open = store.as_mut().map_err(|reason| reason.clone())?;
+        let outcome = guarded(&self.directory, || call(open, &pins));
         outcome.inspect_err(|failure| *store = Err(failure.clone()))
     }
 
@@ -61,6 +68,15 @@ impl Shared {
     fn pins(&self) -> MutexGuard<'_, Pins> {
         self.pins.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Runs work on the database in `directory`, which its errors then name.
+///
+/// sled panics on some pages that are not as it wrote them.
+pub(crate) fn guarded<T>(directory: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::Corrupt("sled cannot read it".into())));
+    outcome.map_err(|error| error.at(directory))
 }
 
 fn interrupted() -> Error {

@@ -8,6 +8,7 @@ use sled::{IVec, Tree};
 
 use crate::{
     convert,
+    digest::Digest,
     history::History,
     keys,
     pins::Pins,
@@ -27,17 +28,29 @@ pub(crate) struct Store {
     current: Tree,
     history: History,
     last_commit: Commit,
+    digest: Digest,
 }
 
 impl Store {
     pub(crate) fn open(database: &sled::Db, history_cap_bytes: usize) -> Result<Self> {
         let current = Tree::clone(database);
-        let last_commit = match current.get(keys::LAST_COMMIT).map_err(convert)? {
-            Some(stored) => version::decode_current(&stored)?.0,
-            None => 0,
+        let (last_commit, digest) = match current.get(keys::LAST_COMMIT).map_err(convert)? {
+            Some(stored) => {
+                let (commit, digest) = version::decode_current(&stored)?;
+                (commit, Digest::decode(&digest)?)
+            }
+            None => Default::default(),
         };
         let history = History::new(Spill::open(database)?, history_cap_bytes);
-        Ok(Self { current, history, last_commit })
+        Ok(Self { current, history, last_commit, digest })
+    }
+
+    /// Reads every row, to see that they are those of the last commit.
+    pub(crate) fn verify(&self) -> Result<()> {
+        if Digest::of(&self.current)? == self.digest {
+            return Ok(());
+        }
+        Err(Error::Corrupt("a part of its log is lost".into()))
     }
 
     pub(crate) fn tree(&self) -> &Tree {
@@ -104,24 +117,31 @@ impl Store {
         for (column, writes) in batch.into_columns() {
             for (key, value) in writes {
                 let key = IVec::from(keys::encode(&column, &key));
-                if !pins.is_empty() {
-                    self.preserve(&key, commit, pins)?;
-                }
+                self.retire(&key, commit, pins)?;
                 match value {
-                    Some(value) => stored.insert(key, version::encode_current(commit, &value)),
+                    Some(value) => {
+                        let value = version::encode_current(commit, &value);
+                        self.digest.add(&key, &value);
+                        stored.insert(key, value);
+                    }
                     None => stored.remove(key),
                 }
                 write_count += 1;
             }
         }
-        stored.insert(keys::LAST_COMMIT, version::encode_current(commit, &[]));
+        stored.insert(keys::LAST_COMMIT, version::encode_current(commit, &self.digest.encode()));
         self.current.apply_batch(stored).map_err(convert)?;
         self.last_commit = commit;
         Ok(write_count)
     }
 
-    fn preserve(&mut self, key: &IVec, replaced: Commit, pins: &Pins) -> Result<()> {
+    /// Takes the current value of `key` out of the sum, and keeps it if a snapshot sees it.
+    fn retire(&mut self, key: &IVec, replaced: Commit, pins: &Pins) -> Result<()> {
         let Some(stored) = self.current.get(key).map_err(convert)? else { return Ok(()) };
+        self.digest.remove(key, &stored);
+        if pins.is_empty() {
+            return Ok(());
+        }
         let (written, value) = version::decode_current(&stored)?;
         self.history.record(key, OldVersion { lifetime: written..replaced, value }, pins)
     }
