@@ -78,6 +78,14 @@ impl From<Error> for Failure {
             other => {
                 // The details can name files, which is not for strangers to see.
                 log::error!("an HTTP request failed: {other}");
+                if let Error::Storage(sealkv_backend::Error::OutOfSpace(_)) = other {
+                    let message = "the node's disk is full; it needs space and a restart";
+                    return Self::of_server(
+                        StatusCode::INSUFFICIENT_STORAGE,
+                        "out_of_space",
+                        message,
+                    );
+                }
                 Self::internal("the node failed to do it, and its log says why")
             }
         }
