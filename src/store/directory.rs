@@ -34,6 +34,7 @@ pub struct DataDir {
 
 /// The backend and the network stay open until they are named or the database is made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Marker {
     format: u32,
     backend: Option<String>,
@@ -92,19 +93,27 @@ impl DataDir {
         self.key("node.key")
     }
 
-    /// Reads the secret key in the file at `path`, which holds 64 hex digits.
+    /// Reads the secret key in the file at `path`, which holds 64 hex digits. The public key may
+    /// follow on a second line, and then shows damage that would pass for another secret.
     ///
     /// If there is no such file, it is made with a new key, readable by its owner alone.
     pub fn key_file(path: impl AsRef<Path>) -> Result<Signer> {
         let path = path.as_ref();
-        let read = || read_or_make_secret(path)?.parse().map_err(io::Error::other);
-        read().map_err(|cause| unusable(path, cause))
+        let spell = |key: Signer| format!("{}\n{}\n", hex::encode(key.secret()), key.public_key());
+        let text = read_or_make_secret(path, spell).map_err(|cause| unusable(path, cause))?;
+        let (secret, public) = text.split_once('\n').unwrap_or((&text, ""));
+        let key: Signer = secret.trim().parse().map_err(|cause| unusable(path, cause))?;
+        if public.is_empty() || public.trim().parse().ok() == Some(key.public_key()) {
+            return Ok(key);
+        }
+        Err(unusable(path, "it is damaged: its second line is not the public key of its first"))
     }
 
     /// What a node's admin routes need, kept in `admin.token` and made on first use.
     pub fn admin_token(&self) -> Result<String> {
         let path = self.path.join("admin.token");
-        read_or_make_secret(&path).map_err(|cause| unusable(&path, cause))
+        read_or_make_secret(&path, |key| hex::encode(key.secret()) + "\n")
+            .map_err(|cause| unusable(&path, cause))
     }
 
     /// Locks the directory and fixes its backend and network.
@@ -170,6 +179,10 @@ impl DataDir {
         Error::Directory { path: self.path.clone(), problem }
     }
 
+    fn marker_problem(&self, problem: DirectoryProblem) -> Error {
+        Error::Directory { path: self.path.join(MARKER_FILE), problem }
+    }
+
     fn key(&self, name: &str) -> Result<Signer> {
         self.create()?;
         if !self.path.join(MARKER_FILE).exists() {
@@ -193,7 +206,7 @@ impl DataDir {
             let wanted = self.marker.backend.get_or_insert_with(|| name.clone()).clone();
             if name.parse::<BackendKind>().is_err() {
                 let name = name.escape_debug().to_string();
-                return Err(self.problem(DirectoryProblem::MissingBackend(name)));
+                return Err(self.marker_problem(DirectoryProblem::MissingBackend(name)));
             } else if *name != wanted {
                 return Err(self.problem(DirectoryProblem::Backend { found: name.clone(), wanted }));
             }
@@ -223,7 +236,7 @@ impl DataDir {
         match serde_json::from_str(&text).map_err(garbled)? {
             Version { format: FORMAT } => serde_json::from_str(&text).map_err(garbled),
             Version { format: found } => {
-                Err(self.problem(DirectoryProblem::Format { found, supported: FORMAT }))
+                Err(self.marker_problem(DirectoryProblem::Format { found, supported: FORMAT }))
             }
         }
     }
@@ -238,9 +251,9 @@ impl DataDir {
     }
 }
 
-fn read_or_make_secret(path: &Path) -> io::Result<String> {
+fn read_or_make_secret(path: &Path, spell: fn(Signer) -> String) -> io::Result<String> {
     if !path.try_exists()? {
-        let secret = hex::encode(Signer::generate()?.secret()) + "\n";
+        let secret = spell(Signer::generate()?);
         // Whoever loses a race for the name reads the winner's secret.
         match prepare_file(path, &secret)?.persist_noclobber(path) {
             Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {

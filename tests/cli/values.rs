@@ -11,7 +11,7 @@ fn id_shows_a_writer_and_a_separate_node_that_stay_the_same() {
     let id = sandbox.json("id --network testnet");
     let key = |name| {
         let secret = String::from_utf8(sandbox.read(name)).unwrap();
-        secret.trim().parse::<Signer>().unwrap().public_key()
+        secret.lines().next().unwrap().parse::<Signer>().unwrap().public_key()
     };
     let (writer, node) = (key("sealkv-data/writer.key"), key("sealkv-data/node.key"));
     assert_ne!(writer, node);
