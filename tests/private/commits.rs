@@ -114,8 +114,9 @@ fn a_fault_at_each_step_of_a_consumption_leaves_both_sides_as_they_were() {
         assert_eq!(rig.intents(&person), std::slice::from_ref(&intent));
         assert_eq!(code(rig.station.get(&person.author.caller(), &key)), Code::NotFound);
     };
-    // The snapshot; the reads of ledger, source, intent, channel and value; and the commit.
-    assert_eq!((step - 1, rig.backend.commits.load(SeqCst) - commits), (7, 2));
+    // The snapshot; the reads of ledger, source, intent, channel and value; the commit; and the
+    // commit again, one call later since a flush follows the one that failed.
+    assert_eq!((step - 1, rig.backend.commits.load(SeqCst) - commits), (8, 3));
     rig.backend.countdown.store(0, SeqCst);
     assert!(outcome.changed);
     assert_eq!(state(&rig.intents(&person)[0]), "consumed");

@@ -1,5 +1,5 @@
 //! A backend that fails when told to, and a way to see all that a backend holds.
-#![allow(dead_code, reason = "two test programs each use their own part")]
+#![allow(dead_code, reason = "several test programs each use their own part")]
 
 use std::{
     io,
@@ -18,6 +18,8 @@ pub struct Faulty {
     pub inner: Arc<dyn Backend>,
     /// The call that fails, counted from now and from 1. Snapshots, reads and commits all count.
     pub countdown: Arc<AtomicUsize>,
+    /// Private events defer no commit, so by default that fails the test.
+    pub takes_deferred: AtomicBool,
     pub fail_next_commit: AtomicBool,
     /// The next commit is applied, and fails all the same.
     pub lose_next_answer: AtomicBool,
@@ -32,6 +34,7 @@ impl Faulty {
         Arc::new(Self {
             inner,
             countdown: Arc::default(),
+            takes_deferred: false.into(),
             fail_next_commit: false.into(),
             lose_next_answer: false.into(),
             gate: Default::default(),
@@ -79,7 +82,7 @@ impl Backend for Faulty {
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
-        assert_eq!(durability, Durability::Synced);
+        assert!(durability == Durability::Synced || self.takes_deferred.load(SeqCst));
         self.commits.fetch_add(1, SeqCst);
         drop(self.gate.lock());
         tick(&self.countdown)?;
@@ -90,6 +93,7 @@ impl Backend for Faulty {
 
     fn flush(&self) -> Result<()> {
         self.flushes.fetch_add(1, SeqCst);
+        tick(&self.countdown)?;
         self.inner.flush()
     }
 
@@ -102,6 +106,7 @@ impl Backend for Faulty {
     }
 
     fn size_bytes(&self) -> Result<u64> {
+        tick(&self.countdown)?;
         self.inner.size_bytes()
     }
 
@@ -120,10 +125,19 @@ impl Snapshot for FaultySnapshot {
 
     fn scan(&self, column: &str, range: &KeyRange, way: Direction) -> Result<Box<dyn Cursor + '_>> {
         tick(&self.1)?;
-        self.0.scan(column, range, way)
+        Ok(Box::new(FaultyCursor(self.0.scan(column, range, way)?, &self.1)))
     }
 
     fn columns(&self) -> Result<Vec<String>> {
         self.0.columns()
+    }
+}
+
+struct FaultyCursor<'a>(Box<dyn Cursor + 'a>, &'a AtomicUsize);
+
+impl Cursor for FaultyCursor<'_> {
+    fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        tick(self.1)?;
+        self.0.next()
     }
 }

@@ -1,0 +1,109 @@
+//! The real binary on a disk that fills up.
+//!
+//! By default a limit on the size of files stands for that. With `SEALKV_SMALL_DISK` set to a
+//! directory on a file system of 32 to 256 MiB of its own, the test fills that one.
+#![cfg(unix)]
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Read},
+    path::PathBuf,
+    process::Command,
+};
+
+use sealkv::{
+    client::{Client, Error},
+    store::BackendKind,
+};
+use tempfile::TempDir;
+
+use crate::{
+    count,
+    load::Writer,
+    on_each_backend,
+    support::{Running, Sandbox},
+};
+
+const MOST_SMALL_DISK_BYTES: u64 = 256 << 20;
+
+on_each_backend!(writes_are_refused_and_a_restart_with_space_mends_all, fill_repeatedly);
+
+struct Site {
+    sandbox: Sandbox,
+    root: TempDir,
+    is_small: bool,
+    flags: String,
+}
+
+impl Site {
+    fn new(kind: BackendKind) -> Self {
+        let small = env::var_os("SEALKV_SMALL_DISK").map(PathBuf::from);
+        let root = TempDir::new_in(small.clone().unwrap_or_else(env::temp_dir)).unwrap();
+        let flags = format!("--json --backend {kind} --data {}/data", root.path().display());
+        Self { sandbox: Sandbox::new(), root, is_small: small.is_some(), flags }
+    }
+
+    /// Starts the binary with about so many bytes of room.
+    fn spawn_with(&self, room: u64, line: &str) -> Running {
+        let mut limit = (room / 512).to_string();
+        if self.is_small {
+            let mut ballast = File::create(self.root.path().join("ballast")).unwrap();
+            let filled = io::copy(&mut io::repeat(1).take(MOST_SMALL_DISK_BYTES), &mut ballast);
+            assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
+            ballast.set_len(ballast.metadata().unwrap().len().saturating_sub(room)).unwrap();
+            limit = "unlimited".into();
+        }
+        // Unless it is ignored, this signal ends a process that passes the limit.
+        let script = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$@\"");
+        let binary = self.sandbox.command(&format!("{} {line}", self.flags));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, "sh"]).arg(binary.get_program()).args(binary.get_args());
+        Running::start(shell.current_dir(self.sandbox.path("")))
+    }
+
+    fn free_space(&self) {
+        if self.is_small {
+            fs::remove_file(self.root.path().join("ballast")).unwrap();
+        }
+    }
+}
+
+fn fill_repeatedly(kind: BackendKind) {
+    let (rounds, mut writes) = (count("SEALKV_FILLS", 1), 0);
+    for round in 0..rounds {
+        let (site, mut writer) = (Site::new(kind), Writer::new(round));
+        let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
+        let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");
+        let greeting: serde_json::Value = serde_json::from_str(&node.output_line()).unwrap();
+        let client = Client::new(greeting["url"].as_str().unwrap()).unwrap();
+
+        let mut attempts =
+            (0..1000).map(|_| writer.change(&client).and_then(|()| writer.grow(&client)));
+        assert_full(attempts.find_map(Result::err).expect("the disk fills up"));
+        assert_full(Writer::new(u64::MAX).grow(&client).unwrap_err());
+        node.signal(rustix::process::Signal::TERM);
+        let log = node.wait().stderr;
+        assert!(log.contains(&format!("data.{kind}")) && !log.contains("panicked"), "{log}");
+
+        // A start that fails for want of space must do no harm either.
+        site.sandbox.write("large", vec![7; 1 << 20]);
+        site.spawn_with(0, "blob put large large").finish().says(3, "the disk is full");
+
+        site.free_space();
+        let node = site.sandbox.serve(site.flags.trim_start_matches("--json"));
+        let client = Client::new(node.url()).unwrap();
+        writer.verify(&client);
+        writer.grow(&client).unwrap();
+        writer.verify(&client);
+        node.stop();
+        site.sandbox.ok(&format!("{} check --dry-run", site.flags));
+        writes += writer.writes;
+    }
+    println!("{kind}: {rounds} full disks, {writes} acknowledged writes");
+}
+
+#[track_caller]
+fn assert_full(error: Error) {
+    assert!(matches!(&error, Error::Declined { cause, .. } if cause == "out_of_space"), "{error}");
+}
