@@ -68,6 +68,7 @@ impl<R: Read> Splitter<R> {
     }
 
     /// The rest of the line.
+    #[cfg(feature = "remote")]
     pub fn line(&mut self) -> io::Result<Piece> {
         Ok(Piece::new(self.line, self.line_text()?))
     }
