@@ -3,6 +3,8 @@
 
 #[path = "merkle/commands.rs"]
 mod commands;
+#[path = "support/plain_root.rs"]
+mod plain_root;
 #[path = "merkle/reconcile.rs"]
 mod reconcile;
 #[path = "merkle/rig.rs"]

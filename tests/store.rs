@@ -25,6 +25,8 @@ mod model;
 mod names;
 #[path = "store/permissions.rs"]
 mod permissions;
+#[path = "support/plain_root.rs"]
+mod plain_root;
 #[path = "store/races.rs"]
 mod races;
 #[path = "store/reads.rs"]

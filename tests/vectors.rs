@@ -2,6 +2,8 @@
 //!
 //! A module's name begins with that of its folder, so `cargo test --test vectors dkvs` runs one set.
 
+#[path = "support/plain_root.rs"]
+mod plain_root;
 #[path = "vectors/support.rs"]
 mod support;
 

@@ -133,14 +133,17 @@ fn serve_refuses_open_writes_and_bad_settings_with_a_usage_error() {
 
 #[test]
 fn a_database_that_was_emptied_or_removed_is_not_taken_for_a_new_one() {
-    for (backend, file) in [("redb", "sealkv-data/data.redb"), ("sled", "sealkv-data/data.sled/db")]
-    {
+    // sled itself notices that its log is shorter than its index says.
+    for (backend, file, words) in [
+        ("redb", "sealkv-data/data.redb", "is missing or empty"),
+        ("sled", "sealkv-data/data.sled/db", "is damaged"),
+    ] {
         let sandbox = filled(backend, &[record(&signer("writer"), "a", "")]);
         sandbox.write(file, "");
         for line in ["export", "check", "serve --listen 127.0.0.1:0 --http 127.0.0.1:0"] {
-            sandbox.run(line).says(3, "is missing or empty");
+            sandbox.run(line).says(3, words);
         }
         std::fs::remove_file(sandbox.path(file)).unwrap();
-        sandbox.run("put b 1").says(3, "is missing or empty");
+        sandbox.run("put b 1").says(3, words);
     }
 }

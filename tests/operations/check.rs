@@ -41,6 +41,8 @@ fn folded() -> Site {
 fn a_sound_store_is_counted_and_left_as_it_is() {
     for &kind in BACKENDS {
         let site = Site::filled(kind);
+        // Or the check would bring the Merkle trees up to date.
+        site.open().tree().unwrap();
         let before = site.dump();
         let (checked, faults) = site.check(Repair::DropDamaged);
         assert_eq!(faults, []);

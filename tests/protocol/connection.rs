@@ -26,7 +26,7 @@ fn a_dialler_speaks_first_and_answers_a_version_with_verack() {
 
 #[test]
 fn a_listener_waits_for_the_version_and_then_states_its_role() {
-    use services::{BOOTSTRAP, CORE, MINER, NETWORK, SKIP_TO_DELETES, WITNESS};
+    use services::{BOOTSTRAP, CORE, MINER, NETWORK, RANGES, SKIP_TO_DELETES, WITNESS};
     for (role, bits) in [
         (Role::Bootstrap, MINER | BOOTSTRAP),
         (Role::Core, MINER | CORE),
@@ -37,7 +37,7 @@ fn a_listener_waits_for_the_version_and_then_states_its_role() {
         assert_eq!(script.received(), []);
         let answer = script.exchange(&version(0, None));
         let [Message::Version(ours), Message::Verack] = &answer[..] else { panic!("{answer:?}") };
-        assert_eq!(ours.services, NETWORK | WITNESS | SKIP_TO_DELETES | bits);
+        assert_eq!(ours.services, NETWORK | WITNESS | SKIP_TO_DELETES | RANGES | bits);
     }
 }
 

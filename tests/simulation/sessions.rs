@@ -23,6 +23,10 @@ fn pages_to(node: usize, heard: &[Sent]) -> usize {
     heard.iter().filter(|sent| sent.to == node && sent.page().is_some()).count()
 }
 
+fn source_without(hidden_services: u64) -> World {
+    World::scripted_from(Spec { hidden_services, ..Spec::new(Role::Bootstrap, &[]) })
+}
+
 #[test]
 fn a_mirror_finishes_under_steady_writes() {
     let mut world = World::scripted();
@@ -59,9 +63,8 @@ fn a_blob_cut_off_after_its_manifest_stays_invisible_until_the_next_sync() {
 }
 
 #[test]
-fn a_peer_without_our_service_bit_syncs_fully() {
-    let plain = |spec| Spec { hidden_services: services::SKIP_TO_DELETES, ..spec };
-    let mut world = World::scripted_from(plain(Spec::new(Role::Bootstrap, &[])));
+fn a_peer_without_our_service_bits_syncs_fully() {
+    let mut world = source_without(services::SKIP_TO_DELETES | services::RANGES);
     (0..6).for_each(|n| _ = world.write_key(SOURCE, &format!("{n}")));
     let node = world.join(Spec { page_records: Some(2), ..miner() });
     world.crash(node);
@@ -78,7 +81,7 @@ fn a_peer_without_our_service_bit_syncs_fully() {
 
 #[test]
 fn equal_roots_install_nothing() {
-    let mut world = World::scripted();
+    let mut world = source_without(services::RANGES);
     (0..6).for_each(|n| _ = world.write_key(SOURCE, &format!("in/{n}")));
     let node = world.join(Spec { page_records: Some(1), ..subscriber("in") });
     world.heard();

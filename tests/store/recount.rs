@@ -9,7 +9,7 @@ use sealkv::{
 use sealkv_backend::{Direction, KeyRange};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{plain_root::plain_root, support::*};
 
 pub fn rows(rig: &Rig, column: &str) -> BTreeMap<Vec<u8>, Vec<u8>> {
     let (snapshot, column) = (rig.backend.snapshot().unwrap(), format!("dkvs.{column}"));
@@ -57,7 +57,8 @@ pub fn checkpoint_of(records: &[Record], height: u64) -> Value {
 pub fn check_reads(rig: &Rig, expected: &[Record]) {
     let view = rig.view().unwrap();
     assert_eq!(rig.active(), expected);
-    let checkpoint = checkpoint_of(expected, view.now().height.0);
+    let mut checkpoint = checkpoint_of(expected, view.now().height.0);
+    checkpoint["merkle_root"] = json!(plain_root(expected));
     assert_eq!(json!(rig.checkpoint().unwrap()), checkpoint);
     let snapshot: Value = serde_json::from_slice(&rig.snapshot()).unwrap();
     assert!(snapshot["checkpoint"] == checkpoint && snapshot["records"] == json!(expected));

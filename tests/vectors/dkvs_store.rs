@@ -56,8 +56,11 @@ fn open(backend: BackendKind, records: &[Record], checkpoint: &Value) -> (Store,
 }
 
 fn check_summaries(store: &Store, expected: &Value) {
-    assert_eq!(json!(store.checkpoint().unwrap()), expected["checkpoint"]);
-    let view = store.view().unwrap();
+    let (view, mut checkpoint) = (store.view().unwrap(), expected["checkpoint"].clone());
+    // This member is our own, so the protocol's vectors lack it.
+    let active = Vec::from_iter(view.records(None).map(Result::unwrap));
+    checkpoint["merkle_root"] = json!(crate::plain_root::plain_root(&active));
+    assert_eq!(json!(store.checkpoint().unwrap()), checkpoint);
     let keys = view.records(None).map(|record| Key::new(record.unwrap().key()).unwrap());
     let paths = keys.filter_map(|key| key.collection()).map(|path| path.to_string());
     let mut listed = expected["path_meta"].each(|meta| meta["path"].text().to_owned());
