@@ -14,6 +14,9 @@
 //! | `client`, `remote` | Clients of a node, and of the name service and the chain | `remote` |
 //! | `ledger` | A chain's state | `ledger` |
 //! | `private` | Per-account events that are never replicated | `private` |
+//!
+//! What these pages show stays compatible. Items hidden from them serve sealkv's own tests, and
+//! can change in any release.
 
 #[cfg(feature = "remote")]
 pub mod client;

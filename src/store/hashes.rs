@@ -9,9 +9,9 @@ use sealkv_backend::{Batch, KeyRange};
 
 use super::{
     View,
-    buckets::Buckets,
     changes::{ChangeKind, ShortHash, shorten},
     rows::{Decoded, column, damaged},
+    spill::Buckets,
     writer::Writer,
 };
 use crate::{

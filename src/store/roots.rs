@@ -6,7 +6,7 @@ use lru::LruCache;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use super::{Scope, Shared, Store, View, sort::Sorter};
+use super::{Scope, Shared, Store, View, spill::Sorter};
 use crate::{
     Result,
     merkle::{Builder, Summary},

@@ -2,11 +2,12 @@
 //!
 //! A column that is listed in [`INDEXES`] is checked against a recount and rebuilt from one.
 
-use super::{held::Held, runs::Combine};
+use super::held::Held;
 use crate::{
     record::Moment,
     store::{
         changes::shorten, counters::Counter, deadlines::Deadline, paths::Summary, rows::column,
+        spill::Combine,
     },
 };
 

@@ -7,7 +7,6 @@ mod history;
 mod indexes;
 mod primary;
 mod recount;
-mod runs;
 mod trees;
 
 use std::{collections::BTreeMap, fmt, path::Path};

@@ -9,7 +9,6 @@ use super::{
     held::{self, Held},
     history,
     indexes::{self, INDEXES, Index, Stamp},
-    runs::{Combine, Runs, Sorted},
 };
 use crate::{
     Result,
@@ -18,6 +17,7 @@ use crate::{
         changes::{ChangeKind, LogState, STATE_KEY, shorten},
         copy::{self, Loader, Progress},
         rows::{Rows, column},
+        spill::{Combine, Runs, Sorted},
     },
 };
 
@@ -31,7 +31,7 @@ impl Inspection<'_> {
         for (index, recount) in INDEXES.iter().zip(store.recount(rows, 0, *progress)?) {
             let stored = match log {
                 _ if index.column != column::HASHES => stored(rows, index),
-                Some(log) => store.tail(rows, log)?.sorted(Some(stored(rows, index)))?,
+                Some(log) => store.tail(rows, log)?.sorted(Some(stored(rows, index))),
                 None => continue,
             };
             let compared = each_difference(index, stored, recount, *progress, |key, found, due| {
@@ -138,7 +138,7 @@ fn each_difference(
     progress: Progress<'_>,
     mut visit: impl FnMut(&[u8], Option<&[u8]>, Option<&[u8]>) -> Result<()>,
 ) -> Result<u64> {
-    let mut recount = recount.sorted(None)?;
+    let mut recount = recount.sorted(None);
     let (mut left, mut right) = (stored.next().transpose()?, recount.next().transpose()?);
     let mut compared = 0;
     loop {

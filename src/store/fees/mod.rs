@@ -9,7 +9,6 @@ use std::{num::NonZeroUsize, sync::Arc};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-pub use crate::host::Amount;
 pub use autopay::Autopay;
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
 
 /// Each bucket keeps its bytes in order: the earlier ones in an unnamed file, the rest in memory.
 #[derive(Debug)]
-pub(super) struct Buckets {
+pub struct Buckets {
     buckets: Vec<Bucket>,
     buffer_bytes: usize,
     directory: PathBuf,

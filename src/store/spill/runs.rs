@@ -1,8 +1,6 @@
 //! Sorting more rows than fit in memory, and adding up those that share a key.
 
 use std::{
-    cmp::Reverse,
-    collections::BinaryHeap,
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write as _},
     iter, mem,
@@ -10,6 +8,7 @@ use std::{
 };
 
 use integer_encoding::{VarIntReader, VarIntWriter};
+use itertools::Itertools;
 use sealkv_backend::{Batch, Write};
 
 use crate::Result;
@@ -18,12 +17,12 @@ use crate::Result;
 const FAN_IN: usize = 16;
 
 /// Writes in key order, one to a key.
-pub(super) type Sorted<'a> = Box<dyn Iterator<Item = Result<Write>> + 'a>;
+pub type Sorted<'a> = Box<dyn Iterator<Item = Result<Write>> + 'a>;
 /// Makes one value of an earlier and a later one.
-pub(super) type Combine = fn(&[u8], &[u8]) -> Vec<u8>;
+pub type Combine = fn(&[u8], &[u8]) -> Vec<u8>;
 
 /// Takes writes in any order, and spills them to unnamed files as sorted runs.
-pub(super) struct Runs {
+pub struct Runs {
     latest: Batch,
     /// Oldest first, each with the number of merges that made it.
     spilled: Vec<(u32, File)>,
@@ -54,12 +53,12 @@ impl Runs {
                 return Ok(());
             }
             let runs = self.spilled.drain(first..).map(|(_, file)| read_back(file));
-            run = (level + 1, spill(merge(runs.collect(), self.combine)?, &self.directory)?);
+            run = (level + 1, spill(merge(runs.collect(), self.combine), &self.directory)?);
         }
     }
 
     /// All that was written, on top of `earlier`.
-    pub fn sorted<'a>(self, earlier: Option<Sorted<'a>>) -> Result<Sorted<'a>> {
+    pub fn sorted<'a>(self, earlier: Option<Sorted<'a>>) -> Sorted<'a> {
         let mut runs = Vec::from_iter(earlier);
         for (_, file) in self.spilled {
             runs.push(read_back(file));
@@ -80,26 +79,15 @@ fn in_order(batch: Batch) -> Sorted<'static> {
     Box::new(batch.into_columns().flat_map(|(_, writes)| writes).map(Ok))
 }
 
-fn merge(mut runs: Vec<Sorted<'_>>, combine: Combine) -> Result<Sorted<'_>> {
-    let (mut fronts, count) = (BinaryHeap::new(), runs.len());
-    let mut advance = move |run: usize| -> Result<_> {
-        Ok(runs[run].next().transpose()?.map(|(key, value)| Reverse((key, run, value))))
-    };
-    for run in 0..count {
-        fronts.extend(advance(run)?);
-    }
-    let mut next = move || {
-        let Some(Reverse((key, run, mut value))) = fronts.pop() else { return Ok(None) };
-        fronts.extend(advance(run)?);
-        while fronts.peek().is_some_and(|Reverse((front, ..))| *front == key)
-            && let Some(Reverse((_, run, later))) = fronts.pop()
-        {
-            value = combined(combine, value.as_deref(), later);
-            fronts.extend(advance(run)?);
+fn merge(runs: Vec<Sorted<'_>>, combine: Combine) -> Sorted<'_> {
+    let numbered = runs.into_iter().zip(0..).map(|(run, age)| run.map_ok(move |it| (it, age)));
+    let merged = super::merge(numbered, |((a, _), a_age), ((b, _), b_age)| (a, a_age) < (b, b_age));
+    Box::new(merged.map_ok(|(write, _)| write).coalesce(move |a, b| match (a, b) {
+        (Ok((key, earlier)), Ok((next, later))) if key == next => {
+            Ok(Ok((key, combined(combine, earlier.as_deref(), later))))
         }
-        Ok(Some((key, value)))
-    };
-    Ok(Box::new(iter::from_fn(move || next().transpose())))
+        apart => Err(apart),
+    }))
 }
 
 /// Each key and value is stored after its length plus one, or as a 0 if there is none.
@@ -150,7 +138,7 @@ mod tests {
             runs.write(key, Some(vec![byte])).unwrap();
         }
         assert!(runs.spilled[0].0 >= 2 && runs.spilled.len() < 3 * super::FAN_IN);
-        let sorted: Vec<_> = runs.sorted(None).unwrap().map(Result::unwrap).collect();
+        let sorted: Vec<_> = runs.sorted(None).map(Result::unwrap).collect();
         assert_eq!(sorted, Vec::from_iter(model.into_iter().map(|(key, all)| (key, Some(all)))));
     }
 }

@@ -1,8 +1,6 @@
 //! Sorting more fixed-size items than fit in memory.
 
 use std::{
-    cmp::Reverse,
-    collections::BinaryHeap,
     fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     path::PathBuf,
@@ -10,7 +8,7 @@ use std::{
 
 /// Sorts in memory, and past its capacity merges sorted runs from an unnamed file.
 #[derive(Debug)]
-pub(super) struct Sorter<const N: usize> {
+pub struct Sorter<const N: usize> {
     items: Vec<[u8; N]>,
     run_items: usize,
     directory: PathBuf,
@@ -19,8 +17,10 @@ pub(super) struct Sorter<const N: usize> {
 }
 
 /// The unread part of a sorted run.
-struct Run<const N: usize> {
+struct Run<'a, const N: usize> {
     buffered: std::vec::IntoIter<[u8; N]>,
+    buffer_items: usize,
+    file: &'a File,
     on_disk: std::ops::Range<usize>,
 }
 
@@ -49,41 +49,45 @@ impl<const N: usize> Sorter<N> {
     /// Visits every item in ascending order.
     pub fn drain(mut self, mut visit: impl FnMut([u8; N])) -> io::Result<()> {
         self.items.sort_unstable();
-        let Some((mut file, count)) = self.spilled else {
+        let Some((file, count)) = &self.spilled else {
             self.items.into_iter().for_each(visit);
             return Ok(());
         };
-        let buffer_items = self.run_items.div_ceil(count);
-        let on_disk = (0..count).map(|index| index * self.run_items..(index + 1) * self.run_items);
-        let mut runs: Vec<_> =
-            on_disk.map(|on_disk| Run { buffered: Default::default(), on_disk }).collect();
-        runs.push(Run { buffered: self.items.into_iter(), on_disk: 0..0 });
-
-        let mut fronts = BinaryHeap::new();
-        let mut advance = |index: usize| -> io::Result<_> {
-            Ok(runs[index].next(&mut file, buffer_items)?.map(|item| Reverse((item, index))))
+        let (run_items, buffer_items) = (self.run_items, self.run_items.div_ceil(*count));
+        let run = |buffered: Vec<_>, on_disk| Run {
+            buffered: buffered.into_iter(),
+            buffer_items,
+            file,
+            on_disk,
         };
-        for index in 0..=count {
-            fronts.extend(advance(index)?);
-        }
-        while let Some(Reverse((item, index))) = fronts.pop() {
-            visit(item);
-            fronts.extend(advance(index)?);
-        }
+        let spilled = (0..*count).map(|at| run(Vec::new(), at * run_items..(at + 1) * run_items));
+        let runs = spilled.chain([run(self.items, 0..0)]);
+        super::merge(runs, |a, b| a < b).try_for_each(|item| item.map(&mut visit))
+    }
+}
+
+impl<const N: usize> Run<'_, N> {
+    fn refill(&mut self) -> io::Result<()> {
+        let mut items = vec![[0; N]; self.buffer_items.min(self.on_disk.len())];
+        self.file.seek(SeekFrom::Start(self.on_disk.start as u64 * N as u64))?;
+        self.file.read_exact(items.as_flattened_mut())?;
+        self.on_disk.start += items.len();
+        self.buffered = items.into_iter();
         Ok(())
     }
 }
 
-impl<const N: usize> Run<N> {
-    fn next(&mut self, file: &mut File, buffer_items: usize) -> io::Result<Option<[u8; N]>> {
-        if self.buffered.len() == 0 && !self.on_disk.is_empty() {
-            let mut items = vec![[0; N]; buffer_items.min(self.on_disk.len())];
-            file.seek(SeekFrom::Start(self.on_disk.start as u64 * N as u64))?;
-            file.read_exact(items.as_flattened_mut())?;
-            self.on_disk.start += items.len();
-            self.buffered = items.into_iter();
+impl<const N: usize> Iterator for Run<'_, N> {
+    type Item = io::Result<[u8; N]>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.buffered.len() == 0
+            && !self.on_disk.is_empty()
+            && let Err(error) = self.refill()
+        {
+            return Some(Err(error));
         }
-        Ok(self.buffered.next())
+        self.buffered.next().map(Ok)
     }
 }
 

@@ -4,10 +4,9 @@
 //! groups visit each page once.
 
 use std::{
-    cmp::{Ordering, Reverse},
-    collections::BinaryHeap,
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    iter,
 };
 
 use sealkv_backend::Durability;
@@ -23,6 +22,7 @@ use crate::{
         Announce, FeePolicy, Outcome, Source, Store,
         rows::Decoded,
         slot::{put_record, read_record},
+        spill,
         staging::RECORDS_PER_SYNC,
         writer::Candidate,
     },
@@ -84,21 +84,17 @@ impl Backlog {
         store: &Store,
         mut on_verdict: impl FnMut(Result<Outcome, Rejected>),
     ) -> Result<()> {
-        let (mut runs, mut item) = (self.0, Vec::new());
-        let (run_count, mut fronts) = (runs.len(), BinaryHeap::new());
-        let mut advance = |run: usize| -> io::Result<_> {
-            Ok(read_next(&mut runs[run], &mut item)?.map(|next| Reverse(Front(next, run))))
-        };
-        for run in 0..run_count {
-            fronts.extend(advance(run)?);
-        }
-        while !fronts.is_empty() {
+        let runs = self.0.into_iter().map(|mut run| {
+            let mut item = Vec::new();
+            iter::from_fn(move || read_next(&mut run, &mut item).transpose())
+        });
+        let mut merged = spill::merge(runs, |a, b| a.place() < b.place()).peekable();
+        while merged.peek().is_some() {
             // The caller's code must not run during the writer's turn.
             let (mut outcomes, mut rejections, mut bytes) = (Vec::new(), Vec::new(), 0);
             store.0.transact(Durability::Synced, |writer| {
-                for _ in 0..RECORDS_PER_SYNC {
-                    let Some(Reverse(Front(waiting, run))) = fronts.pop() else { break };
-                    let Waiting { ref record, line, position } = waiting;
+                for waiting in merged.by_ref().take(RECORDS_PER_SYNC as usize) {
+                    let Waiting { ref record, line, position } = waiting?;
                     let (source, announce) = (Source::Import, Announce::Write);
                     match writer.apply(Candidate { record, capacity: None, source, announce }) {
                         Ok(outcome) => outcomes.push(outcome),
@@ -108,7 +104,6 @@ impl Backlog {
                         Err(error) => return Err(error),
                     }
                     writer.step()?;
-                    fronts.extend(advance(run)?);
                     bytes += record.size();
                     if bytes >= BYTES_PER_SYNC {
                         break;
@@ -149,26 +144,3 @@ fn read_next(run: &mut BufReader<File>, item: &mut Vec<u8>) -> io::Result<Option
     run.read_exact(item)?;
     Waiting::read(Reader(item)).map(Some).map_err(io::Error::other)
 }
-
-/// The next record of a run, with the run's number.
-struct Front(Waiting, usize);
-
-impl Ord for Front {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.place().cmp(&other.0.place())
-    }
-}
-
-impl PartialOrd for Front {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Front {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Front {}

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use sealkv::{
     Network,
+    host::Amount,
     record::PublicKey,
-    store::{Amount, Autopay, FeePolicy, MailLimits, Policy},
+    store::{Autopay, FeePolicy, MailLimits, Policy},
 };
 use serde::Deserialize;
 use toml::Spanned;
