@@ -4,10 +4,11 @@ use std::{io, sync::Arc, thread};
 
 use sealkv::{
     Options, Outcome, Record, Unavailable,
+    host::Amount,
     ledger::{self, Ledger},
     merkle::Proof,
     record::{BlobLimits, Hash, Manifest},
-    store::{Amount, BackendKind, Batch, Expected},
+    store::{BackendKind, Batch, Expected},
 };
 use sealkv_memory::Memory;
 
