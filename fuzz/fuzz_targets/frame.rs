@@ -1,52 +1,30 @@
-//! Any bytes, read as a frame and as the payload of a command that the first byte picks.
+//! Any bytes, read as a frame: as they are, and under a true header.
 
 #![no_main]
 
-use sealkv::{
-    record::Hash,
-    wire::{Command, Header, Message, Skip},
-};
-
-const MAGIC: u32 = 0x4c41_4553;
-const COMMANDS: [Command; 11] = [
-    Command::Version,
-    Command::Verack,
-    Command::SendAddrV2,
-    Command::Ping,
-    Command::Pong,
-    Command::Notify,
-    Command::Inv,
-    Command::Get,
-    Command::Data,
-    Command::SyncRequest,
-    Command::SyncResponse,
-];
+use sealkv::wire::{Header, Message, Skip};
+use sealkv_fuzz::protocol::{MAGIC, frame_of, mended};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(Some(message)) = Message::from_frame(bytes, MAGIC) {
-        round_trips(&message);
+    let frame = mended(bytes);
+    if Message::from_frame(bytes, MAGIC).is_ok() {
+        assert_eq!(bytes, frame, "a false header was taken");
     }
-
-    // A fuzzer seldom finds a checksum, so the payload gets a true header.
-    let [choice, payload @ ..] = bytes else { return };
-    let command = COMMANDS[usize::from(*choice) % COMMANDS.len()];
-    let checksum = *Hash::double(payload).as_bytes().first_chunk().unwrap();
-    let header = Header { command: Some(command), length: payload.len(), checksum };
+    let Some((header, payload)) = frame.split_first_chunk() else { return };
+    let Ok(header) = Header::parse(header, MAGIC) else { return };
 
     let mut skip = Skip::new(&header);
     payload.chunks(7).for_each(|piece| assert_eq!(skip.feed(piece), piece.len()));
     assert_eq!(skip.finish(), Some(Ok(())));
 
-    if payload.len() <= command.max_payload()
-        && let Ok(Some(message)) = header.decode(payload)
+    let Ok(Some(message)) = header.decode(payload) else { return };
+    assert_eq!(Some(message.command()), header.command);
+    let written = frame_of(&message);
+    assert_eq!(Message::from_frame(&written, MAGIC), Ok(Some(message.clone())));
+
+    // The protocol lets these leave fields out, or spell `true` in many ways.
+    if !matches!(message, Message::Version(_) | Message::SyncRequest(_) | Message::SyncResponse(_))
     {
-        assert_eq!(message.command(), command);
-        round_trips(&message);
+        assert_eq!(written, frame, "a message has one encoding");
     }
 });
-
-fn round_trips(message: &Message) {
-    let mut frame = Vec::new();
-    message.write_frame(MAGIC, &mut frame);
-    assert_eq!(Message::from_frame(&frame, MAGIC).unwrap().as_ref(), Some(message));
-}
