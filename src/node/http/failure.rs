@@ -1,6 +1,6 @@
 //! Error replies.
 
-use std::fmt::Display;
+use std::{fmt::Display, io::ErrorKind};
 
 use serde::Serialize;
 use ureq_proto::http::{HeaderValue, StatusCode, header};
@@ -75,6 +75,8 @@ impl From<Error> for Failure {
         match error {
             Error::Refused(refusal) => refusal.into(),
             Error::Unavailable(reason) => reason.into(),
+            // Only a transfer's pipe breaks, when its client has left or stopped short.
+            Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => Self::bad_request(error),
             other => {
                 // The details can name files, which is not for strangers to see.
                 log::error!("an HTTP request failed: {other}");
