@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     View,
-    rows::{Decoded, Rows, column},
+    rows::{Decoded, MAX_COUNT, Rows, column, damaged},
     slot::Slot,
 };
 use crate::{
@@ -82,6 +82,12 @@ pub(super) struct Log {
     saved: LogState,
     /// The number of its first entry, then the entries.
     block: Vec<u8>,
+}
+
+impl LogState {
+    pub fn is_plausible(&self) -> bool {
+        [self.trimmed, self.folded, self.head, MAX_COUNT].is_sorted() && self.bytes <= MAX_COUNT
+    }
 }
 
 impl Log {
@@ -197,28 +203,42 @@ impl<'a> Entry<'a> {
 
 impl Rows {
     pub fn log_state(&self) -> Result<LogState> {
-        Ok(self.get_json(column::META, STATE_KEY)?.unwrap_or_default())
+        let state = self.get_json(column::META, STATE_KEY)?.unwrap_or_default();
+        let state = Some(state).filter(LogState::is_plausible);
+        state.ok_or_else(|| damaged(column::META)("it does not describe a change log"))
     }
 
     /// Visits the changes after number `after` in order, with their numbers, until told to stop.
+    /// Callers go on until they reach the head, so a log that does not lead there is an error.
     pub fn each_change(
         &self,
         after: u64,
         mut visit: impl FnMut(u64, Entry<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
+        const BROKEN: DecodeError = DecodeError::Invalid("changes are missing or out of order");
+        let (head, mut last) = (self.log_state()?.head, after);
         let range = KeyRange::all().after(&after.to_be_bytes());
         let mut stops = self.scan(column::CHANGES, vec![range], |_, block| {
             let mut number = block.u64()?;
             while !block.is_empty() {
                 let entry = Entry::read(block)?;
-                if number > after && visit(number, entry).is_break() {
-                    return Ok(Some(()));
+                if number > after {
+                    if number - 1 != last || number > head {
+                        return Err(BROKEN);
+                    } else if visit(number, entry).is_break() {
+                        return Ok(Some(()));
+                    }
+                    last = number;
                 }
                 number += 1;
             }
             Ok(None)
         });
-        stops.next().unwrap_or(Ok(()))
+        let stopped = stops.next();
+        drop(stops);
+        stopped.unwrap_or_else(|| {
+            if last < head { Err(damaged(column::CHANGES)(BROKEN)) } else { Ok(()) }
+        })
     }
 }
 

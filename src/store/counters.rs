@@ -1,12 +1,15 @@
 //! Running totals, which make every quota check one read.
 
 use super::{
-    rows::{Rows, column},
+    rows::{Decoded, Rows, column, read_count},
     slot::Slot,
 };
 use crate::{
     Result,
-    record::{FeeProof, Record, codec::Put},
+    record::{
+        FeeProof, Record,
+        codec::{Put, Reader},
+    },
 };
 
 /// A number of records and the sum of their sizes.
@@ -84,6 +87,10 @@ impl Counter {
 }
 
 impl Tally {
+    pub fn read(row: &mut Reader<'_>) -> Decoded<Self> {
+        Ok(Self { count: read_count(row)?, bytes: read_count(row)? })
+    }
+
     pub fn apply(&mut self, sign: Sign, record: &Record) {
         let step = if sign == Sign::Plus { u64::saturating_add } else { u64::saturating_sub };
         *self = Self { count: step(self.count, 1), bytes: step(self.bytes, record.size()) };
@@ -92,10 +99,7 @@ impl Tally {
 
 impl Rows {
     pub fn tally(&self, counter: &Counter) -> Result<Tally> {
-        let tally = self.get(column::COUNTERS, &counter.0, |row| {
-            Ok(Tally { count: row.u64()?, bytes: row.u64()? })
-        });
-        Ok(tally?.unwrap_or_default())
+        Ok(self.get(column::COUNTERS, &counter.0, Tally::read)?.unwrap_or_default())
     }
 
     pub fn count(&mut self, counter: Counter, sign: Sign, record: &Record) -> Result<()> {

@@ -27,6 +27,8 @@ const TAIL_PER_CHANGE: u64 = 16;
 const TAIL_CHANGES: (u64, u64) = (1024, 1 << 18);
 /// What an index row with a typical key takes in a batch.
 const ROW_BYTES: u64 = 200;
+/// More than any true tail needs. A damaged log can claim one of any length.
+const MAX_SLICES: u64 = 1 << 16;
 
 impl View {
     /// The active record with this record hash.
@@ -88,7 +90,8 @@ impl Writer<'_> {
         }
         self.flush()?;
         let (sort_bytes, directory) = (self.store.budget.sort, self.store.scratch_dir());
-        let count = ((head - folded) * ROW_BYTES).div_ceil(sort_bytes as u64) as usize;
+        let count = ((head - folded) * ROW_BYTES).div_ceil(sort_bytes as u64);
+        let count = count.min(MAX_SLICES) as usize;
         let (mut slices, mut dealt) = (Buckets::new(count, sort_bytes, directory), Ok(()));
         self.rows.each_change(folded, |_, entry| {
             let added = (entry.kind == Some(ChangeKind::Put)).then(|| shorten(entry.hash));

@@ -52,7 +52,7 @@ impl Store {
         self.0.transact(Durability::Synced, |writer| {
             paths.iter().try_for_each(|path| {
                 let row = writer.rows.name(path)?.unwrap_or_default();
-                let row = NameRow { is_marked: true, marks: row.marks + 1, ..row };
+                let row = NameRow { is_marked: true, marks: row.marks.wrapping_add(1), ..row };
                 writer.rows.put_json(column::NAMES, path, &row);
                 writer.step()
             })
@@ -178,7 +178,7 @@ impl Writer<'_> {
                 })?;
             }
             row.identity = Some(identity.clone());
-            row.answers += 1;
+            row.answers = row.answers.wrapping_add(1);
         }
         row.resolved_at = *asked_at;
         row.is_marked &= !clears_mark;

@@ -6,7 +6,7 @@ use super::{
     Scope, View,
     counters::{Counter, Sign, Tally},
     deadlines::Deadline,
-    rows::{Decoded, Rows, column},
+    rows::{Decoded, Rows, column, read_count},
     slot::Slot,
 };
 use crate::{
@@ -254,8 +254,8 @@ impl Summary {
 
     fn read(row: &mut Reader<'_>) -> Decoded<Self> {
         Ok(Self {
-            tally: Tally { count: row.u64()?, bytes: row.u64()? },
-            generation: row.u64()?,
+            tally: Tally::read(row)?,
+            generation: read_count(row)?,
             root: row.array()?,
             extremes: Extremes {
                 max_seq: row.u64()?,

@@ -32,6 +32,9 @@ pub(super) mod column {
 const PAGE_ROWS: usize = 256;
 const PAGE_BYTES: usize = 128 << 10;
 
+/// No store counts this far, so a greater count is damage, and sums of counts cannot overflow.
+pub(super) const MAX_COUNT: u64 = 1 << 56;
+
 pub(super) type Decoded<T> = Result<T, DecodeError>;
 
 #[derive(Clone)]
@@ -131,6 +134,11 @@ impl Rows {
             item
         })
     }
+}
+
+pub(super) fn read_count(row: &mut Reader<'_>) -> Decoded<u64> {
+    let count = Some(row.u64()?).filter(|&count| count <= MAX_COUNT);
+    count.ok_or(DecodeError::Invalid("a count is out of range"))
 }
 
 /// Names the column in which a row makes no sense.

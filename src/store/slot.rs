@@ -4,7 +4,7 @@ use super::rows::{Decoded, Rows, column};
 use crate::{
     Result,
     record::{
-        Fields, Hash, Record, Timestamp,
+        DecodeError, Fields, Hash, MAX_KEY_BYTES, Record, Timestamp,
         codec::{Put, Reader},
     },
 };
@@ -102,6 +102,9 @@ pub(super) fn put_record(row: &mut Vec<u8>, record: &Record) {
 }
 
 pub(super) fn read_fields<'a>(key: &'a [u8], row: &mut Reader<'a>) -> Decoded<(Hash, Fields<'a>)> {
+    if key.len() > MAX_KEY_BYTES {
+        return Err(DecodeError::Invalid("too long a key"));
+    }
     Ok((row.hash()?, Fields::read_tail(key, row)?))
 }
 

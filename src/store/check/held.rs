@@ -2,10 +2,7 @@
 
 use super::Fault;
 use crate::{
-    record::{
-        BlobLimits, BlobPart, DecodeError, Height, MAX_KEY_BYTES, Manifest, Moment, Record, Shape,
-        codec::Reader,
-    },
+    record::{BlobLimits, BlobPart, Height, Manifest, Moment, Record, Shape, codec::Reader},
     store::{
         Shared,
         admit::Gate,
@@ -34,7 +31,6 @@ impl Held {
         let row = &mut Reader(row);
         Ok(match column {
             column::PENDING => Self::Part(key.to_vec(), Pending::read(row)?),
-            _ if key.len() > MAX_KEY_BYTES => return Err(DecodeError::Invalid("too long a key")),
             column::RECORDS => Self::Slot(Slot::Active(read_record(key, row)?)),
             column::LAPSED => Self::Slot(Slot::Lapsed(read_record(key, row)?)),
             _ => Self::Slot(Slot::Deleted(Tombstone::read(key, row)?)),

@@ -9,7 +9,7 @@ use crate::{
     store::{
         changes::{Entry, LogState, STATE_KEY},
         copy::{self, Loader},
-        rows::{Rows, column},
+        rows::{MAX_COUNT, Rows, column},
     },
 };
 
@@ -40,7 +40,7 @@ impl Inspection<'_> {
 pub(super) fn read_state(rows: &Rows) -> Result<Option<LogState>> {
     let row = rows.snapshot().get(column::META, STATE_KEY.as_bytes())?;
     let state = row.map_or(Some(LogState::default()), |row| serde_json::from_slice(&row).ok());
-    Ok(state.filter(|state| [state.trimmed, state.folded, state.head, u64::MAX / 2].is_sorted()))
+    Ok(state.filter(LogState::is_plausible))
 }
 
 /// Empties the log, and returns a state that is past every cursor, so that each gets a gap.
@@ -57,14 +57,16 @@ pub(super) fn clear(rows: &Rows, loader: &mut Loader<'_>) -> Result<LogState> {
     for (key, row) in fresh.overlay.range(column::META, &KeyRange::all()) {
         loader.write(column::META, key, row)?;
     }
-    Ok(LogState { head: head + 1, folded: head + 1, trimmed: head + 1, bytes: 0 })
+    // Only damage brings a head near its limit, and the new epoch makes any number safe.
+    let head = head % (MAX_COUNT / 2) + 1;
+    Ok(LogState { head, folded: head, trimmed: head, bytes: 0 })
 }
 
 /// Returns the number of the block's last change.
 fn check_block(key: &[u8], block: &[u8], previous: Option<u64>) -> Result<u64, Fault> {
     let mut block = Reader(block);
     let first = block.u64()?;
-    if !(1..u64::MAX / 2).contains(&first) || previous.is_some_and(|last| last + 1 != first) {
+    if !(1..=MAX_COUNT).contains(&first) || previous.is_some_and(|last| last + 1 != first) {
         return Err("it does not follow the block before it".into());
     }
     let mut last = first - 1;

@@ -9,7 +9,7 @@ use crate::{
     record::{DecodeError, Hash, Moment},
     store::{
         Shared, View,
-        rows::{Rows, column},
+        rows::{Rows, column, read_count},
         slot::{Tombstone, read_fields},
     },
 };
@@ -29,7 +29,7 @@ impl Rows {
                 return Err(DecodeError::Truncated);
             };
             let found = Stem::new(start, u16::from_be_bytes([high, low]).min(Stem::MAX_BITS));
-            Ok(Some((found, Summary { hash: row.hash()?, count: row.u64()? })))
+            Ok(Some((found, Summary { hash: row.hash()?, count: read_count(row)? })))
         });
         Ok(branches.next().transpose()?.filter(|(found, _)| stem.includes(found)))
     }
