@@ -85,8 +85,12 @@ fn damage_repeatedly(kind: BackendKind) {
             for (name, answer) in twice.into_iter().flatten() {
                 match answer {
                     Ok(answer) if answer == sound[name] => {}
-                    // Damage to a commit that no close followed looks just like a torn write.
-                    Ok(_) if (kind, state, name) == (BackendKind::Redb, "killed", LAST_COMMIT) => {
+                    // A bit of this byte chooses between redb's last two commits, unchecked.
+                    Ok(_)
+                        if (state, name) == ("killed", LAST_COMMIT)
+                            && harm.starts_with("flip at 9 ")
+                            && kind == BackendKind::Redb =>
+                    {
                         outcome = "last commit undone";
                     }
                     Err(error) if error.to_string().contains(&format!("data.{kind}")) => {

@@ -88,7 +88,7 @@ fn a_disk_that_ignores_syncs_is_caught() {
 fn an_answer_that_comes_before_its_sync_is_caught() {
     let scenario = &SCENARIOS[0];
     let (calls, mut returns) = record(scenario);
-    returns[1] -= 1;
+    returns[1] = calls[..returns[1]].iter().rposition(|call| matches!(call, Call::Sync)).unwrap();
     let fault = cut_everywhere(&mut Judge::new(scenario), &calls, &returns).unwrap_err();
     assert!(fault.to_string().contains("step 2: something durable is lost"), "{fault}");
 }

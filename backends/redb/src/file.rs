@@ -18,6 +18,12 @@ use sealkv_backend::{Error, Result};
 
 use crate::sums::{PAGE_BYTES, Sums};
 
+/// In redb's file format, the header begins with a magic number and a byte of flags.
+const MAGIC_BYTES: usize = 9;
+/// The flag that says that the last commit is whole on disk. redb sets it only in a commit that
+/// syncs twice. Without it, redb takes damage to that commit for a torn write, and undoes it.
+const WHOLE_COMMIT: u8 = 4;
+
 type Outcome<T> = std::result::Result<T, BackendError>;
 
 /// Clones share the file.
@@ -30,6 +36,8 @@ struct Shared {
     sums: Mutex<Sums>,
     /// Whether the sums vouch for every page in use.
     is_verified: AtomicBool,
+    /// The flags of a header that has been written since the last sync.
+    unsynced_flags: Mutex<Option<u8>>,
     /// The first failure. To later calls redb says only that there was one.
     failure: OnceLock<Error>,
 }
@@ -57,6 +65,7 @@ impl CheckedFile {
             storage,
             sums: Mutex::new(sums),
             is_verified: is_verified.into(),
+            unsynced_flags: Mutex::default(),
             failure: OnceLock::new(),
         })))
     }
@@ -81,7 +90,7 @@ impl CheckedFile {
     }
 
     fn sums(&self) -> MutexGuard<'_, Sums> {
-        self.0.sums.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.sums)
     }
 
     fn verify(&self, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -122,6 +131,9 @@ impl StorageBackend for CheckedFile {
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
         self.remember(|storage| {
             page_sums(offset, data).try_for_each(|(page, sum)| self.sums().set(page, sum))?;
+            if offset == 0 {
+                *lock(&self.0.unsynced_flags) = data.get(MAGIC_BYTES).copied();
+            }
             storage.write(offset, data).map_err(failure)
         })
     }
@@ -131,7 +143,15 @@ impl StorageBackend for CheckedFile {
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.remember(|storage| storage.sync_data().map_err(failure))
+        self.remember(|storage| {
+            let mut flags = lock(&self.0.unsynced_flags);
+            storage.sync_data().map_err(failure)?;
+            // The flag needs no sync of its own: losing it only proves less.
+            let Some(flags) = flags.take().filter(|flags| flags & WHOLE_COMMIT == 0) else {
+                return Ok(());
+            };
+            storage.write(MAGIC_BYTES as u64, &[flags | WHOLE_COMMIT]).map_err(failure)
+        })
     }
 
     fn close(&self) -> Outcome<()> {
@@ -155,7 +175,6 @@ impl fmt::Debug for CheckedFile {
 /// Empties a file whose making was cut short, which redb would refuse for good: it has no magic
 /// number yet, and nothing after the first page. Returns whether the file is empty.
 fn clear_if_unborn(storage: &dyn StorageBackend) -> Outcome<bool> {
-    const MAGIC_BYTES: usize = 9;
     let (length, mut page) = (storage.len()?, [0; PAGE_BYTES]);
     if length % PAGE_BYTES as u64 != 0 {
         return Ok(false);
@@ -174,6 +193,10 @@ fn clear_if_unborn(storage: &dyn StorageBackend) -> Outcome<bool> {
 fn page_sums(offset: u64, bytes: &[u8]) -> impl Iterator<Item = (u64, u32)> {
     let pages = (offset / PAGE_BYTES as u64..).zip(bytes.chunks(PAGE_BYTES));
     pages.filter(|&(page, _)| page > 0).map(|(page, bytes)| (page, crc32fast::hash(bytes)))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn failure(cause: BackendError) -> Error {

@@ -65,3 +65,22 @@ fn checksums_that_outgrow_their_memory_are_kept_across_a_close() -> Result<()> {
     assert!(matches!(Redb::open(&path, 0), Err(Error::Corrupt(_))));
     Ok(())
 }
+
+/// A copy of the file of an open database is what a kill would leave.
+#[test]
+fn damage_to_the_last_commit_before_a_kill_is_not_taken_for_a_torn_write() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let (path, copy) = (directory.path().join("data.redb"), directory.path().join("copy.redb"));
+    let backend = Redb::open(&path, 1 << 20)?;
+    for value in ["the older", "the newer"] {
+        let mut batch = Batch::new();
+        batch.put("data", "key", value);
+        backend.commit(batch, Durability::Synced)?;
+    }
+    let mut bytes = fs::read(&path)?;
+    let at = bytes.windows(9).position(|found| found == b"the newer").unwrap();
+    bytes[at] ^= 1;
+    fs::write(&copy, bytes)?;
+    assert!(matches!(Redb::open(&copy, 1 << 20), Err(Error::Corrupt(_))));
+    Ok(())
+}

@@ -55,7 +55,10 @@ fn options(tuning: Tuning) -> Options {
     let write_buffer = tuning.write_buffer_bytes;
     let cache_bytes = tuning.block_cache_bytes + WRITE_BUFFERS * write_buffer;
 
-    let mut options = Options::default();
+    // Each log then names the one before it. A manifest that has lost its end would otherwise
+    // drop the newest tables in silence. The bindings have no setter for this.
+    let tracking = Options::default().get_options_from_string("track_and_verify_wals=true");
+    let mut options = tracking.expect("the pinned version of RocksDB has this option");
     options.create_if_missing(true);
     // Replay stops at the first torn commit, so a crash never keeps a later one without it.
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);

@@ -151,3 +151,34 @@ fn a_damaged_table_is_an_error_and_never_an_absent_key() -> Result<()> {
     assert!(backend.compact().is_err());
     Ok(())
 }
+
+/// RocksDB takes the end of a manifest for torn, and would forget the tables that it names.
+#[test]
+fn a_manifest_that_is_cut_short_is_an_error_and_never_an_absent_key() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let backend = Rocksdb::open(directory.path(), CACHE_BYTES)?;
+    let columns = ["in_a_table", "in_the_log"];
+    for column in columns {
+        backend.compact()?;
+        let mut batch = Batch::new();
+        batch.put(column, "key", "value");
+        backend.commit(batch, Durability::Synced)?;
+    }
+    backend.close()?;
+
+    let manifest = fs::read_to_string(directory.path().join("CURRENT"))?;
+    let whole = fs::read(directory.path().join(manifest.trim()))?;
+    for length in (0..whole.len()).step_by(17) {
+        let copy = tempfile::tempdir()?;
+        for entry in fs::read_dir(directory.path())? {
+            let entry = entry?;
+            fs::copy(entry.path(), copy.path().join(entry.file_name()))?;
+        }
+        fs::write(copy.path().join(manifest.trim()), &whole[..length])?;
+        match Rocksdb::open(copy.path(), CACHE_BYTES) {
+            Ok(opened) => assert_eq!(opened.snapshot()?.columns()?, columns, "at {length}"),
+            Err(error) => assert!(matches!(error, Error::Corrupt(_)), "{error}"),
+        }
+    }
+    Ok(())
+}
