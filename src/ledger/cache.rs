@@ -13,6 +13,7 @@ use crate::record::Timestamp;
 
 /// The kinds of transaction that a mempool scores apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum TransactionClass {
     /// Payments.
     Financial,

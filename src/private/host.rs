@@ -179,6 +179,7 @@ impl KeyRule {
 
 /// How long [`Station::upkeep`](super::Station::upkeep) leaves things. `Duration::MAX` is for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Retention {
     /// Ledger rows, and with them exact retries. Less than a day counts as a day.
     pub ledger: Duration,

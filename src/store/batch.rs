@@ -35,6 +35,7 @@ struct Write {
 /// What a key must hold for a [`Batch`] to be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", expecting = r#"expected "absent", "any" or 64 hex digits"#)]
+#[non_exhaustive]
 pub enum Expected {
     /// No active record: there never was one, or it has been deleted or has expired.
     Absent,

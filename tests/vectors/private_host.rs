@@ -15,12 +15,13 @@ use serde_json::{Value, json};
 
 use crate::support::Vector;
 
-pub const FOR_EVER: Retention = Retention {
-    ledger: Duration::MAX,
-    tombstones: Duration::MAX,
-    terminal_intents: Duration::MAX,
-    secrets: Duration::MAX,
-};
+/// Keeps everything for ever, but for what `shorten` changes.
+pub fn retention(shorten: fn(&mut Retention)) -> Retention {
+    let mut kept = Retention::default();
+    [kept.ledger, kept.tombstones, kept.terminal_intents, kept.secrets] = [Duration::MAX; 4];
+    shorten(&mut kept);
+    kept
+}
 
 #[derive(Debug)]
 pub struct ScriptedHost {
@@ -37,7 +38,7 @@ impl ScriptedHost {
             station_id: facts["station_id"].to(),
             facts: RwLock::new(facts.clone()),
             now: Mutex::new(Time::from_unix_ms(0)),
-            retention: Mutex::new(FOR_EVER),
+            retention: Mutex::new(retention(|_| {})),
             effects: 0.into(),
         }
     }

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::{
     private_faults::Faulty,
-    private_host::{FOR_EVER, ScriptedHost},
+    private_host::{ScriptedHost, retention},
     support::{Vector, load},
 };
 
@@ -146,9 +146,9 @@ impl Run<'_> {
                 Value::Null
             }
             "restart" => self.restart(),
-            "gc_tombstones" => self.upkeep(Retention { tombstones: Duration::ZERO, ..FOR_EVER }),
+            "gc_tombstones" => self.upkeep(retention(|kept| kept.tombstones = Duration::ZERO)),
             "purge_terminal_intents" => {
-                self.upkeep(Retention { terminal_intents: Duration::ZERO, ..FOR_EVER })
+                self.upkeep(retention(|kept| kept.terminal_intents = Duration::ZERO))
             }
             other => panic!("unknown step {other}"),
         };
@@ -229,7 +229,7 @@ impl Run<'_> {
 
     fn state(&self) -> Value {
         // Expires what is due.
-        self.upkeep(FOR_EVER);
+        self.upkeep(retention(|_| {}));
         let rows = |kind| Vec::from_iter(self.stored(kind).into_iter().map(|(_, row)| row));
         let data = self.stored(Kind::AccountData).into_iter().map(|(account, row)| {
             let (key, revision) = (&row["account_data_key"], &row["revision"]);

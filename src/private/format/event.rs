@@ -23,6 +23,7 @@ use crate::{
 
 /// The six kinds of private event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
+#[non_exhaustive]
 pub enum Kind {
     /// Replaces or deletes a value of the account.
     #[serde(rename = "ak.account_data.set")]
@@ -46,6 +47,7 @@ pub enum Kind {
 
 /// The ways in. Each event has exactly one.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Operation {
     /// Push routes, requests, rejections and proposals, as `{"event": …}`.
     Submit,

@@ -17,6 +17,7 @@ use crate::private::{Code::SchemaViolation, Result};
 /// What an event says.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Payload {
     AccountData(AccountData),
     Proposal(Proposal),
