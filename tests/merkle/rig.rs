@@ -7,8 +7,6 @@ use sealkv::{
     record::{Hash, Timestamp},
 };
 
-pub use crate::plain_root::plain_root;
-
 pub const START: Timestamp = Timestamp(1_800_000_000_000);
 
 pub fn signer(name: &str) -> Signer {

@@ -9,7 +9,10 @@ use sealkv::{
     store::Repair,
 };
 
-use crate::rig::{START, active, fill, in_memory, key, open, plain_root, record, signer};
+use crate::{
+    plain_root::plain_root,
+    rig::{START, active, fill, in_memory, key, open, record, signer},
+};
 
 /// Clusters of all sizes, and keys that are prefixes of others.
 fn random_path(rng: &mut fastrand::Rng) -> String {
