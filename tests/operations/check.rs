@@ -214,7 +214,7 @@ fn a_repair_that_is_cut_short_is_finished_before_the_store_is_used() {
     let usage = site.open().view().unwrap().total_usage().unwrap();
     let mut finished_at_open = 0;
     for calls in (0..).step_by(7) {
-        site.set("dkvs.counters", "a", Some(&[1; 16]));
+        site.set("dkvs.counters", "a", Some([1u64.to_le_bytes(); 2].as_flattened()));
         let store = site.open();
         if store.check(Repair::Indexes, |_| (), stop_after(calls)).is_ok() {
             break;
