@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     data::{Series, disk_bytes, scratch, warm},
-    process::{Cost, bare_verification, build, run, sealkv, wait},
+    process::{Cost, bare_verification, build, run, sealkv, under, wait},
     report::Report,
 };
 
@@ -105,13 +105,7 @@ pub fn new_signers(report: &mut Report) {
 }
 
 pub fn cores(report: &mut Report) {
-    let pinned = |cores| {
-        Import::with(USUAL, |command| {
-            let mut taskset = Command::new("taskset");
-            taskset.args(["-c", cores]).arg(command.get_program()).args(command.get_args());
-            taskset
-        })
-    };
+    let pinned = |cores| Import::with(USUAL, |command| under(&["taskset", "-c", cores], command));
     let [one, two] = best(report.rounds, || [pinned("0"), pinned("0,1")]);
     for (name, import) in [("one core", one), ("two cores", two)] {
         report.seconds(format!("{name}: CPU"), import.cost.cpu);

@@ -1,13 +1,14 @@
 //! A Mirror from a source that is also being written to and read from.
 
 use std::{
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
 use crate::{
     data::{SIGNERS, Series, scratch, warm},
-    node::Node,
+    node::{Node, eventually},
     report::Report,
     rest::read_for,
     support::Author,
@@ -20,58 +21,63 @@ const SAMPLE: Duration = Duration::from_secs(5);
 pub fn under_writes(report: &mut Report) {
     let (series, store, copy) = (Series::MILLION, Series::MILLION.store(), scratch());
     let (source, mut lines) = (Node::start(store.path(), &[]), Series::EXTRA.lines());
-    // The first sample builds the signers' tables and fills the cache.
-    let warming = write_during(&source, &mut lines, || thread::sleep(SAMPLE / 2)).1;
-    let before = source.cpu();
-    let alone = write_during(&source, &mut lines, || thread::sleep(SAMPLE)).1;
-    let write_cpu = (source.cpu() - before) / alone;
-
+    // Serving a Mirror gives these two threads nothing to do.
+    let writing_cpu = || source.cpu_of("sealkv-commit") + source.cpu_of("sealkv-upkeep");
     warm(&source.database);
-    let (before, started) = (source.cpu(), Instant::now());
+    let (before, writing_before, started) = (source.cpu(), writing_cpu(), Instant::now());
     let (receiver, writes) = write_during(&source, &mut lines, || {
         let receiver = source.start_receiver(copy.path(), &[]);
         receiver.await_ready();
         receiver
     });
     let wall = started.elapsed();
-    receiver.await_count(series.count + (warming + alone + writes) as usize);
+    receiver.await_count(series.count + writes as usize);
     let (source_cpu, receiver_cpu) = (source.cpu() - before, receiver.cpu());
+    let serving_cpu = source_cpu - (writing_cpu() - writing_before);
     assert_eq!(source.checkpoint(), receiver.checkpoint());
 
     report.seconds("wall time until Ready", wall);
     report.add("writes meanwhile, of 500 offered", f64::from(writes) / wall.as_secs_f64(), "/s");
-    report.micros("source: CPU of a write without a Mirror", write_cpu);
-    let serving_cpu = source_cpu.saturating_sub(write_cpu * writes);
-    report.seconds("source: CPU", source_cpu);
-    report.seconds("source: CPU less that of the writes", serving_cpu);
     report.seconds("receiver: CPU", receiver_cpu);
-    report.ratio("source's CPU against receiver's", serving_cpu, receiver_cpu).at_most(0.25);
+    report.seconds("source: CPU", source_cpu);
+    report.seconds("source: CPU without committing the writes", serving_cpu);
+    report.ratio("that against the receiver's", serving_cpu, receiver_cpu).at_most(0.25);
     report.mebibytes("receiver: peak memory", receiver.stop().peak_bytes).at_most(64.0);
     report.mebibytes("source: peak memory", source.stop().peak_bytes).at_most(64.0);
 }
 
 pub fn read_latency(report: &mut Report) {
-    let (store, copy, author) = (Series::MILLION.store(), scratch(), Author::new(SIGNERS));
+    type Start = fn(&Node, &Path) -> Node;
+    let cases: [(&str, Start); 2] = [
+        ("receiver on spare cycles", Node::start_distant_receiver),
+        ("receiver competing", |source, data| source.start_receiver(data, &[])),
+    ];
+    let (store, author, mut writes) = (Series::MILLION.store(), Author::new(SIGNERS), 0);
     let source = Node::start(store.path(), &[]);
     warm(&source.database);
     let quiet = report.latencies("quiet", read_for(&source, Series::MILLION, SAMPLE));
-    let receiver = source.start_receiver(copy.path(), &[]);
-    let (busy, checkpoints) = thread::scope(|scope| {
-        let reader = scope.spawn(|| read_for(&source, Series::MILLION, SAMPLE));
-        let mut checkpoints = 0;
-        while !reader.is_finished() {
-            // A checkpoint is remembered until the next write.
-            source.client().write(&serde_json::to_string(&author.record(checkpoints)).unwrap());
-            checkpoints += 1;
-            assert_eq!(source.checkpoint()["active_record_count"], 1_000_000 + checkpoints);
-        }
-        (reader.join().unwrap(), checkpoints)
-    });
-    let pages = receiver.status()["peers"][0]["sync"]["pages"].as_u64();
-    let busy = report.latencies("serving checkpoints and a Mirror", busy);
-    report.add("checkpoints meanwhile", checkpoints as f64, "");
-    report.add("Mirror pages meanwhile", pages.expect("the Mirror is under way") as f64, "");
-    report.ratio("99th percentile, busy against quiet", busy, quiet).at_most(5.0);
+    for (case, start) in cases {
+        let (copy, writes_before) = (scratch(), writes);
+        let receiver = start(&source, copy.path());
+        let pages = || receiver.status()["peers"][0]["sync"]["pages"].as_u64();
+        eventually("the Mirror is under way", || pages() > Some(1));
+        let pages_before = pages().unwrap();
+        let busy = thread::scope(|scope| {
+            let reader = scope.spawn(|| read_for(&source, Series::MILLION, SAMPLE));
+            while !reader.is_finished() {
+                // A checkpoint is remembered until the next write.
+                source.client().write(&serde_json::to_string(&author.record(writes)).unwrap());
+                writes += 1;
+                assert_eq!(source.checkpoint()["active_record_count"], 1_000_000 + writes);
+            }
+            reader.join().unwrap()
+        });
+        let pages = pages().expect("the Mirror outlasts the sample") - pages_before;
+        report.add(format!("{case}: checkpoints meanwhile"), (writes - writes_before) as f64, "");
+        report.add(format!("{case}: Mirror pages meanwhile"), pages as f64, "");
+        let busy = report.latencies(case, busy);
+        report.ratio(format!("{case}: that against quiet"), busy, quiet).at_most(5.0);
+    }
 }
 
 /// Writes `lines` at a steady rate for as long as `work` runs, and also returns how many.

@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -12,7 +12,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::process::{Cost, sealkv, status_field, wait};
+use crate::process::{Cost, sealkv, status_field, under, wait};
 
 /// Only a hang takes this long.
 const DEADLINE: Duration = Duration::from_secs(1200);
@@ -36,7 +36,11 @@ pub struct Client {
 
 impl Node {
     pub fn start(data: &Path, options: &[&str]) -> Self {
-        let (started, mut command, mut line) = (Instant::now(), sealkv(data), String::new());
+        Self::start_as(sealkv(data), data, options)
+    }
+
+    fn start_as(mut command: Command, data: &Path, options: &[&str]) -> Self {
+        let (started, mut line) = (Instant::now(), String::new());
         command.args(["serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]).args(options);
         let mut child = command.env("SEALKV_LOG", "warn").stdout(Stdio::piped()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -52,8 +56,16 @@ impl Node {
 
     /// Starts a node that takes a Mirror from this one.
     pub fn start_receiver(&self, data: &Path, options: &[&str]) -> Self {
-        let id = self.greeting["node_id"].as_str().unwrap();
-        Self::start(data, &[&["--peer", self.p2p(), "--trust", id], options].concat())
+        Self::start(data, &[&self.as_source()[..], options].concat())
+    }
+
+    /// The same, but it runs only on cores that nothing else wants, as if it had its own machine.
+    pub fn start_distant_receiver(&self, data: &Path) -> Self {
+        Self::start_as(under(&["chrt", "--idle", "0"], sealkv(data)), data, &self.as_source())
+    }
+
+    fn as_source(&self) -> [&str; 4] {
+        ["--peer", self.p2p(), "--trust", self.greeting["node_id"].as_str().unwrap()]
     }
 
     pub fn p2p(&self) -> &str {
@@ -88,9 +100,15 @@ impl Node {
 
     /// The CPU time so far.
     pub fn cpu(&self) -> Duration {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap();
-        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
-        TICK * user_and_system.map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
+        cpu_in(&fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap())
+    }
+
+    /// The part of it that the threads of this name took.
+    pub fn cpu_of(&self, name: &str) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
+        let stats = threads.flat_map(|it| fs::read_to_string(it.unwrap().path().join("stat")));
+        let named = stats.filter(|stat| stat.contains(&format!("({name})")));
+        named.map(|stat| cpu_in(&stat)).reduce(|a, b| a + b).expect("there is such a thread")
     }
 
     /// How often its threads have gone to sleep.
@@ -135,6 +153,11 @@ impl Client {
         let reply = envelope(request.content_type("application/json").send(record_json));
         assert_eq!(reply["changed"], true);
     }
+}
+
+fn cpu_in(stat: &str) -> Duration {
+    let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+    TICK * user_and_system.map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
 }
 
 fn envelope(reply: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Value {

@@ -43,6 +43,13 @@ pub fn sealkv(data: &Path) -> Command {
     command
 }
 
+/// `command`, started by a program that sets how it is scheduled.
+pub fn under(launcher: &[&str], command: Command) -> Command {
+    let mut outer = Command::new(launcher[0]);
+    outer.args(&launcher[1..]).arg(command.get_program()).args(command.get_args());
+    outer
+}
+
 /// Runs `command` to its end, which must be a success.
 pub fn run(command: &mut Command) -> Finished {
     let (started, mut output) = (Instant::now(), String::new());

@@ -4,7 +4,10 @@ use std::{
     io::{BufRead, BufReader, Write},
     iter,
     net::TcpStream,
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -43,13 +46,16 @@ pub fn throughput(report: &mut Report) {
     assert_eq!(node.checkpoint()["active_record_count"], count);
 
     warm(&node.database);
-    let (bare, before) = (bare_verification(), node.cpu());
-    let times = read_for(&node, series, SAMPLE);
-    let read_cpu = (node.cpu() - before) / times.len() as u32;
-    report.latencies("1 reader", times);
-    report.micros("the node's CPU per read", read_cpu);
+    let bare = bare_verification();
     report.micros("one bare verification", bare);
-    report.ratio("a read against that", read_cpu, bare).at_most(1.0);
+    for (name, readers) in [("1 reader", 1), ("64 readers", 64)] {
+        let before = node.cpu();
+        let times = in_threads(readers, || read_for(&node, series, SAMPLE));
+        let read_cpu = (node.cpu() - before) / times.len() as u32;
+        report.latencies(name, times);
+        report.micros(format!("{name}: the node's CPU per read"), read_cpu);
+        report.ratio(format!("{name}: that against a verification"), read_cpu, bare).at_most(1.0);
+    }
     report.mebibytes("peak memory", node.stop().peak_bytes).at_most(64.0);
 }
 
@@ -110,8 +116,11 @@ pub fn crowd(report: &mut Report) {
 
 /// Reads random keys of `series`, one at a time, and returns the time of each.
 pub fn read_for(node: &Node, series: Series, span: Duration) -> Vec<Duration> {
+    // Each reader has its own seed, or one would fill the cache for the others.
+    static SEEDS: AtomicU64 = AtomicU64::new(1);
     let authors: Vec<_> = (0..series.signers).map(Author::new).collect();
-    let (client, mut rng, mut times) = (node.client(), fastrand::Rng::with_seed(1), Vec::new());
+    let mut rng = fastrand::Rng::with_seed(SEEDS.fetch_add(1, Relaxed));
+    let (client, mut times) = (node.client(), Vec::new());
     let started = Instant::now();
     while started.elapsed() < span {
         let number = rng.usize(..series.count);

@@ -30,7 +30,7 @@ const DIFFERENCES: usize = 100;
 #[derive(Default)]
 struct Sent {
     bytes: usize,
-    requests: usize,
+    replies: usize,
 }
 
 /// Building the tree anew is what a large import ends with.
@@ -87,7 +87,7 @@ pub fn reconciliation(report: &mut Report) {
             let (asker, answerer, peak_bytes) = meet(&source, behind.path());
             let kib = (asker.bytes + answerer.bytes) as f64 / 1024.0;
             report.add(format!("{size}, {case}: traffic"), kib, "KiB").at_most(limit_kib);
-            let round_trips = asker.requests.max(answerer.requests) as f64;
+            let round_trips = asker.replies.max(answerer.replies) as f64;
             report.add(format!("{size}, {case}: round trips"), round_trips, "").at_most(8.0);
             (kib, peak_bytes)
         };
@@ -136,7 +136,7 @@ fn relay(mut from: &TcpStream, mut to: &TcpStream) -> Sent {
         }
         match header.command.unwrap() {
             Command::Version | Command::Verack | Command::Ping | Command::Pong => continue,
-            Command::RangeRequest | Command::SyncRequest | Command::Get => sent.requests += 1,
+            Command::RangeReply | Command::SyncResponse | Command::Data => sent.replies += 1,
             _ => {}
         }
         sent.bytes += frame.len();

@@ -72,13 +72,17 @@ impl<'a> Reader<'a> {
     }
 
     pub fn varint(&mut self) -> Result<u64> {
-        // Most lengths are one byte, for which the general decoder is slow.
-        if let [small @ ..0xfd, rest @ ..] = self.0 {
-            self.0 = rest;
-            return Ok((*small).into());
-        }
-        decode_from_slice_unbounded_with_decoder::<CompactSizeU64Decoder>(&mut self.0)
-            .map_err(|_| DecodeError::BadLength)
+        // A record's lengths are short, and for those the general decoder is slow.
+        let (value, rest) = match *self.0 {
+            [small @ ..0xfd, ref rest @ ..] => (small.into(), rest),
+            [0xfd, low, high @ 1..=0xff, ref rest @ ..] => (u16::from_le_bytes([low, high]), rest),
+            _ => {
+                let decode = decode_from_slice_unbounded_with_decoder::<CompactSizeU64Decoder>;
+                return decode(&mut self.0).map_err(|_| DecodeError::BadLength);
+            }
+        };
+        self.0 = rest;
+        Ok(value.into())
     }
 
     /// Reads a length or a count, refusing one over `limit` before anything is allocated.

@@ -9,6 +9,7 @@ use super::{
     Store,
     admit::{Admitted, Gate},
     batch::Terms,
+    held::Held,
     writer::{Candidate, Writer},
 };
 use crate::{
@@ -126,9 +127,18 @@ impl Intake {
 
     /// Verifies the records, and admits those that need no other service. It does not block.
     pub fn check(&mut self, store: &Store) -> Result<()> {
-        if let Source::Peer { confirms, .. } = self.source {
-            self.skip_held(store, confirms)?;
+        let Source::Peer { confirms, .. } = self.source else { return self.judge(store) };
+        let held = Held::new(store, confirms)?;
+        if held.is_in_sample(self)? {
+            held.settle(self)?;
+            self.judge(store)
+        } else {
+            self.judge(store)?;
+            held.settle(self)
         }
+    }
+
+    fn judge(&mut self, store: &Store) -> Result<()> {
         let (now, from_peer) = (store.now(), self.source.is_replica());
         for run in self.items.chunks_mut(VERIFY_RUN) {
             let mut decoded = Vec::with_capacity(run.len());
@@ -212,20 +222,6 @@ impl Intake {
         let taken = self.items.iter_mut().map(take).collect();
         self.items.retain(|item| item.stage.is_some());
         taken
-    }
-
-    /// Peers send much that is here already, which needs no second signature check.
-    fn skip_held(&mut self, store: &Store, confirms: bool) -> Result<()> {
-        let rows = store.0.database.read()?;
-        self.advance(|stage| match stage {
-            Stage::Decoded(record)
-                if rows.slot(record.key_bytes())?.holds(&record)
-                    && !(confirms && rows.is_in_outbox(&record)?) =>
-            {
-                Ok(Stage::Done(record, Ok(Outcome::Unchanged)))
-            }
-            other => Ok(other),
-        })
     }
 
     fn admit(&mut self, store: &Store, may_block: bool) -> Result<()> {

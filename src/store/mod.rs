@@ -15,6 +15,7 @@ mod deadlines;
 mod directory;
 mod fees;
 mod hashes;
+mod held;
 mod intake;
 mod listeners;
 mod migrate;

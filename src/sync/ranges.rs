@@ -1,5 +1,7 @@
 //! The source's answers about ranges of its trees.
 
+use std::ops::RangeInclusive;
+
 use super::link::MESSAGE_BYTES;
 use crate::{
     Result,
@@ -11,6 +13,10 @@ use crate::{
 
 /// A part's hash and lengths on the wire.
 const PART_BYTES: usize = 38;
+/// Scattered differences share the large ranges, but each pays for the smaller ones on its own
+/// path, so those are cut coarsely, until one cut reaches the leaves.
+const COARSE_COUNTS: RangeInclusive<u64> = MAX_PARTS as u64 + 1..=4096;
+const COARSE_PARTS: usize = 12;
 
 /// The disjoint ranges that `filters` match, in key order: first of records, then of deletes.
 pub(super) fn of_filters(filters: &[Filter]) -> Vec<Range> {
@@ -50,7 +56,9 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<Answer>> {
                 Answer::Records(records)
             }
             whole => {
-                let parts = tree.parts(kind(range), range.stem.clone(), whole, MAX_PARTS)?;
+                let is_coarse = COARSE_COUNTS.contains(&whole.count());
+                let limit = if is_coarse { COARSE_PARTS } else { MAX_PARTS };
+                let parts = tree.parts(kind(range), range.stem.clone(), whole, limit)?;
                 // At worst each repeats all that follows the range's own stem.
                 let own = range.stem.as_bytes().len();
                 bytes += own;

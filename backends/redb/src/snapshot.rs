@@ -1,40 +1,54 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::OnceLock;
 
 use redb::{
-    OwnedAccessGuard, OwnedRange, ReadOnlyTable, ReadTransaction, ReadableTable,
-    ReadableTableMetadata, TableError, TableHandle,
+    AccessGuard, Range, ReadOnlyTable, ReadTransaction, ReadableTable, ReadableTableMetadata,
+    TableError, TableHandle,
 };
 use sealkv_backend::{Cursor, Direction, KeyRange, Result, Snapshot};
 
 use crate::{Bytes, definition, file::CheckedFile};
 
-/// An open table, or `None` for a column that was never written.
-type Table = Option<Arc<ReadOnlyTable<Bytes, Bytes>>>;
+type Table = ReadOnlyTable<Bytes, Bytes>;
 
 pub(crate) struct RedbSnapshot {
     transaction: ReadTransaction,
     file: CheckedFile,
     /// Opening a table costs as much as a read, so each is opened once.
-    tables: Mutex<Vec<(String, Table)>>,
+    first: OnceLock<Box<Opened>>,
+}
+
+/// A link in a list that only grows, so that cursors can borrow from it without a lock.
+struct Opened {
+    column: String,
+    /// `None` for a column that was never written.
+    table: Option<Table>,
+    next: OnceLock<Box<Self>>,
 }
 
 impl RedbSnapshot {
     pub(crate) fn new(transaction: ReadTransaction, file: CheckedFile) -> Self {
-        Self { transaction, file, tables: Mutex::default() }
+        Self { transaction, file, first: OnceLock::new() }
     }
 
-    fn table(&self, column: &str) -> Result<Table> {
-        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, table)) = tables.iter().find(|(name, _)| name == column) {
-            return Ok(table.clone());
+    fn table(&self, column: &str) -> Result<Option<&Table>> {
+        let mut link = &self.first;
+        loop {
+            match link.get() {
+                Some(opened) if opened.column == column => return Ok(opened.table.as_ref()),
+                Some(opened) => link = &opened.next,
+                // If another thread fills this link first, the search goes on past it.
+                None => drop(link.set(self.open(column)?)),
+            }
         }
+    }
+
+    fn open(&self, column: &str) -> Result<Box<Opened>> {
         let table = match self.transaction.open_table(definition(column)) {
-            Ok(table) => Some(Arc::new(table)),
+            Ok(table) => Some(table),
             Err(TableError::TableDoesNotExist(_)) => None,
             Err(cause) => return Err(self.file.explain(cause)),
         };
-        tables.push((column.to_owned(), table.clone()));
-        Ok(table)
+        Ok(Box::new(Opened { column: column.to_owned(), table, next: OnceLock::new() }))
     }
 }
 
@@ -53,7 +67,7 @@ impl Snapshot for RedbSnapshot {
         range: &KeyRange,
         direction: Direction,
     ) -> Result<Box<dyn Cursor + '_>> {
-        let entries = self.table(column)?.map(|table| table.range_owned(range.bounds()));
+        let entries = self.table(column)?.map(|table| table.range(range.bounds()));
         let entries = entries.transpose().map_err(|cause| self.file.explain(cause))?;
         Ok(Box::new(RedbCursor { file: &self.file, entries, direction, current: None }))
     }
@@ -74,9 +88,9 @@ impl Snapshot for RedbSnapshot {
 
 struct RedbCursor<'a> {
     file: &'a CheckedFile,
-    entries: Option<OwnedRange<Bytes, Bytes>>,
+    entries: Option<Range<'a, Bytes, Bytes>>,
     direction: Direction,
-    current: Option<(OwnedAccessGuard<Bytes>, OwnedAccessGuard<Bytes>)>,
+    current: Option<(AccessGuard<'a, Bytes>, AccessGuard<'a, Bytes>)>,
 }
 
 impl Cursor for RedbCursor<'_> {

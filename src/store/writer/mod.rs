@@ -3,11 +3,12 @@
 
 mod blob;
 mod expiry;
+mod handover;
 mod install;
 mod quota;
 mod select;
 
-use std::mem;
+use std::{mem, sync::Arc};
 
 use sealkv_backend::{Durability, KeyRange};
 
@@ -24,6 +25,7 @@ use super::{
     slot::Slot,
 };
 use crate::{Result, record::Moment};
+use handover::Handover;
 
 const HIGH_WATER_KEY: &str = "high_water";
 
@@ -38,6 +40,8 @@ pub(super) struct Writer<'a> {
     high_water: u64,
     is_disk_full: bool,
     has_flushed: bool,
+    /// The step that is on its way to the backend, and under `rows`.
+    handover: Option<Arc<Handover>>,
 }
 
 /// What happens to a long run of writes before the commit.
@@ -45,6 +49,8 @@ pub(super) struct Writer<'a> {
 pub(super) enum Pace {
     /// They go to the backend in steps, each of which a crash may keep.
     Stepwise,
+    /// The same, but on another thread while the next step is judged. For when cores are idle.
+    Overlapped,
     /// They are judged and then forgotten.
     Rehearsal,
     /// They stay in memory, to reach the backend together.
@@ -88,6 +94,7 @@ impl<'a> Writer<'a> {
             high_water: rows.get_json(column::META, HIGH_WATER_KEY)?.unwrap_or(0),
             is_disk_full: store.is_disk_full()?,
             has_flushed: false,
+            handover: None,
             rows,
         })
     }
@@ -131,7 +138,18 @@ impl<'a> Writer<'a> {
     /// Marks a point at which the store is consistent, and flushes if enough has piled up.
     pub fn step(&mut self) -> Result<()> {
         let is_due = self.rows.overlay.size_bytes() >= self.store.budget.step();
-        if is_due && self.pace == Pace::Stepwise { self.flush() } else { Ok(()) }
+        let has_steps = matches!(self.pace, Pace::Stepwise | Pace::Overlapped);
+        if is_due && has_steps { self.flush() } else { Ok(()) }
+    }
+
+    /// Runs `work` at the overlapped pace, if there is a second core.
+    pub fn overlapped<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.store.threads.get() > 1 {
+            self.pace = Pace::Overlapped;
+        }
+        let result = work(self);
+        self.pace = Pace::Stepwise;
+        self.land().and(result)
     }
 
     /// Runs `work` with no step in it, and undoes its writes unless it succeeds and `keeps` agrees.
@@ -168,11 +186,26 @@ impl<'a> Writer<'a> {
             self.high_water = stored_bytes;
             self.rows.put_json(column::META, HIGH_WATER_KEY, &stored_bytes);
         }
-        let backend = &self.store.database.backend;
-        backend.commit(mem::take(&mut self.rows.overlay), durability)?;
-        self.rows = Rows::new(backend.snapshot()?.into());
+        self.land()?;
+        let (backend, batch) = (&self.store.database.backend, mem::take(&mut self.rows.overlay));
+        self.rows = if self.pace == Pace::Overlapped && durability == Durability::Deferred {
+            let handover = Handover::start(backend.clone(), backend.snapshot()?.into(), batch)?;
+            Rows::new(self.handover.insert(Arc::new(handover)).clone())
+        } else {
+            backend.commit(batch, durability)?;
+            Rows::new(backend.snapshot()?.into())
+        };
         self.is_disk_full = self.store.is_disk_full()?;
         self.has_flushed = durability == Durability::Deferred;
+        Ok(())
+    }
+
+    /// Waits for the step that is on its way, and reads from the backend again.
+    fn land(&mut self) -> Result<()> {
+        let Some(handover) = self.handover.take() else { return Ok(()) };
+        let overlay = mem::take(&mut self.rows.overlay);
+        self.rows = Rows::new(handover.landed()?.clone());
+        self.rows.overlay = overlay;
         Ok(())
     }
 }
