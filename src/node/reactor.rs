@@ -18,6 +18,8 @@ use super::{
 use crate::sync::Lane;
 
 const READ_BUFFER_BYTES: usize = 128 << 10;
+/// Enough to answer a request, see it gone, and find that no other follows, with no poll between.
+const TURNS: usize = 3;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Reactor {
@@ -146,7 +148,8 @@ impl Reactor {
 
     fn drive(&mut self, hub: &Hub, token: Token, buffer: &mut [u8]) {
         let Some(connection) = self.connections.get_mut(&token) else { return };
-        let is_busy = connection.drive(hub, Owner { reactor: self.parts.index, token }, buffer);
+        let owner = Owner { reactor: self.parts.index, token };
+        let is_busy = (0..TURNS).all(|_| connection.drive(hub, owner, buffer));
         if connection.protocol.is_closed() {
             // Closing the socket follows at once, which ends the registration in any case.
             let _ = self.parts.poll.registry().deregister(&mut connection.stream);

@@ -119,7 +119,10 @@ pub(crate) trait Put {
     }
 
     fn put_varint(&mut self, value: u64) -> &mut Self {
-        self.put(CompactSizeEncoder::new_u64(value).current_chunk())
+        match u8::try_from(value) {
+            Ok(small @ ..0xfd) => self.put([small]),
+            _ => self.put(CompactSizeEncoder::new_u64(value).current_chunk()),
+        }
     }
 
     fn put_varbytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {

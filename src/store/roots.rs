@@ -111,13 +111,17 @@ impl RootBuilder {
         let mut item = [namespace.map_or(u8::MAX, |namespace| namespace as u8); 33];
         item[..32].copy_from_slice(hash.as_bytes());
         self.count += 1;
+        give_way(self.count);
         self.bytes += fields.encoded_len() as u64;
         Ok(self.sorter.push(item)?)
     }
 
     pub fn finish(self, height: Height) -> Result<Checkpoint> {
         let (mut all, mut namespaces) = (Sha256::default(), BTreeMap::<u8, Sha256>::new());
+        let mut count = 0;
         self.sorter.drain(|[hash @ .., namespace]| {
+            count += 1;
+            give_way(count);
             all.put(hash);
             namespaces.entry(namespace).or_default().put(hash);
         })?;
@@ -130,6 +134,13 @@ impl RootBuilder {
             active_record_root: Hash::finish(all),
             merkle_root: None,
         })
+    }
+}
+
+/// A reader that wakes on a scan's core would otherwise wait for the kernel's whole time slice.
+fn give_way(count: u64) {
+    if count.is_multiple_of(512) {
+        std::thread::yield_now();
     }
 }
 

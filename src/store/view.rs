@@ -12,6 +12,8 @@ use crate::{
     record::{BlobPart, Cause, Fields, Hash, Key, Manifest, Moment, Prefix, Record, Shape},
 };
 
+const USUAL_PAGE: usize = 128;
+
 /// The store as it was at one moment. Later writes and expiries do not change it.
 ///
 /// A view keeps replaced data on disk, so hold one only as long as needed.
@@ -42,7 +44,11 @@ impl Store {
     ///
     /// For the next page, pass the last record's key as `after`.
     pub fn list(&self, prefix: &Prefix, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
-        self.view()?.list(prefix, after).take(limit).collect()
+        let mut page = Vec::with_capacity(limit.min(USUAL_PAGE));
+        for record in self.view()?.list(prefix, after).take(limit) {
+            page.push(record?);
+        }
+        Ok(page)
     }
 
     /// The content of the blob whose manifest is under `key`.

@@ -8,7 +8,7 @@ use crate::{
     merkle::Stem,
     record::{Filter, FilterKind},
     store::{Kind, Subtree, Tree},
-    wire::{Answer, MAX_PARTS, MAX_RANGE_RECORDS, Range},
+    wire::{Answer, MAX_PARTS, Range},
 };
 
 /// A part's hash and lengths on the wire.
@@ -50,7 +50,8 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<Answer>> {
     let (mut answers, mut bytes) = (Vec::new(), 0);
     for range in ranges {
         answers.push(match subtree(tree, range)? {
-            Subtree::Leaves(leaves) if leaves.len() <= MAX_RANGE_RECORDS => {
+            // A part costs a tenth of a small record, and most neighbours do not differ.
+            Subtree::Leaves(leaves) if leaves.len() <= 1 => {
                 let records = tree.records(&leaves)?;
                 bytes += records.iter().map(|record| record.as_bytes().len()).sum::<usize>();
                 Answer::Records(records)

@@ -16,7 +16,7 @@ use crate::{
 pub const MAX_RANGES: usize = 256;
 /// The most parts that one range is cut into.
 pub const MAX_PARTS: usize = 32;
-/// A range with no more records than this is answered with them.
+/// The most records in one answer.
 pub const MAX_RANGE_RECORDS: usize = 4;
 /// Two stems for each filter, in each of two trees.
 const MAX_ANSWERS: usize = 4 * Filter::MAX_COUNT;

@@ -79,6 +79,7 @@ fn in_order(batch: Batch) -> Sorted<'static> {
     Box::new(batch.into_columns().flat_map(|(_, writes)| writes).map(Ok))
 }
 
+#[expect(clippy::result_large_err, reason = "`coalesce` hands both items back in one")]
 fn merge(runs: Vec<Sorted<'_>>, combine: Combine) -> Sorted<'_> {
     let numbered = runs.into_iter().zip(0..).map(|(run, age)| run.map_ok(move |it| (it, age)));
     let merged = super::merge(numbered, |((a, _), a_age), ((b, _), b_age)| (a, a_age) < (b, b_age));

@@ -24,7 +24,7 @@ use crate::{
         slot::{put_record, read_record},
         spill,
         staging::RECORDS_PER_SYNC,
-        writer::{Candidate, Writer},
+        writer::Candidate,
     },
 };
 
@@ -92,7 +92,8 @@ impl Backlog {
         while merged.peek().is_some() {
             // The caller's code must not run during the writer's turn.
             let (mut outcomes, mut rejections, mut bytes) = (Vec::new(), Vec::new(), 0);
-            let write = |writer: &mut Writer<'_>| {
+            store.0.transact(Durability::Synced, |writer| {
+                writer.overlap();
                 for waiting in merged.by_ref().take(RECORDS_PER_SYNC as usize) {
                     let Waiting { ref record, line, position } = waiting?;
                     let (source, announce) = (Source::Import, Announce::Write);
@@ -110,8 +111,7 @@ impl Backlog {
                     }
                 }
                 Ok(())
-            };
-            store.0.transact(Durability::Synced, |writer| writer.overlapped(write))?;
+            })?;
             let rejections = rejections.into_iter().map(Err);
             outcomes.into_iter().map(Ok).chain(rejections).for_each(&mut on_verdict);
         }

@@ -71,7 +71,8 @@ impl Store {
         let read = |feed: &mut Feed| read_records(Splitter::new(input), feed);
         pipeline::run(self, Source::Import, read, |group| report.commit(group))?;
         self.0.transact(Durability::Synced, |writer| {
-            writer.overlapped(|writer| writer.update_trees().and_then(|()| writer.fold()))
+            writer.overlap();
+            writer.update_trees().and_then(|()| writer.fold())
         })?;
         report.finish()
     }

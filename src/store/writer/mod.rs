@@ -71,10 +71,12 @@ impl Shared {
             let head = writer.log.state.head;
             let result = writer.sweep().and_then(|()| work(&mut writer));
             has_news = writer.log.state.head != head;
-            let value = result?;
-            writer.fold_if_due(writer.log.state.head - head)?;
-            writer.log.trim(&mut writer.rows, self.policy.change_log_bytes)?;
-            writer.commit(durability).map(|()| value)
+            let result = result.and_then(|value| {
+                writer.fold_if_due(writer.log.state.head - head)?;
+                writer.log.trim(&mut writer.rows, self.policy.change_log_bytes)?;
+                writer.commit(durability).map(|()| value)
+            });
+            writer.land().and(result)
         });
         if has_news {
             self.listeners.wake();
@@ -142,14 +144,11 @@ impl<'a> Writer<'a> {
         if is_due && has_steps { self.flush() } else { Ok(()) }
     }
 
-    /// Runs `work` at the overlapped pace, if there is a second core.
-    pub fn overlapped<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Takes the overlapped pace from here on, if there is a second core.
+    pub fn overlap(&mut self) {
         if self.store.threads.get() > 1 {
             self.pace = Pace::Overlapped;
         }
-        let result = work(self);
-        self.pace = Pace::Stepwise;
-        self.land().and(result)
     }
 
     /// Runs `work` with no step in it, and undoes its writes unless it succeeds and `keeps` agrees.
