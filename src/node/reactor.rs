@@ -149,7 +149,8 @@ impl Reactor {
     fn drive(&mut self, hub: &Hub, token: Token, buffer: &mut [u8]) {
         let Some(connection) = self.connections.get_mut(&token) else { return };
         let owner = Owner { reactor: self.parts.index, token };
-        let is_busy = (0..TURNS).all(|_| connection.drive(hub, owner, buffer));
+        let is_busy = (0..TURNS)
+            .all(|_| connection.drive(hub, owner, buffer) && !connection.protocol.is_closed());
         if connection.protocol.is_closed() {
             // Closing the socket follows at once, which ends the registration in any case.
             let _ = self.parts.poll.registry().deregister(&mut connection.stream);

@@ -93,7 +93,6 @@ impl Backlog {
             // The caller's code must not run during the writer's turn.
             let (mut outcomes, mut rejections, mut bytes) = (Vec::new(), Vec::new(), 0);
             store.0.transact(Durability::Synced, |writer| {
-                writer.overlap();
                 for waiting in merged.by_ref().take(RECORDS_PER_SYNC as usize) {
                     let Waiting { ref record, line, position } = waiting?;
                     let (source, announce) = (Source::Import, Announce::Write);

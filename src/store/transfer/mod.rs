@@ -71,7 +71,6 @@ impl Store {
         let read = |feed: &mut Feed| read_records(Splitter::new(input), feed);
         pipeline::run(self, Source::Import, read, |group| report.commit(group))?;
         self.0.transact(Durability::Synced, |writer| {
-            writer.overlap();
             writer.update_trees().and_then(|()| writer.fold())
         })?;
         report.finish()

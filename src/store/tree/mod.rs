@@ -160,6 +160,12 @@ impl Subtree {
         }
     }
 
+    /// Whether it is small enough to have its leaves at hand, and one of them hashes to `wanted`.
+    pub fn has_leaf(&self, wanted: Hash) -> bool {
+        let Self::Leaves(leaves) = self else { return false };
+        leaves.iter().any(|(key, hash)| Summary::leaf(key, *hash).hash == wanted)
+    }
+
     pub fn summary(&self) -> Summary {
         match self {
             Self::Stored(_, summary) => *summary,

@@ -3,12 +3,11 @@
 
 mod blob;
 mod expiry;
-mod handover;
 mod install;
 mod quota;
 mod select;
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use sealkv_backend::{Durability, KeyRange};
 
@@ -25,7 +24,6 @@ use super::{
     slot::Slot,
 };
 use crate::{Result, record::Moment};
-use handover::Handover;
 
 const HIGH_WATER_KEY: &str = "high_water";
 
@@ -40,8 +38,6 @@ pub(super) struct Writer<'a> {
     high_water: u64,
     is_disk_full: bool,
     has_flushed: bool,
-    /// The step that is on its way to the backend, and under `rows`.
-    handover: Option<Arc<Handover>>,
 }
 
 /// What happens to a long run of writes before the commit.
@@ -49,8 +45,6 @@ pub(super) struct Writer<'a> {
 pub(super) enum Pace {
     /// They go to the backend in steps, each of which a crash may keep.
     Stepwise,
-    /// The same, but on another thread while the next step is judged. For when cores are idle.
-    Overlapped,
     /// They are judged and then forgotten.
     Rehearsal,
     /// They stay in memory, to reach the backend together.
@@ -71,12 +65,10 @@ impl Shared {
             let head = writer.log.state.head;
             let result = writer.sweep().and_then(|()| work(&mut writer));
             has_news = writer.log.state.head != head;
-            let result = result.and_then(|value| {
-                writer.fold_if_due(writer.log.state.head - head)?;
-                writer.log.trim(&mut writer.rows, self.policy.change_log_bytes)?;
-                writer.commit(durability).map(|()| value)
-            });
-            writer.land().and(result)
+            let value = result?;
+            writer.fold_if_due(writer.log.state.head - head)?;
+            writer.log.trim(&mut writer.rows, self.policy.change_log_bytes)?;
+            writer.commit(durability).map(|()| value)
         });
         if has_news {
             self.listeners.wake();
@@ -96,7 +88,6 @@ impl<'a> Writer<'a> {
             high_water: rows.get_json(column::META, HIGH_WATER_KEY)?.unwrap_or(0),
             is_disk_full: store.is_disk_full()?,
             has_flushed: false,
-            handover: None,
             rows,
         })
     }
@@ -140,15 +131,7 @@ impl<'a> Writer<'a> {
     /// Marks a point at which the store is consistent, and flushes if enough has piled up.
     pub fn step(&mut self) -> Result<()> {
         let is_due = self.rows.overlay.size_bytes() >= self.store.budget.step();
-        let has_steps = matches!(self.pace, Pace::Stepwise | Pace::Overlapped);
-        if is_due && has_steps { self.flush() } else { Ok(()) }
-    }
-
-    /// Takes the overlapped pace from here on, if there is a second core.
-    pub fn overlap(&mut self) {
-        if self.store.threads.get() > 1 {
-            self.pace = Pace::Overlapped;
-        }
+        if is_due && self.pace == Pace::Stepwise { self.flush() } else { Ok(()) }
     }
 
     /// Runs `work` with no step in it, and undoes its writes unless it succeeds and `keeps` agrees.
@@ -185,26 +168,11 @@ impl<'a> Writer<'a> {
             self.high_water = stored_bytes;
             self.rows.put_json(column::META, HIGH_WATER_KEY, &stored_bytes);
         }
-        self.land()?;
-        let (backend, batch) = (&self.store.database.backend, mem::take(&mut self.rows.overlay));
-        self.rows = if self.pace == Pace::Overlapped && durability == Durability::Deferred {
-            let handover = Handover::start(backend.clone(), backend.snapshot()?.into(), batch)?;
-            Rows::new(self.handover.insert(Arc::new(handover)).clone())
-        } else {
-            backend.commit(batch, durability)?;
-            Rows::new(backend.snapshot()?.into())
-        };
+        let backend = &self.store.database.backend;
+        backend.commit(mem::take(&mut self.rows.overlay), durability)?;
+        self.rows = Rows::new(backend.snapshot()?.into());
         self.is_disk_full = self.store.is_disk_full()?;
         self.has_flushed = durability == Durability::Deferred;
-        Ok(())
-    }
-
-    /// Waits for the step that is on its way, and reads from the backend again.
-    fn land(&mut self) -> Result<()> {
-        let Some(handover) = self.handover.take() else { return Ok(()) };
-        let overlay = mem::take(&mut self.rows.overlay);
-        self.rows = Rows::new(handover.landed()?.clone());
-        self.rows.overlay = overlay;
         Ok(())
     }
 }

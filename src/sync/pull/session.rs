@@ -113,7 +113,7 @@ impl Session {
         };
         let ask = Ask::Open(session.request.filters.clone());
         session.reconciling =
-            walks.then(|| Reconciling::new(RangeRequest { session: session.id(), ask }));
+            walks.then(|| Reconciling::new(RangeRequest { session: session.id(), ask }, is_mirror));
         session.ask(link);
         session
     }

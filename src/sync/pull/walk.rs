@@ -24,6 +24,8 @@ const MAX_UNVISITED: usize = 16_384;
 
 #[derive(Debug, Default)]
 pub(in crate::sync) struct Walk {
+    /// A Mirror must also learn what the source lacks.
+    is_mirror: bool,
     /// Ours, once the source has answered the opening.
     tree: Option<Tree>,
     /// Ranges that differ, each with the hash that the source gave for it. The deepest are last
@@ -43,6 +45,10 @@ pub(in crate::sync) struct Findings {
 }
 
 impl Walk {
+    pub fn new(is_mirror: bool) -> Self {
+        Self { is_mirror, ..Self::default() }
+    }
+
     /// The ranges to ask about next; none at the end.
     pub fn next_ranges(&mut self) -> Vec<Range> {
         self.asked = self.unvisited.split_off(self.unvisited.len().saturating_sub(MAX_RANGES));
@@ -129,9 +135,9 @@ impl Walk {
             gaps.extend(rest.clone().map(|rest| rest.before(stem.start())));
             rest = rest.zip(stem.end()).map(|(rest, end)| rest.from(&end));
             let part = Range { is_deletes: whole.is_deletes, stem };
-            let own = ranges::subtree(tree, &part)?.summary();
-            in_gaps = in_gaps.saturating_sub(own.count);
-            if own.hash != hash {
+            let own = ranges::subtree(tree, &part)?;
+            in_gaps = in_gaps.saturating_sub(own.count());
+            if own.summary().hash != hash && (self.is_mirror || !own.has_leaf(hash)) {
                 self.unvisited.push((part, hash));
             }
         }

@@ -24,8 +24,8 @@ pub(super) struct Reconciling {
 }
 
 impl Reconciling {
-    pub fn new(request: RangeRequest) -> Self {
-        Self { request, walk: Some(Box::default()), answers: None }
+    pub fn new(request: RangeRequest, is_mirror: bool) -> Self {
+        Self { request, walk: Some(Box::new(Walk::new(is_mirror))), answers: None }
     }
 }
 
