@@ -47,3 +47,40 @@ impl Held {
             && !(self.confirms && self.rows.is_in_outbox(record)?))
     }
 }
+
+#[cfg(all(test, feature = "memory"))]
+mod tests {
+    use std::sync::Arc;
+
+    use crate::{
+        Draft, Key, Options, Signer,
+        record::Timestamp,
+        store::{Announce, FeePolicy, Intake, Outcome, Source},
+    };
+
+    #[test]
+    fn a_held_record_is_unchanged_wherever_it_lies_among_refused_ones() {
+        let (backend, me) = (Arc::new(sealkv_memory::Memory::new()), Signer::generate().unwrap());
+        let sign = |number: usize| {
+            let key = Key::personal(me.account_id(), &number.to_string()).unwrap();
+            Draft::new(&key, "value").sign(&me, 1, Timestamp(1)).unwrap()
+        };
+        let (held, others) = (sign(0), Vec::from_iter((1..20).map(sign)));
+        let open = Options::default().open_backend(backend.clone()).unwrap();
+        open.put(held.clone()).unwrap();
+        let mut options = Options::default();
+        options.policy.fees = Some(FeePolicy::Closed);
+        let closed = options.open_backend(backend).unwrap();
+
+        for place in 0..=others.len() {
+            let mut records = others.clone();
+            records.insert(place, held.clone());
+            let source = Source::Peer { connection: 1, confirms: false };
+            let mut intake = Intake::of(source, Announce::Nothing, records);
+            intake.check(&closed).unwrap();
+            for (record, verdict) in intake.into_verdicts() {
+                assert_eq!(verdict.ok(), (record == held).then_some(Outcome::Unchanged));
+            }
+        }
+    }
+}

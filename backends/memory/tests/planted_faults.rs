@@ -31,7 +31,8 @@ struct Faulty {
     fault: Fault,
     sound: Arc<Memory>,
     turn: Mutex<()>,
-    is_torn: AtomicBool,
+    /// Locked across the tear and each snapshot, or a reader could die of it and not tell.
+    is_torn: Mutex<bool>,
     tear_was_seen: AtomicBool,
 }
 
@@ -42,8 +43,10 @@ impl Faulty {
         for (column, writes) in batch.clone().into_columns().take(1) {
             writes.for_each(|(key, value)| part.put(&column, key, value.unwrap_or_default()));
         }
+        let mut is_torn = self.is_torn.lock().unwrap();
         self.sound.commit(part, Durability::Deferred)?;
-        self.is_torn.store(true, SeqCst);
+        *is_torn = true;
+        drop(is_torn);
         while !self.tear_was_seen.load(SeqCst) {
             thread::yield_now();
         }
@@ -53,15 +56,15 @@ impl Faulty {
 
 impl Backend for Faulty {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let is_torn = self.is_torn.load(SeqCst);
+        let is_torn = self.is_torn.lock().unwrap();
         let sound = self.sound.snapshot()?;
-        self.tear_was_seen.fetch_or(is_torn, SeqCst);
+        self.tear_was_seen.fetch_or(*is_torn, SeqCst);
         Ok(Box::new(FaultySnapshot { fault: self.fault, sound, live: Arc::clone(&self.sound) }))
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         let _turn = self.turn.lock().unwrap();
-        if self.fault == Fault::BatchIsTorn && !self.is_torn.load(SeqCst) {
+        if self.fault == Fault::BatchIsTorn && !*self.is_torn.lock().unwrap() {
             self.tear(&batch)?;
         }
         self.sound.commit(batch, durability)
@@ -132,7 +135,7 @@ fn run(check: fn(&Subject) -> Result<()>, fault: Fault) {
             fault,
             sound: Arc::default(),
             turn: Mutex::default(),
-            is_torn: AtomicBool::default(),
+            is_torn: Mutex::default(),
             tear_was_seen: AtomicBool::default(),
         })
     });
