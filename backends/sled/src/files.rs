@@ -12,7 +12,7 @@ use std::{
 
 use sealkv_backend::{Error, Result, Watermark};
 
-use crate::{convert, version::Commit};
+use crate::version::Commit;
 
 /// Exists between a clean close and the next open, and says that every blob is synced and that
 /// the checkpoint covers every commit.
@@ -66,12 +66,9 @@ impl Files {
         }
     }
 
-    /// Puts everything that was written to the database of `tree` on disk, up to `commit`.
-    pub(crate) fn sync(&mut self, tree: &sled::Tree, commit: Commit) -> Result<()> {
-        // Even a reader can make sled write a blob. The flush waits for those begun before it.
-        let blobs = self.list_blobs()?;
-        tree.flush().map_err(convert)?;
-
+    /// Puts everything that sled has flushed on disk, up to `commit`. The flush has waited for
+    /// the `blobs` that were listed before it; a reader may have begun others since.
+    pub(crate) fn sync(&mut self, blobs: Vec<u64>, commit: Commit) -> Result<()> {
         self.synced_blobs.retain(|blob, _| blobs.binary_search(blob).is_ok());
         let known_count = self.synced_blobs.len();
         for blob in blobs {
@@ -101,7 +98,7 @@ impl Files {
     }
 
     /// The numbers of all blobs, sorted.
-    fn list_blobs(&self) -> io::Result<Vec<u64>> {
+    pub(crate) fn list_blobs(&self) -> io::Result<Vec<u64>> {
         let mut blobs = Vec::new();
         for entry in fs::read_dir(&self.blob_directory)? {
             blobs.extend(entry?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));

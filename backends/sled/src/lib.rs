@@ -36,7 +36,7 @@ use std::{
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use files::Files;
-use shared::{Shared, guarded};
+use shared::{Shared, guarded, release};
 use snapshot::SledSnapshot;
 use store::Store;
 use version::Commit;
@@ -72,18 +72,23 @@ impl Sled {
     pub fn open(dir: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
         // sled opens files by name later on, when the working directory may have changed.
         let directory = std::path::absolute(dir)?;
-        let (store, files) = guarded(&directory, || {
+        let database = guarded(&directory, || {
             files::require_log(&directory)?;
-            let database = open_database(&directory, cache_bytes)?;
+            open_database(&directory, cache_bytes)
+        })?;
+        let opened = guarded(&directory, || {
             let store = Store::open(&database, cache_bytes / HISTORY_DIVISOR)?;
             let mut files = Files::open(&directory)?;
             files.synced.check(store.last_commit())?;
             if !files.was_closed {
                 store.verify()?;
             }
-            files.sync(&database, store.last_commit())?;
+            let blobs = files.list_blobs()?;
+            database.flush().map_err(convert)?;
+            files.sync(blobs, store.last_commit())?;
             Ok((store, Mutex::new(files)))
-        })?;
+        });
+        let (store, files) = opened.inspect_err(|failure| release(database, failure))?;
         let checkpointed = store.last_commit();
         Ok(Self { shared: Arc::new(Shared::new(directory, store)), checkpointed, files })
     }
@@ -94,9 +99,13 @@ impl Sled {
 
     /// Returns the last commit.
     fn sync(&self, files: &mut Files) -> Result<Commit> {
-        let (tree, commit) =
-            self.shared.read(|store| Ok((store.tree().clone(), store.last_commit())))?;
-        let synced = guarded(&self.shared.directory, || files.sync(&tree, commit));
+        // Readers are kept out of the flush, which one of them could jam.
+        let (blobs, commit) = self.shared.write(|store, _| {
+            let blobs = files.list_blobs()?;
+            store.tree().flush().map_err(convert)?;
+            Ok((blobs, store.last_commit()))
+        })?;
+        let synced = guarded(&self.shared.directory, || files.sync(blobs, commit));
         // The system reports a lost write only once, so a second try would succeed falsely.
         synced.map(|()| commit).inspect_err(|failure| self.shared.shut(failure.clone()))
     }

@@ -1,9 +1,11 @@
 //! The locking between the backend and its snapshots.
 
 use std::{
+    mem,
     panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError, RwLock},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock},
+    thread,
 };
 
 use sealkv_backend::{Error, Result};
@@ -17,17 +19,29 @@ pub(crate) struct Shared {
     store: RwLock<Result<Store>>,
     /// Locked after `store`, and only briefly, so that dropping a snapshot never waits for I/O.
     pins: Mutex<Pins>,
+    /// A reader's failure after which sled must not be called again.
+    jam: OnceLock<Error>,
 }
 
 impl Shared {
     pub(crate) fn new(directory: PathBuf, store: Store) -> Self {
-        Self { directory, store: RwLock::new(Ok(store)), pins: Mutex::default() }
+        Self {
+            directory,
+            store: RwLock::new(Ok(store)),
+            pins: Mutex::default(),
+            jam: OnceLock::new(),
+        }
     }
 
     pub(crate) fn read<T>(&self, call: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let store = self.store.read().map_err(|_| interrupted())?;
         let store = store.as_ref().map_err(Error::clone)?;
-        guarded(&self.directory, || call(store))
+        self.check_jam()?;
+        guarded(&self.directory, || call(store)).inspect_err(|failure| {
+            if may_jam(failure) {
+                self.jam.get_or_init(|| failure.clone());
+            }
+        })
     }
 
     /// A failure may leave half a batch behind, so it shuts the store before anyone can look.
@@ -35,13 +49,17 @@ impl Shared {
         let mut store = self.store.write().map_err(|_| interrupted())?;
         let pins = self.pins().clone();
         let open = store.as_mut().map_err(|reason| reason.clone())?;
-        let outcome = guarded(&self.directory, || call(open, &pins));
-        outcome.inspect_err(|failure| *store = Err(failure.clone()))
+        let outcome =
+            self.check_jam().and_then(|()| guarded(&self.directory, || call(open, &pins)));
+        outcome.inspect_err(|failure| {
+            release(mem::replace(&mut *store, Err(failure.clone())), failure)
+        })
     }
 
     /// Releases the database. Every later call fails with `reason`.
     pub(crate) fn shut(&self, reason: Error) {
-        *self.store.write().unwrap_or_else(PoisonError::into_inner) = Err(reason);
+        let mut store = self.store.write().unwrap_or_else(PoisonError::into_inner);
+        release(mem::replace(&mut *store, Err(reason.clone())), self.jam.get().unwrap_or(&reason));
         self.store.clear_poison();
     }
 
@@ -65,6 +83,10 @@ impl Shared {
         }
     }
 
+    fn check_jam(&self) -> Result<()> {
+        self.jam.get().cloned().map_or(Ok(()), Err)
+    }
+
     fn pins(&self) -> MutexGuard<'_, Pins> {
         self.pins.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -77,6 +99,21 @@ pub(crate) fn guarded<T>(directory: &Path, work: impl FnOnce() -> Result<T>) -> 
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let outcome = outcome.unwrap_or_else(|_| Err(Error::Corrupt("sled cannot read it".into())));
     outcome.map_err(|error| error.at(directory))
+}
+
+/// When sled fails to write a blob, as even a reader can make it do, it never frees that place in
+/// its log, and every later flush waits for ever.
+fn may_jam(failure: &Error) -> bool {
+    matches!(failure, Error::OutOfSpace { .. } | Error::Failed { .. })
+}
+
+/// Drops a database after `failure`. sled flushes then, so one that may be jammed gets a thread.
+pub(crate) fn release(database: impl Send + 'static, failure: &Error) {
+    if may_jam(failure) {
+        let database = mem::ManuallyDrop::new(database);
+        // Without a thread it is leaked, which keeps the directory locked until the process ends.
+        let _ = thread::Builder::new().spawn(|| drop(mem::ManuallyDrop::into_inner(database)));
+    }
 }
 
 fn interrupted() -> Error {
