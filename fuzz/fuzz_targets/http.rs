@@ -80,8 +80,9 @@ fn address() -> SocketAddr {
 struct Head {
     status: u16,
     content_type: String,
-    /// `None` if the body comes in chunks.
+    /// `None` if the body comes in chunks, or for HTTP/1.0, ends with the connection.
     length: Option<usize>,
+    is_old: bool,
 }
 
 impl Head {
@@ -98,11 +99,12 @@ impl Head {
             status: head.code.unwrap(),
             content_type: header("content-type").unwrap_or_default().into(),
             length: header("content-length").map(|length| length.parse().unwrap()),
+            is_old: head.version == Some(0),
         }
     }
 
     fn read_body(&self, rest: &mut &[u8]) -> Option<Vec<u8>> {
-        if let Some(length) = self.length {
+        if let Some(length) = self.length.or(self.is_old.then_some(rest.len())) {
             return rest.split_off(..length).map(Vec::from);
         }
         let mut body = Vec::new();
