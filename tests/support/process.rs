@@ -48,7 +48,11 @@ impl Running {
 
     /// Waits for the next line of standard output.
     pub fn output_line(&self) -> String {
-        String::from_utf8(self.stdout.recv_timeout(DEADLINE).unwrap()).unwrap()
+        let line = self.stdout.recv_timeout(DEADLINE).unwrap_or_else(|error| {
+            let log = Vec::from_iter(self.stderr.try_iter().flatten());
+            panic!("no output ({error}), after: {}", String::from_utf8_lossy(&log))
+        });
+        String::from_utf8(line).unwrap()
     }
 
     /// Waits for the next line of standard error.

@@ -125,6 +125,20 @@ pub(crate) fn require_log(directory: &Path) -> Result<()> {
     }
 }
 
+/// Removes a checkpoint that a kill or a full disk cut short, which sled takes for a damaged one.
+/// Returns whether there was any. The one before it is still in place.
+pub(crate) fn remove_unfinished(directory: &Path) -> io::Result<bool> {
+    let mut was_found = false;
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "generating") {
+            fs::remove_file(path)?;
+            was_found = true;
+        }
+    }
+    Ok(was_found)
+}
+
 /// Windows syncs only a file that is open for writing.
 fn open_to_sync(path: &Path) -> io::Result<File> {
     File::options().write(true).open(path)

@@ -197,6 +197,7 @@ fn open_database(directory: &Path, cache_bytes: usize) -> Result<sled::Db> {
             Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => {
                 thread::sleep(LOCK_RETRY_PAUSE);
             }
+            Err(sled::Error::Corruption { .. }) if files::remove_unfinished(directory)? => {}
             outcome => return outcome.map_err(convert),
         }
     }

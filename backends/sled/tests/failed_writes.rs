@@ -1,10 +1,11 @@
-//! A blob that cannot be written jams sled's log, so that each later flush would wait for ever.
+//! What sled leaves behind when it cannot write a file.
 
 use std::{fs, sync::mpsc, thread, time::Duration};
 
 use sealkv_backend::{Backend, Batch, Durability};
 use sealkv_sled::Sled;
 
+/// That jams its log, so that each later flush would wait for ever.
 #[test]
 fn calls_fail_and_return_after_a_blob_could_not_be_written() {
     let directory = tempfile::tempdir().unwrap();
@@ -19,4 +20,17 @@ fn calls_fail_and_return_after_a_blob_could_not_be_written() {
         sender.send(calls.map(|outcome| outcome.is_err())).unwrap();
     });
     assert_eq!(failures.recv_timeout(Duration::from_secs(30)), Ok([true; 3]));
+}
+
+#[test]
+fn a_checkpoint_that_was_cut_short_is_no_damage() {
+    let (directory, mut batch) = (tempfile::tempdir().unwrap(), Batch::new());
+    batch.put("column", "key", "value");
+    Sled::open(directory.path(), 1 << 20).unwrap().commit(batch, Durability::Synced).unwrap();
+    for written in [0, 100] {
+        let unfinished = directory.path().join("snap.0000000100000000.generating");
+        fs::write(unfinished, vec![7; written]).unwrap();
+        let backend = Sled::open(directory.path(), 1 << 20).unwrap();
+        assert_eq!(backend.get("column", b"key").unwrap().unwrap(), b"value");
+    }
 }
