@@ -26,6 +26,8 @@ use crate::{
 };
 
 const MOST_SMALL_DISK_BYTES: u64 = 256 << 20;
+/// What the sled backend keeps free.
+const SLED_SPARE: u64 = 8 << 20;
 
 on_each_backend!(writes_are_refused_and_a_restart_with_space_mends_all, fill_repeatedly);
 
@@ -74,6 +76,7 @@ fn fill_repeatedly(kind: BackendKind) {
     for round in 0..rounds {
         let (site, mut writer) = (Site::new(kind), Writer::new(round));
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
+        let room = room + if kind == BackendKind::Sled && site.is_small { SLED_SPARE } else { 0 };
         let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");
         let greeting: serde_json::Value = serde_json::from_str(&node.output_line()).unwrap();
         let client = Client::new(greeting["url"].as_str().unwrap()).unwrap();

@@ -17,6 +17,9 @@ use crate::version::Commit;
 /// Exists between a clean close and the next open, and says that every blob is synced and that
 /// the checkpoint covers every commit.
 const CLOSED_MARKER: &str = "closed";
+/// Beyond a batch itself, sled rewrites the pages that it touches and moves others.
+const SPARE_BYTES: u64 = 8 << 20;
+const ROOM_PER_BYTE: u64 = 4;
 
 pub(crate) struct Files {
     directory: PathBuf,
@@ -85,6 +88,16 @@ impl Files {
         self.blob_bytes = self.synced_blobs.values().sum();
         self.log.sync_data()?;
         self.synced.raise(commit)
+    }
+
+    /// Refuses a batch that might fill the disk: if a blob fails midway, sled keeps half of it.
+    pub(crate) fn require_room(&self, batch_bytes: usize) -> Result<()> {
+        let needed = SPARE_BYTES + ROOM_PER_BYTE * batch_bytes as u64;
+        if batch_bytes == 0 || fs2::available_space(&self.directory)? >= needed {
+            return Ok(());
+        }
+        let what = format!("this write needs {} MiB free", needed.div_ceil(1 << 20));
+        Err(Error::OutOfSpace(what).at(&self.directory))
     }
 
     /// Spares the next open from reading every row and blob. Losing the marker costs only that time.

@@ -128,6 +128,7 @@ impl Backend for Sled {
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         let mut files = self.take_turn();
+        files.require_room(batch.size_bytes())?;
         self.shared.write(|store, pins| store.apply(batch, pins))?;
         match durability {
             Durability::Synced => self.sync(&mut files).map(drop),
