@@ -77,6 +77,8 @@ fn fill_repeatedly(kind: BackendKind) {
         let (site, mut writer) = (Site::new(kind), Writer::new(round));
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
         let room = room + if kind == BackendKind::Sled && site.is_small { SLED_SPARE } else { 0 };
+        // Or the lack of room could first be met when the key is made.
+        site.sandbox.ok(&format!("{} id", site.flags));
         let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");
         let greeting: serde_json::Value = serde_json::from_str(&node.output_line()).unwrap();
         let client = Client::new(greeting["url"].as_str().unwrap()).unwrap();
