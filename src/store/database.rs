@@ -1,11 +1,11 @@
 //! The backend, shared by many readers and one writer at a time.
 
-use std::{fs::File, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use sealkv_backend::{Backend, Snapshot};
 
-use super::rows::Rows;
+use super::{directory::Lock, rows::Rows};
 use crate::{Error, Result};
 
 pub(super) struct Database {
@@ -15,11 +15,11 @@ pub(super) struct Database {
     /// The writer's turn, and the failure that ended all writing.
     turn: Mutex<Option<Error>>,
     /// Declared last, so that it is released after the backend's files.
-    directory_lock: Mutex<Option<File>>,
+    directory_lock: Mutex<Option<Lock>>,
 }
 
 impl Database {
-    pub fn new(backend: Arc<dyn Backend>, directory_lock: Option<File>) -> Self {
+    pub fn new(backend: Arc<dyn Backend>, directory_lock: Option<Lock>) -> Self {
         let directory_lock = Mutex::new(directory_lock);
         Self { backend, before_write: RwLock::default(), turn: Mutex::default(), directory_lock }
     }

@@ -1,5 +1,6 @@
 //! A data directory: its marker, its lock and its keys.
 
+mod lock;
 mod replace;
 
 use std::{
@@ -12,6 +13,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 use tempfile::NamedTempFile;
+
+pub(super) use lock::Lock;
 
 pub(super) use replace::Incoming;
 
@@ -117,23 +120,23 @@ impl DataDir {
     }
 
     /// Locks the directory and fixes its backend and network.
-    pub(super) fn claim(&mut self) -> Result<File> {
+    pub(super) fn claim(&mut self) -> Result<Lock> {
         let lock = self.lock()?;
         self.fix_marker()?;
         Ok(lock)
     }
 
     /// Locks the directory, and clears away what an interrupted operation left.
-    pub(super) fn lock(&mut self) -> Result<File> {
+    pub(super) fn lock(&mut self) -> Result<Lock> {
         self.create()?;
         let path = self.path.join("lock");
         let opened = File::options().create(true).append(true).open(&path);
-        let lock = opened.map_err(|cause| unusable(&path, cause))?;
-        match lock.try_lock() {
-            Ok(()) => {}
+        let file = opened.map_err(|cause| unusable(&path, cause))?;
+        let lock = match Lock::take(file) {
+            Ok(lock) => lock,
             Err(TryLockError::WouldBlock) => return Err(self.problem(DirectoryProblem::InUse)),
             Err(TryLockError::Error(cause)) => return Err(unusable(&path, cause)),
-        }
+        };
         self.adopt_marker()?;
         self.tidy()?;
         Ok(lock)
