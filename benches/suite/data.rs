@@ -38,7 +38,7 @@ pub struct Expected {
 
 impl Series {
     /// Records for writing to a store that already holds another series.
-    pub const EXTRA: Self = Self { first: 1 << 30, ..Self::of(100_000) };
+    pub const EXTRA: Self = Self { first: 1 << 30, ..Self::of(200_000) };
     pub const MILLION: Self = Self::of(1_000_000);
 
     pub const fn of(count: usize) -> Self {

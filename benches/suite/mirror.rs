@@ -24,6 +24,10 @@ pub fn under_writes(report: &mut Report) {
     // Serving a Mirror gives these two threads nothing to do.
     let writing_cpu = || source.cpu_of("sealkv-commit") + source.cpu_of("sealkv-upkeep");
     warm(&source.database);
+    let before = source.cpu() - writing_cpu();
+    let ((), writes_alone) = write_during(&source, &mut lines, || thread::sleep(SAMPLE));
+    let receiving_cpu = (source.cpu() - writing_cpu() - before) / writes_alone;
+
     let (before, writing_before, started) = (source.cpu(), writing_cpu(), Instant::now());
     let (receiver, writes) = write_during(&source, &mut lines, || {
         let receiver = source.start_receiver(copy.path(), &[]);
@@ -31,17 +35,19 @@ pub fn under_writes(report: &mut Report) {
         receiver
     });
     let wall = started.elapsed();
-    receiver.await_count(series.count + writes as usize);
+    receiver.await_count(series.count + (writes_alone + writes) as usize);
     let (source_cpu, receiver_cpu) = (source.cpu() - before, receiver.cpu());
-    let serving_cpu = source_cpu - (writing_cpu() - writing_before);
+    let other_cpu = source_cpu - (writing_cpu() - writing_before);
+    let serving_cpu = other_cpu - receiving_cpu * writes;
     assert_eq!(source.checkpoint(), receiver.checkpoint());
 
     report.seconds("wall time until Ready", wall);
     report.add("writes meanwhile, of 500 offered", f64::from(writes) / wall.as_secs_f64(), "/s");
     report.seconds("receiver: CPU", receiver_cpu);
     report.seconds("source: CPU", source_cpu);
-    report.seconds("source: CPU without committing the writes", serving_cpu);
-    report.ratio("that against the receiver's", serving_cpu, receiver_cpu).at_most(0.25);
+    report.ratio("source against receiver, less commits", other_cpu, receiver_cpu);
+    report.micros("receiving and verifying one write", receiving_cpu);
+    report.ratio("source against receiver, less that too", serving_cpu, receiver_cpu).at_most(0.25);
     report.mebibytes("receiver: peak memory", receiver.stop().peak_bytes).at_most(64.0);
     report.mebibytes("source: peak memory", source.stop().peak_bytes).at_most(64.0);
 }

@@ -1,6 +1,6 @@
 //! The generated part of `docs/performance.md`.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path};
 
 use crate::{
     SCENARIOS, chart,
@@ -13,8 +13,7 @@ pub fn write(results: &Results) {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
     let page = fs::read_to_string(docs.join("performance.md")).unwrap();
     let (prose, _) = page.split_once(MARK).expect("the page has its mark");
-    let machines: BTreeSet<_> = results.0.values().map(|report| &*report.machine).collect();
-    let mut page = format!("{prose}{MARK}\nHardware: {}.\n", Vec::from_iter(machines).join("; "));
+    let mut page = format!("{prose}{MARK}\n{}", hardware(results));
     for scenario in SCENARIOS {
         let body = results.0.get(scenario.name).map_or("Not measured.\n".into(), table);
         page += &format!("\n### {} (`{}`)\n\n{body}", scenario.title, scenario.name);
@@ -23,6 +22,19 @@ pub fn write(results: &Results) {
     if let Some(report) = results.0.get("import") {
         fs::write(docs.join("performance.svg"), chart::draw(report)).unwrap();
     }
+}
+
+/// Runs of single scenarios may have been made on different machines.
+fn hardware(results: &Results) -> String {
+    let mut machines = BTreeMap::<_, Vec<_>>::new();
+    for (name, report) in &results.0 {
+        machines.entry(&report.machine).or_default().push(format!("`{name}`"));
+    }
+    let row = |(machine, names): (_, Vec<_>)| format!("| {machine} | {} |\n", names.join(", "));
+    format!(
+        "| Hardware | Scenarios |\n|---|---|\n{}",
+        String::from_iter(machines.into_iter().map(row))
+    )
 }
 
 pub fn table(report: &Report) -> String {

@@ -47,10 +47,12 @@ impl<'a> Fields<'a> {
         Hash::finish(self.hash_preimage())
     }
 
-    pub(super) fn record_hash(&self) -> Hash {
+    /// The signing hash and the record hash, whose input starts with the same bytes.
+    pub(super) fn both_hashes(&self) -> (Hash, Hash) {
         let mut hasher = self.hash_preimage();
+        let signing_hash = Hash::finish(hasher.clone());
         hasher.put_u64(self.signature.len() as u64).put(self.signature);
-        Hash::of(Hash::finish(hasher))
+        (signing_hash, Hash::of(Hash::finish(hasher)))
     }
 
     fn hash_preimage(&self) -> Sha256 {

@@ -45,6 +45,8 @@ use codec::{Put, Reader};
 pub struct Record {
     encoded: Box<[u8]>,
     hash: Hash,
+    /// A by-product of computing `hash`, which halves a check's hashing. Stores do not keep it.
+    signing_hash: Option<Hash>,
     /// Where the key, value, public key, signature and fee proof lie in `encoded`.
     spans: [Range<u16>; 5],
 }
@@ -75,7 +77,7 @@ impl Record {
             && fields.signature.len() <= MAX_SIGNATURE_BYTES
             && fields.fee_proof.len() <= fields::MAX_FEE_PROOF_BYTES;
         Cause::InvalidRecord.unless(fits, "the public key, signature or fee proof is too long")?;
-        Ok(Self::assemble(&fields, fields.record_hash()))
+        Ok(Self::hash_and_assemble(&fields))
     }
 
     /// Reads a record that fills `bytes`.
@@ -89,9 +91,14 @@ impl Record {
     pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let fields = Fields::read(reader)?;
         match fields.encoded_len() {
-            ..=Self::MAX_BYTES => Ok(Self::assemble(&fields, fields.record_hash())),
+            ..=Self::MAX_BYTES => Ok(Self::hash_and_assemble(&fields)),
             size => Err(DecodeError::OverLimit { found: size as u64, limit: Self::MAX_BYTES }),
         }
+    }
+
+    fn hash_and_assemble(fields: &Fields<'_>) -> Self {
+        let (signing_hash, hash) = fields.both_hashes();
+        Self { signing_hash: Some(signing_hash), ..Self::assemble(fields, hash) }
     }
 
     /// Builds a record from fields within their limits, whose hash is known.
@@ -109,7 +116,8 @@ impl Record {
         encoded.put_u64(fields.ttl).put_u64(fields.expiry_height);
         let fee_proof = span(&mut encoded, fields.fee_proof);
         encoded.put_u32(fields.flags);
-        Self { encoded: encoded.into(), hash, spans: [key, value, pubkey, signature, fee_proof] }
+        let spans = [key, value, pubkey, signature, fee_proof];
+        Self { encoded: encoded.into(), hash, signing_hash: None, spans }
     }
 
     /// The wire encoding. Its length is the record's size.
@@ -195,6 +203,10 @@ impl Record {
             && new.value == old.value
             && new.expiry_height > old.expiry_height
             && new.ttl >= old.ttl
+    }
+
+    pub(crate) fn signing_hash(&self) -> Hash {
+        self.signing_hash.unwrap_or_else(|| self.fields().signing_hash())
     }
 
     pub(crate) fn key_bytes(&self) -> &[u8] {

@@ -32,7 +32,7 @@ impl<'a> Claim<'a> {
     /// The claim that a record makes.
     pub fn of(record: &'a Record) -> Self {
         let fields = record.fields();
-        Self { pubkey: fields.pubkey, signature: fields.signature, digest: fields.signing_hash() }
+        Self { pubkey: fields.pubkey, signature: fields.signature, digest: record.signing_hash() }
     }
 
     /// The plain path, under the rule for records: strict DER and a low S.
