@@ -78,6 +78,10 @@ impl std::ops::Deref for Verified {
 
 impl Verifier {
     /// Runs the stateless checks on each record, in order. A refused record is handed back.
+    #[expect(
+        clippy::result_large_err,
+        reason = "`Ok` holds the record too, so a box saves nothing"
+    )]
     pub fn check(
         &self,
         records: Vec<Record>,
