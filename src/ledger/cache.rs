@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, hash::Hash, num::NonZeroUsize};
 
+use foldhash::fast::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -44,7 +45,9 @@ pub(super) type Scores = Cache<(u64, TransactionClass), (f64, Timestamp)>;
 pub(super) struct Cache<K, V>(Option<Mutex<State<K, V>>>);
 
 struct State<K, V> {
-    entries: LruCache<K, V>,
+    /// SipHash would cost commits 2% of their rate. The random seed and the capacity limit what
+    /// chosen keys can cost.
+    entries: LruCache<K, V, RandomState>,
     /// Counts the writes that touched cached keys, or is `None` during one.
     ///
     /// A value that was loaded while this changed may be stale, and is not kept.
@@ -80,7 +83,7 @@ impl<K: Hash + Eq, V: Copy> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
         Self(NonZeroUsize::new(capacity).map(|capacity| {
             // Unlike `LruCache::new`, this takes memory only as it fills.
-            let mut entries = LruCache::unbounded();
+            let mut entries = LruCache::unbounded_with_hasher(RandomState::default());
             entries.resize(capacity);
             Mutex::new(State { entries, version: Some(0), writes: 0, stats: Default::default() })
         }))
