@@ -1,13 +1,11 @@
 //! A record's encodings, and the choice between two revisions.
 #![allow(missing_docs, reason = "criterion's macros make undocumented functions")]
 
-mod support;
-
 use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use sealkv::Record;
-use support::{Author, VALUE_BYTES};
+use sealkv_testkit::bench::{Author, VALUE_BYTES};
 
 fn codec(criterion: &mut Criterion) {
     let record = Author::new(0).record(0);

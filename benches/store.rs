@@ -1,8 +1,6 @@
 //! The store's operations on each backend, among 10,000 records.
 #![allow(missing_docs, reason = "criterion's macros make undocumented functions")]
 
-mod support;
-
 use std::{thread, time::Duration};
 
 use criterion::{
@@ -14,7 +12,10 @@ use sealkv::{
     node::{Node, NodeOptions, Role},
     store::BackendKind,
 };
-use support::{Author, VALUE_BYTES};
+use sealkv_testkit::{
+    backends::BACKENDS,
+    bench::{self, Author, VALUE_BYTES},
+};
 use tempfile::TempDir;
 
 const RECORDS: usize = 10_000;
@@ -62,8 +63,8 @@ fn put(store: &Store, records: Vec<Record>) {
 }
 
 fn store(criterion: &mut Criterion) {
-    let records = support::records(RECORDS, SIGNERS);
-    for &backend in support::BACKENDS {
+    let records = bench::records(RECORDS, SIGNERS);
+    for &backend in BACKENDS {
         let fixture = Fixture::new(backend);
         records.chunks(BATCH).for_each(|batch| put(&fixture.store, batch.to_vec()));
         let mut group = criterion.benchmark_group(backend.to_string());

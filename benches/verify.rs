@@ -1,10 +1,9 @@
 //! Signature checks per second: the tuned path, the plain one and libsecp256k1, on the same claims.
 #![allow(missing_docs, reason = "criterion's macros make undocumented functions")]
 
-mod support;
-
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use sealkv::verify::{Claim, Verifier};
+use sealkv_testkit::bench;
 
 const CLAIMS: usize = 4096;
 /// What the default memory budget gives to signers, and the batch size of an import.
@@ -15,8 +14,8 @@ fn verify(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("verify");
     group.throughput(Throughput::Elements(CLAIMS as u64)).sample_size(20);
 
-    let records = support::records(CLAIMS, 100);
-    let bare = support::Bare::new(&records);
+    let records = bench::records(CLAIMS, 100);
+    let bare = bench::Bare::new(&records);
     group.bench_function("libsecp256k1", |bencher| bencher.iter(|| bare.verify_all()));
     let claims: Vec<_> = records.iter().map(Claim::of).collect();
     group.bench_function("plain", |bencher| {
@@ -30,7 +29,7 @@ fn verify(criterion: &mut Criterion) {
         // More signers than the verifier remembers, so each is new to it every time.
         ("tuned, every signer new", CLAIMS, BATCH),
     ] {
-        let records = support::records(CLAIMS, signers);
+        let records = bench::records(CLAIMS, signers);
         let claims: Vec<_> = records.iter().map(Claim::of).collect();
         let verifier = Verifier::new(SIGNER_BYTES);
         group.bench_function(name, |bencher| {

@@ -9,14 +9,12 @@ use std::{
 };
 
 use sealkv::{Record, record::Hash};
+use sealkv_testkit::bench::{Author, VALUE_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{
-    process::{Cost, SEALKV, run, sealkv},
-    support::{Author, VALUE_BYTES},
-};
+use crate::process::{Cost, SEALKV, run, sealkv};
 
 pub const SIGNERS: usize = 100;
 

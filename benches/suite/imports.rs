@@ -1,5 +1,6 @@
 //! `sealkv import` against libsecp256k1, nostr-lmdb and itself.
 
+use sealkv_testkit::backends::BACKENDS;
 use std::{
     fs::{self, File},
     process::Command,
@@ -116,7 +117,7 @@ pub fn cores(report: &mut Report) {
 
 pub fn backends(report: &mut Report) {
     let series = Series::of(100_000);
-    for &backend in crate::support::BACKENDS {
+    for &backend in BACKENDS {
         let (store, name) = (scratch(), backend.to_string());
         // The memory backend can be asked for its root only before its process ends.
         let mut command = sealkv(store.path());

@@ -4,12 +4,12 @@ use std::{hint::black_box, time::Duration};
 
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 use sealkv::{Key, Prefix, Store};
+use sealkv_testkit::bench::Author;
 
 use crate::{
     data::{Series, warm},
     process::thread_cpu,
     report::Report,
-    support::Author,
 };
 
 /// A prefix, and the key after which to list it.

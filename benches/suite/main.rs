@@ -15,8 +15,6 @@ mod page;
 mod process;
 mod report;
 mod rest;
-#[path = "../support/mod.rs"]
-mod support;
 mod tree;
 
 use std::{

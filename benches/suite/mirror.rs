@@ -1,5 +1,6 @@
 //! A Mirror from a source that is also being written to and read from.
 
+use sealkv_testkit::bench::Author;
 use std::{
     path::Path,
     thread,
@@ -11,7 +12,6 @@ use crate::{
     node::{Node, eventually},
     report::Report,
     rest::read_for,
-    support::Author,
 };
 
 const WRITE_PERIOD: Duration = Duration::from_millis(2);

@@ -8,13 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use sealkv_testkit::bench::{self, Bare};
 use serde_json::Value;
 use wait4::Wait4;
 
-use crate::{
-    data::{SIGNERS, cache},
-    support::{self, Bare},
-};
+use crate::data::{SIGNERS, cache};
 
 pub const SEALKV: &str = env!("CARGO_BIN_EXE_sealkv");
 
@@ -88,7 +86,7 @@ pub fn thread_cpu(work: impl FnOnce()) -> Duration {
 pub fn bare_verification() -> Duration {
     const RECORDS: u32 = 1000;
     const PASSES: u32 = 25;
-    let records = support::records(RECORDS as usize, SIGNERS);
+    let records = bench::records(RECORDS as usize, SIGNERS);
     let bare = Bare::new(&records);
     thread_cpu(|| (0..PASSES).for_each(|_| bare.verify_all())) / (RECORDS * PASSES)
 }

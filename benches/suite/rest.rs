@@ -1,5 +1,6 @@
 //! A node as its REST clients see it.
 
+use sealkv_testkit::bench::Author;
 use std::{
     io::{BufRead, BufReader, Write},
     iter,
@@ -17,7 +18,6 @@ use crate::{
     node::{Node, eventually},
     process::bare_verification,
     report::Report,
-    support::Author,
 };
 
 const SAMPLE: Duration = Duration::from_secs(3);

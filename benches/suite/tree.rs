@@ -13,13 +13,13 @@ use sealkv::{
     backend::{Batch, Durability},
     wire::{Command, Header},
 };
+use sealkv_testkit::bench::Author;
 
 use crate::{
     data::{SIGNERS, Series},
     node::{Node, eventually},
     process::thread_cpu,
     report::Report,
-    support::Author,
 };
 
 const WRITES: usize = 100;

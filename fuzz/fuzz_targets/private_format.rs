@@ -3,17 +3,6 @@
 
 #![no_main]
 
-/// The comparison is private, so it is compiled here a second time.
-#[path = "../../src/private/format/same.rs"]
-mod same;
-
-/// All that [`same`] needs of its neighbour.
-mod json {
-    pub fn to_bytes(value: &impl serde::Serialize) -> Vec<u8> {
-        serde_json::to_vec(value).unwrap()
-    }
-}
-
 use std::{fmt::Display, str::FromStr};
 
 use sealkv::private::{
@@ -40,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let parts = parts(&value);
     parts.iter().filter_map(|part| part.as_str()).for_each(check_text);
     for (a, b) in parts.iter().take(8).flat_map(|a| parts.iter().take(8).map(move |b| (a, b))) {
-        assert_eq!(same::writes_as(a, b), a == b, "{a} and {b}");
+        assert_eq!(strict::writes_as(a, b), a == b, "{a} and {b}");
     }
     check_payload(&value["payload"]);
     check_event(&value);
@@ -112,7 +101,7 @@ fn check_payload(value: &Value) {
     fn check<T: Serialize + DeserializeOwned>(kind: Kind, value: &Value) {
         let typed = T::deserialize(value).ok();
         let is_exact = typed.as_ref().is_some_and(|typed| json!(typed) == *value);
-        assert_eq!(typed.is_some_and(|typed| same::writes_as(&typed, value)), is_exact);
+        assert_eq!(typed.is_some_and(|typed| strict::writes_as(&typed, value)), is_exact);
         match Payload::parse(kind, value) {
             Ok(payload) => assert!(is_exact && json!(payload) == *value),
             Err(problem) => assert_eq!(problem.code(), Code::SchemaViolation),

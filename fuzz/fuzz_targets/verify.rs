@@ -3,17 +3,13 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../tests/verify/cases.rs"]
-mod cases;
-
-use cases::{Case, G, point};
 use k256::{
     FieldBytes, ProjectivePoint, Scalar, U256,
     elliptic_curve::{ops::Reduce, point::AffineCoordinates},
 };
 use sealkv::verify::{Claim, Verifier};
 use sealkv_fuzz::Input;
+use sealkv_testkit::signatures::{Case, G, point};
 
 const LAMBDA: U256 =
     U256::from_be_hex("5363ad4cc05c30e0a5261c028812645a122e22ea20816678df02967c1b23bd72");

@@ -1,9 +1,8 @@
 //! `blob`.
 
 use sealkv::record::Hash;
+use sealkv_testkit::sandbox::Sandbox;
 use serde_json::json;
-
-use crate::support::Sandbox;
 
 #[test]
 fn a_blob_is_read_by_name_account_or_key_and_deleted_whole() {

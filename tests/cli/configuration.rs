@@ -1,6 +1,6 @@
 //! The configuration file.
 
-use crate::support::Sandbox;
+use sealkv_testkit::sandbox::Sandbox;
 
 #[test]
 fn a_mistake_is_named_with_its_file_and_line() {

@@ -1,8 +1,7 @@
 //! The data directory, and the global options that concern it.
 
 use sealkv::Store;
-
-use crate::support::{Running, Sandbox};
+use sealkv_testkit::{process::Running, sandbox::Sandbox};
 
 #[track_caller]
 fn assert_refused_untouched(sandbox: &Sandbox, options: &str, status: i32, words: &str) {

@@ -1,8 +1,7 @@
 //! Inspecting a ledger, and taking the height from it.
 
 use sealkv::ledger::{Block, VestingSchedule, VestingType};
-
-use crate::support::Sandbox;
+use sealkv_testkit::sandbox::Sandbox;
 
 #[test]
 fn the_ledger_is_shown_and_can_be_the_height_source() {

@@ -6,9 +6,8 @@ use sealkv::{
     Draft, Key, Options,
     host::{Clock, ManualClock, SystemClock},
 };
+use sealkv_testkit::sandbox::Sandbox;
 use serde_json::json;
-
-use crate::support::Sandbox;
 
 /// A store with the record `old` and the blob `old`, both of which expired an hour ago.
 fn with_expired() -> Sandbox {

@@ -9,9 +9,8 @@ use sealkv::{
     host::{Clock, SystemClock},
     private::client::SigningSecret,
 };
+use sealkv_testkit::{node::Served, sandbox::Sandbox, wait::eventually};
 use serde_json::{Value, json};
-
-use crate::support::{Sandbox, node::Served};
 
 const SECRET: &str = "kept-from-everyone";
 const VALUE_PATH: &str = "/_arkret/self/account_data/app.note";
@@ -185,9 +184,7 @@ fn a_peer_that_mirrors_the_whole_store_is_sent_no_private_state() {
         }
         String::from_utf8_lossy(&sent).into_owned()
     });
-    crate::support::node::eventually("the Mirror", || {
-        request(&mirror, "GET /v3/dkvs/snapshot", "").1.contains("/note")
-    });
+    eventually("the Mirror", || request(&mirror, "GET /v3/dkvs/snapshot", "").1.contains("/note"));
     station.ok(&format!("private set app.later \"{SECRET}\" --plain"));
     source.stop();
     mirror.stop();

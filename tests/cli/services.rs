@@ -1,11 +1,10 @@
 //! Names, heights and fees, from the configuration or a scripted server on loopback.
 
-use serde_json::{Value, json};
-
-use crate::{
-    server::{Answer, Server},
-    support::Sandbox,
+use sealkv_testkit::{
+    http_server::{Answer, Server},
+    sandbox::Sandbox,
 };
+use serde_json::{Value, json};
 
 fn result(value: Value) -> Answer {
     Answer::ok(json!({"result": value, "error": null}))

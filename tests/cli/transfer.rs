@@ -1,9 +1,10 @@
 //! `import`, `export`, `checkpoint` and `snapshot`.
 
 use sealkv::{Record, record::Hash};
+use sealkv_testkit::sandbox::Sandbox;
 use serde_json::{Value, json};
 
-use crate::{RECORDS, expected, support::Sandbox};
+use crate::{RECORDS, expected};
 
 #[track_caller]
 fn assert_is_expected(checkpoint: &Value) {

@@ -12,11 +12,9 @@ use rustix::{
     process::Signal,
     pty::{self, OpenptFlags},
 };
+use sealkv_testkit::{process::Running, sandbox::Sandbox};
 
-use crate::{
-    RECORDS, expected,
-    support::{Running, Sandbox},
-};
+use crate::{RECORDS, expected};
 
 /// What a terminal shows when it is both standard output and standard error.
 fn on_terminal(sandbox: &Sandbox, line: &str) -> String {

@@ -1,9 +1,8 @@
 //! `id`, `put`, `get`, `delete`, `list`, `usage` and `mail`.
 
 use sealkv::{Network, Record, Signer};
+use sealkv_testkit::sandbox::Sandbox;
 use serde_json::json;
-
-use crate::support::Sandbox;
 
 #[test]
 fn id_shows_a_writer_and_a_separate_node_that_stay_the_same() {

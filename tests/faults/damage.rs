@@ -16,14 +16,17 @@ use sealkv::{
     record::Hash,
     store::{BackendKind, Repair},
 };
+use sealkv_testkit::{
+    alice::{key, record},
+    station::{StationRig, set},
+    store::fill,
+};
 use tempfile::TempDir;
 
 use crate::{
     count,
     judge::{batch_of, dump},
     on_each_backend,
-    private::{Rig, set},
-    rig::{fill, key, record},
     scenarios::{Outcome, blob, blob_key, bulk, commit_block, options},
 };
 
@@ -114,7 +117,7 @@ fn open(kind: BackendKind, path: &Path) -> sealkv::Result<(Store, Ledger)> {
 
 /// The files of all three parts after two runs, as a kill and as a close leave them.
 fn make(kind: BackendKind) -> (Caller, [Files; 2]) {
-    let (directory, rig) = (TempDir::new().unwrap(), Rig::new());
+    let (directory, rig) = (TempDir::new().unwrap(), StationRig::new());
     let person = rig.person("a");
     rig.submit(&person.author, set("app.k", 0, "secret")).unwrap();
     let mut killed = Files::new();

@@ -6,11 +6,13 @@ use sealkv::{
     backend::{Backend, Durability},
     store::BackendKind,
 };
+use sealkv_testkit::{
+    disk::{Disk, Leak},
+    faulty::Faulty,
+};
 
 use crate::{
     count,
-    disk::{Disk, Leak},
-    faults::Faulty,
     judge::{Judge, batch_of, dump, in_memory},
     scenarios::{SCENARIOS, Scenario},
 };

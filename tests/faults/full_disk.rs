@@ -16,14 +16,10 @@ use sealkv::{
     client::{Client, Error},
     store::BackendKind,
 };
+use sealkv_testkit::{process::Running, sandbox::Sandbox};
 use tempfile::TempDir;
 
-use crate::{
-    count,
-    load::Writer,
-    on_each_backend,
-    support::{Running, Sandbox},
-};
+use crate::{count, load::Writer, on_each_backend};
 
 const MOST_SMALL_DISK_BYTES: u64 = 256 << 20;
 /// What the sled backend keeps free.

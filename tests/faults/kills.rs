@@ -10,13 +10,9 @@ use sealkv::{
     client::{Client, Error},
     store::BackendKind,
 };
+use sealkv_testkit::{sandbox::Sandbox, wait::eventually};
 
-use crate::{
-    count,
-    load::Writer,
-    on_each_backend,
-    support::{Sandbox, node::eventually},
-};
+use crate::{count, load::Writer, on_each_backend};
 
 const LONGEST_LOAD_MILLIS: u64 = 500;
 

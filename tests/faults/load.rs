@@ -8,8 +8,7 @@ use sealkv::{
     client::{self, Client},
     record::BlobLimits,
 };
-
-use crate::rig::signer;
+use sealkv_testkit::signers::signer;
 
 const KEYS: u32 = 24;
 

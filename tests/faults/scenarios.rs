@@ -16,12 +16,15 @@ use sealkv::{
     store::{Batch, BatchOutcome, Expected},
     sync::{Peer, Protocol, Replica, Replication, Role},
 };
-
-use crate::{
-    judge::{batch_of, dump},
-    private::{Rig, set},
-    rig::{START, in_memory, key, record, sign, signer},
+use sealkv_testkit::{
+    alice::{key, record, sign},
+    clock::START,
+    signers::{ALICE, signer},
+    station::{StationRig, set},
+    store::in_memory,
 };
+
+use crate::judge::{batch_of, dump};
 
 pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 type Work = Box<dyn Fn(&Parts) -> Outcome + Send + Sync>;
@@ -97,13 +100,13 @@ pub fn bulk(numbers: impl Iterator<Item = u8>, seq: u64) -> Vec<Record> {
 }
 
 pub fn blob_key() -> Key {
-    Key::blob(signer("writer").account_id(), "photo").unwrap()
+    Key::blob(ALICE.account_id(), "photo").unwrap()
 }
 
 /// A manifest and its chunks.
 pub fn blob(seq: u64, bytes: usize) -> Vec<Record> {
     let draft = Draft::new(&blob_key(), vec![seq as u8; bytes]);
-    draft.sign_blob(&signer("writer"), seq, START, &BlobLimits::default()).unwrap()
+    draft.sign_blob(&ALICE, seq, START, &BlobLimits::default()).unwrap()
 }
 
 fn records() -> Scenario {
@@ -156,7 +159,7 @@ fn mirror(source: &Store, receiver: &Store, reconciles: bool) -> Outcome {
     (settings.role, settings.trusted) = (Role::Ordinary, vec![signer("source").public_key()]);
     let ours = Replica::new(receiver.clone(), signer("receiver"), settings, [2; 32])?;
     for space in ["personal", "blob"] {
-        ours.subscribe(format!("prefix:/{space}/{}", signer("writer").account_id()).parse()?)?;
+        ours.subscribe(format!("prefix:/{space}/{}", ALICE.account_id()).parse()?)?;
     }
 
     let (mut now, address) = (Instant::now(), "127.0.0.1:1".parse()?);
@@ -223,7 +226,7 @@ fn deferred_blocks() -> Scenario {
 
 /// Values, a draft and its consumption, a push route, and a revoked device.
 fn private() -> Scenario {
-    let rig = Rig::new();
+    let rig = StationRig::new();
     let person = rig.person("a");
     let (agent, route) = (rig.agent(&person), rig.route(&person, 0));
     let facts = dump(&*rig.backend);

@@ -6,9 +6,8 @@ use sealkv::{
     Network, Options,
     store::{BackendKind, DataDir},
 };
+use sealkv_testkit::sandbox::Sandbox;
 use tempfile::TempDir;
-
-use crate::support::Sandbox;
 
 /// Calls `look` with the file cut short at each length, and with each of its bits flipped.
 fn with_each_damage(path: &Path, mut look: impl FnMut(&str)) {

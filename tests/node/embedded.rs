@@ -7,12 +7,13 @@ use sealkv::{
     node::{Node, NodeOptions, Role},
     wire::Message,
 };
-use tempfile::TempDir;
-
-use crate::{
-    rig::{key, record, records, signer},
-    support::node::{Wire, eventually},
+use sealkv_testkit::{
+    node::TcpPeer,
+    records::{key, record, records},
+    signers::signer,
+    wait::eventually,
 };
+use tempfile::TempDir;
 
 struct Member {
     node: Node,
@@ -105,21 +106,22 @@ fn a_node_dials_again_until_its_peer_is_back() {
 #[test]
 fn a_bad_frame_closes_that_connection_alone() {
     let member = Member::start(|_| {});
-    let (mut good, mut bad) = (Wire::connect(&member.address()), Wire::connect(&member.address()));
+    let (mut good, mut bad) =
+        (TcpPeer::connect(&member.address()), TcpPeer::connect(&member.address()));
     bad.0.write_all(&[0xff; 64]).unwrap();
     while bad.receive().is_some() {}
 
     let written = record(&signer("writer"), "after", "still served");
     good.notify(&written);
     good.await_record(&written);
-    Wire::connect(&member.address()).await_record(&written);
+    TcpPeer::connect(&member.address()).await_record(&written);
 }
 
 #[test]
 fn a_peer_that_stops_reading_is_dropped_and_delays_nobody() {
     let source =
         Member::start(|options| options.replication.stall_timeout = Duration::from_secs(3));
-    let deaf = Wire::connect(&source.address());
+    let deaf = TcpPeer::connect(&source.address());
     let follower = Member::follow(&source);
     follower.await_first_sync();
 
@@ -136,7 +138,7 @@ fn a_stream_larger_than_the_queue_is_taken_whole() {
     options.memory_bytes = 16 << 20;
     let store = options.open(dir.path()).unwrap();
     let node = start(&store, |_| {}).unwrap();
-    let mut wire = Wire::connect(&node.p2p_address().to_string());
+    let mut wire = TcpPeer::connect(&node.p2p_address().to_string());
     records(&signer("writer"), "big", 600, 16_000).iter().for_each(|record| wire.notify(record));
     eventually("all is stored", || store.checkpoint().unwrap().active_record_count == 600);
 }
@@ -162,13 +164,13 @@ fn a_subscription_added_while_running_is_mirrored_at_once() {
 #[test]
 fn peers_past_the_limit_are_turned_away_until_one_leaves() {
     let member = Member::start(|options| options.replication.max_peers = 1);
-    let first = Wire::connect(&member.address());
-    let mut second = Wire(std::net::TcpStream::connect(member.address()).unwrap());
+    let first = TcpPeer::connect(&member.address());
+    let mut second = TcpPeer(std::net::TcpStream::connect(member.address()).unwrap());
     assert_eq!(second.receive(), None::<Message>);
 
     drop(first);
     eventually("its place is free", || member.node.peers().is_empty());
-    Wire::connect(&member.address()).ping();
+    TcpPeer::connect(&member.address()).ping();
 }
 
 #[test]

@@ -4,15 +4,13 @@
 use std::{thread, time::Duration};
 
 use sealkv::{Draft, Record, wire::Message};
-use serde_json::Value;
-
-use crate::{
-    rig::{json_lines, key, record, records, sign, signer},
-    support::{
-        Sandbox,
-        node::{Served, Wire},
-    },
+use sealkv_testkit::{
+    node::{Served, TcpPeer},
+    records::{json_lines, key, record, records, sign},
+    sandbox::Sandbox,
+    signers::signer,
 };
+use serde_json::Value;
 
 fn filled(backend: &str, records: &[Record]) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -44,7 +42,7 @@ fn a_bootstrap_node_two_miners_and_a_subscriber_converge() {
     assert_eq!(roles, ["bootstrap", "miner", "ordinary"]);
 
     let nodes = [bootstrap, miner, other_miner, subscriber];
-    let mut wires = nodes.each_ref().map(|node| Wire::connect(node.p2p()));
+    let mut wires = nodes.each_ref().map(|node| TcpPeer::connect(node.p2p()));
     wires.iter_mut().for_each(|wire| wire.await_record(&hers[299]));
     let outside = record(&bob, "late", "not subscribed");
     let inside =
@@ -67,7 +65,8 @@ fn a_write_that_was_announced_survives_kill_9() {
     for backend in ["redb", "sled"] {
         let (sandbox, written) = (Sandbox::new(), records(&signer("writer"), "r", 300, 100));
         let node = sandbox.serve(&format!("--backend {backend}"));
-        let (mut sender, mut listener) = (Wire::connect(node.p2p()), Wire::connect(node.p2p()));
+        let (mut sender, mut listener) =
+            (TcpPeer::connect(node.p2p()), TcpPeer::connect(node.p2p()));
         written.iter().for_each(|record| sender.notify(record));
         let mut next_announced = || {
             listener.expect(|message| match message {
@@ -116,7 +115,7 @@ fn a_write_made_while_the_node_was_down_outlives_its_mirror_and_reaches_the_sour
     sandbox.ok("put offline value");
     let ours: Record = serde_json::from_value(sandbox.json("get offline")).unwrap();
     let node = sandbox.serve(&line);
-    Wire::connect(source.p2p()).await_record(&ours);
+    TcpPeer::connect(source.p2p()).await_record(&ours);
     node.stop();
     assert_eq!(sandbox.ok("export"), json_lines(&[ours]));
 }

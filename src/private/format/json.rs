@@ -9,7 +9,8 @@ use serde::{
 use serde_json::{Map, Value};
 use unicode_normalization::is_nfc;
 
-use super::same::writes_as;
+#[doc(hidden)]
+pub use super::same::writes_as;
 use crate::private::{Code, Result};
 
 /// How deep containers may nest, the outermost counting as 1.

@@ -1,0 +1,23 @@
+//! The real binary, run as a user or a script would run it.
+
+mod blobs;
+mod configuration;
+mod directories;
+mod ledger;
+mod lifetime;
+mod operations;
+mod private;
+mod services;
+mod transfer;
+#[cfg(unix)]
+mod unix;
+mod values;
+
+const RECORDS: &str = include_str!("../vectors/dkvs/records.jsonl");
+
+/// The part of the vectors' `expected.json` under `member`.
+fn expected(member: &str) -> serde_json::Value {
+    let all: serde_json::Value =
+        serde_json::from_str(include_str!("../vectors/dkvs/expected.json")).unwrap();
+    all.get(member).unwrap().clone()
+}

@@ -1,0 +1,12 @@
+//! The library through its public interface, with no `sealkv` process.
+
+mod findings;
+mod formats;
+mod ledger;
+mod merkle;
+mod private;
+mod record;
+mod remote;
+mod store;
+mod vectors;
+mod verify;

@@ -1,0 +1,4 @@
+//! The Merkle tree and its proofs.
+
+mod tree;
+mod vectors;

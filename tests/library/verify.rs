@@ -1,0 +1,308 @@
+//! The plain path and each tier of the tuned one give the verdict of libsecp256k1 and the low-S rule.
+
+use std::{slice, thread};
+
+use fastrand::Rng;
+use k256::{
+    FieldBytes, ProjectivePoint, Scalar, U256,
+    elliptic_curve::{ops::Reduce, point::AffineCoordinates},
+};
+use sealkv::verify::{Claim, Tier, Verifier};
+use sealkv_testkit::signatures::{Case, G, compressed, der, low, point, scalar};
+
+const ORDER: U256 =
+    U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
+const PRIME_MINUS_ORDER: U256 =
+    U256::from_be_hex("000000000000000000000000000000014551231950b75fc4402da1722fc9baee");
+const ROOMY: usize = 8 << 20;
+const ROOM_FOR_ONE_TABLE: usize = 0;
+
+/// Verifies one batch, and checks each verdict against libsecp256k1.
+#[track_caller]
+fn verify(verifier: &Verifier, cases: &[Case]) -> Vec<bool> {
+    let verdicts = verifier.verify(&cases.iter().map(Case::claim).collect::<Vec<_>>());
+    assert_eq!(verdicts.len(), cases.len());
+    for (case, &verdict) in cases.iter().zip(&verdicts) {
+        assert_eq!(verdict, case.should_hold(), "{case:02x?}");
+    }
+    verdicts
+}
+
+/// A verifier that has left the plain path and knows no signer.
+fn warm(memory_bytes: usize) -> Verifier {
+    let verifier = Verifier::new(memory_bytes);
+    verifier.verify(&[Claim { pubkey: &[], signature: &[], digest: Default::default() }; 128]);
+    verifier
+}
+
+/// Shows valid signatures under this spelling of a key until it has a table.
+#[track_caller]
+fn earn_table(verifier: &Verifier, case: &Case) {
+    let valid = Case::valid(case.key().unwrap(), &mut Rng::with_seed(0));
+    let valid = Case { pubkey: case.pubkey.clone(), ..valid };
+    let earned = (0..200).any(|_| {
+        assert_eq!(verifier.verify(&[valid.claim()]), [true]);
+        verifier.tier(&case.pubkey) == Tier::SignerTable
+    });
+    assert!(earned, "no table for {case:02x?}");
+}
+
+/// Checks that every path gives `holds` for each case, alone and between two valid signatures.
+#[track_caller]
+fn assert_on_every_path(holds: bool, cases: &[Case]) {
+    assert!(!cases.is_empty());
+    let neighbour = Case::valid(G.double().double(), &mut Rng::with_seed(0));
+    let tabled = warm(ROOMY);
+    for case in cases {
+        assert_eq!(case.should_hold(), holds, "libsecp256k1 on {case:02x?}");
+        assert_eq!(case.claim().holds(), holds, "{case:02x?}");
+        assert_eq!(case.claim().holds_with_any_s(), case.should_hold_with_any_s(), "{case:02x?}");
+
+        let run = |verifier: &Verifier, tier| {
+            assert_eq!(verifier.tier(&case.pubkey), tier);
+            verify(verifier, slice::from_ref(case));
+            verify(verifier, &[neighbour.clone(), case.clone(), neighbour.clone()]);
+        };
+        run(&Verifier::new(ROOMY), Tier::Plain);
+        run(&warm(ROOMY), Tier::GeneratorTable);
+        if case.key().is_some() {
+            earn_table(&tabled, case);
+            run(&tabled, Tier::SignerTable);
+        }
+    }
+}
+
+fn be_bytes(number: U256) -> [u8; 32] {
+    number.to_be_bytes().as_ref().try_into().unwrap()
+}
+
+/// The first points whose x is above `start`, each with the distance from it.
+fn points_above(start: U256) -> impl Iterator<Item = (ProjectivePoint, u32)> {
+    let lift = move |step: u32| {
+        let x = be_bytes(start.wrapping_add(&step.into()));
+        Some((point(&[&[2], &x[..]].concat())?, step))
+    };
+    (1..).filter_map(lift).take(3)
+}
+
+#[test]
+fn random_batches_of_sound_and_altered_claims_agree() {
+    let rng = &mut Rng::with_seed(1);
+    let keys: Vec<_> = (0..12).map(|_| G * scalar(rng)).collect();
+    // There is room for the tables of only some of these signers.
+    let verifier = Verifier::new(400 << 10);
+    let mut seen = Vec::new();
+    for _ in 0..100 {
+        let length = rng.usize(..24);
+        let draw = |_| {
+            let key = if rng.u8(..8) == 0 { G * scalar(rng) } else { keys[rng.usize(..12)] };
+            let case = Case::valid(key, rng);
+            if rng.u8(..3) == 0 { case.flipped(rng.usize(..case.bits())) } else { case }
+        };
+        let batch: Vec<_> = (0..length).map(draw).collect();
+        let tiers: Vec<_> = batch.iter().map(|case| verifier.tier(&case.pubkey)).collect();
+        seen.extend(tiers.into_iter().zip(verify(&verifier, &batch)));
+        assert!(batch.iter().all(|case| case.claim().holds() == case.should_hold()));
+    }
+    for tier in [Tier::Plain, Tier::GeneratorTable, Tier::SignerTable] {
+        assert!(seen.contains(&(tier, true)) && seen.contains(&(tier, false)), "{tier:?}");
+    }
+}
+
+#[test]
+fn every_altered_bit_is_refused() {
+    let rng = &mut Rng::with_seed(2);
+    let case = Case::valid(G * scalar(rng), rng);
+    let altered: Vec<_> = (0..case.bits()).map(|bit| case.flipped(bit)).collect();
+    assert!(!altered.iter().any(|case| case.claim().holds()));
+
+    let verifier = warm(ROOMY);
+    assert!(!verify(&verifier, &altered).contains(&true));
+    assert_eq!(verifier.tier(&case.pubkey), Tier::GeneratorTable, "forgeries earn no table");
+    earn_table(&verifier, &case);
+    assert!(!verify(&verifier, &altered).contains(&true));
+}
+
+#[test]
+fn r_or_s_out_of_range_is_refused() {
+    let rng = &mut Rng::with_seed(3);
+    let (point, r) = points_above(U256::ZERO).next().unwrap();
+    let valid = Case::reaching(point, r.into(), Scalar::ONE, rng);
+    assert_on_every_path(true, slice::from_ref(&valid));
+
+    let [r, s] = [U256::from(r), U256::ONE];
+    let wrong = |right: U256| [U256::ZERO, ORDER, ORDER.wrapping_add(&right), U256::MAX];
+    let pairs = wrong(r).map(|r| (r, s)).into_iter().chain(wrong(s).map(|s| (r, s)));
+    let mut signatures: Vec<_> = pairs.map(|(r, s)| der(&be_bytes(r), &be_bytes(s))).collect();
+    let plus_2_to_256 = |number| [&[1], &be_bytes(number)[..]].concat();
+    signatures.extend([der(&plus_2_to_256(r), &[1]), der(&be_bytes(r), &plus_2_to_256(s))]);
+    let with = |signature| Case { signature, ..valid.clone() };
+    assert_on_every_path(false, &signatures.into_iter().map(with).collect::<Vec<_>>());
+}
+
+#[test]
+fn s_may_be_at_most_half_the_order() {
+    let rng = &mut Rng::with_seed(4);
+    let point = G * scalar(rng);
+    let r = Scalar::reduce(&point.to_affine().x());
+    let lows = [Scalar::ONE, -Scalar::from(2u32).invert().unwrap(), low(scalar(rng))];
+    assert_on_every_path(true, &lows.map(|s| Case::reaching(point, r, s, rng)));
+
+    let highs = lows.map(|s| Case::reaching(point, r, -s, rng));
+    assert_on_every_path(false, &highs);
+    assert!(highs.iter().all(|case| case.claim().holds_with_any_s()));
+}
+
+#[test]
+fn a_nonce_point_at_infinity_is_refused() {
+    let rng = &mut Rng::with_seed(5);
+    let rs = [Scalar::ONE, scalar(rng), Scalar::reduce(&G.to_affine().x())];
+    let cases = rs.map(|r| Case::reaching(ProjectivePoint::IDENTITY, r, low(scalar(rng)), rng));
+    assert_on_every_path(false, &cases);
+}
+
+#[test]
+fn a_nonce_point_with_x_above_the_order_holds() {
+    let rng = &mut Rng::with_seed(6);
+    let case = |(point, r): (_, u32)| Case::reaching(point, r.into(), low(scalar(rng)), rng);
+    assert_on_every_path(true, &points_above(ORDER).map(case).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_nonce_point_with_x_at_the_order_is_refused() {
+    // Its r would be zero, and then the key drops out of the check.
+    let rng = &mut Rng::with_seed(7);
+    let point = point(&[&[2], &be_bytes(ORDER)[..]].concat()).unwrap();
+    let near = Case::reaching(point, Scalar::ONE, Scalar::ONE, rng);
+    let with_r = |r: U256| Case { signature: der(&be_bytes(r), &[1]), ..near.clone() };
+    assert_on_every_path(false, &[U256::ZERO, U256::ONE, ORDER].map(with_r));
+}
+
+#[test]
+fn an_r_that_meets_x_only_by_wrapping_the_field_is_refused() {
+    let rng = &mut Rng::with_seed(8);
+    let case = |(point, x): (_, u32)| {
+        let r = Scalar::reduce(&PRIME_MINUS_ORDER) + Scalar::from(x);
+        Case::reaching(point, r, low(scalar(rng)), rng)
+    };
+    assert_on_every_path(false, &points_above(U256::ZERO).map(case).collect::<Vec<_>>());
+}
+
+#[test]
+fn keys_of_plus_and_minus_g_double_and_cancel() {
+    let rng = &mut Rng::with_seed(9);
+    for secret in [Scalar::ONE, -Scalar::ONE] {
+        let key = G * secret;
+        for u in [Scalar::ONE, Scalar::from(32u32), Scalar::from(u128::MAX), scalar(rng)] {
+            let doubles = Case::with_factors(key, u * secret, u);
+            let nearly_cancels = Case::with_factors(key, Scalar::ONE - u * secret, u);
+            assert_on_every_path(true, &[doubles, nearly_cancels, Case::valid(key, rng)]);
+
+            let s = low(scalar(rng));
+            assert_on_every_path(false, &[Case::new(key, u * s, s, -u * s * secret)]);
+        }
+    }
+}
+
+#[test]
+fn digests_of_zero_and_beyond_the_order_hold() {
+    let rng = &mut Rng::with_seed(10);
+    let (secret, nonce) = (scalar(rng), scalar(rng));
+    let sign = |digest: U256| {
+        let digest = be_bytes(digest);
+        let z = Scalar::reduce(&FieldBytes::from(digest));
+        let r = Scalar::reduce(&(G * nonce).to_affine().x());
+        let s = (z + r * secret) * nonce.invert().unwrap();
+        Case { digest, ..Case::new(G * secret, r, low(s), z) }
+    };
+    assert_on_every_path(true, &[U256::ZERO, U256::ONE, ORDER, U256::MAX].map(sign));
+}
+
+#[test]
+fn keys_are_compressed_uncompressed_or_hybrid() {
+    let rng = &mut Rng::with_seed(11);
+    let key = G * scalar(rng);
+    for key in [key, -key] {
+        let valid = Case::valid(key, rng);
+        let (x, y) = (key.to_affine().x(), key.to_affine().y());
+        let odd = y[31] & 1;
+        let spelt = |parts: &[&[u8]]| Case { pubkey: parts.concat(), ..valid.clone() };
+        assert_on_every_path(true, &[spelt(&[&[4], &x, &y]), spelt(&[&[6 + odd], &x, &y])]);
+        let misspelt = [
+            spelt(&[&[7 - odd], &x, &y]),
+            spelt(&[&[3 - odd], &x]),
+            spelt(&[&[4], &x, &x]),
+            spelt(&[&[2 + odd], &x, &y]),
+            spelt(&[&[4], &x]),
+            spelt(&[&[5], &x]),
+            spelt(&[&[6 + odd], &x]),
+            spelt(&[&[2], &[0xff; 32]]),
+            spelt(&[&x]),
+            spelt(&[&[0; 33]]),
+            spelt(&[&[0]]),
+            spelt(&[]),
+        ];
+        assert_on_every_path(false, &misspelt);
+    }
+}
+
+#[test]
+fn one_bad_signature_spoils_only_its_own_place_in_a_batch() {
+    let rng = &mut Rng::with_seed(12);
+    let keys = [G * scalar(rng), G * scalar(rng)];
+    let batch: Vec<_> = (0..12).map(|index| Case::valid(keys[index % 2], rng)).collect();
+    let bad = [
+        Case { digest: [1; 32], ..batch[0].clone() },
+        Case { signature: Vec::new(), ..batch[0].clone() },
+        Case { pubkey: Vec::new(), ..batch[0].clone() },
+        Case::reaching(ProjectivePoint::IDENTITY, Scalar::ONE, Scalar::ONE, rng),
+    ];
+    let verifier = warm(ROOM_FOR_ONE_TABLE);
+    earn_table(&verifier, &batch[0]);
+    for (place, bad) in (0..batch.len()).flat_map(|place| bad.iter().map(move |bad| (place, bad))) {
+        let mut batch = batch.clone();
+        batch[place] = bad.clone();
+        let expected: Vec<_> = (0..batch.len()).map(|index| index != place).collect();
+        assert_eq!(verify(&verifier, &batch), expected);
+    }
+    let tiers = keys.map(|key| verifier.tier(&compressed(key)));
+    assert_eq!(tiers, [Tier::SignerTable, Tier::GeneratorTable]);
+    assert!(verify(&verifier, &[]).is_empty());
+}
+
+#[test]
+fn verdicts_stay_the_same_when_a_table_is_evicted_and_rebuilt() {
+    let rng = &mut Rng::with_seed(13);
+    let [first, second] = [(); 2].map(|()| Case::valid(G * scalar(rng), rng));
+    let swapped = |of: &Case, to: &Case| Case { pubkey: to.pubkey.clone(), ..of.clone() };
+    let batch = [first.clone(), second.clone(), swapped(&first, &second), swapped(&second, &first)];
+
+    let verifier = warm(ROOM_FOR_ONE_TABLE);
+    for (kept, evicted) in [(&first, &second), (&second, &first), (&first, &second)] {
+        earn_table(&verifier, kept);
+        assert_eq!(verifier.tier(&evicted.pubkey), Tier::GeneratorTable);
+        assert_eq!(verify(&verifier, &batch), [true, true, false, false]);
+    }
+}
+
+#[test]
+fn threads_share_a_verifier_while_its_signers_change() {
+    let verifier = &Verifier::new(200 << 10);
+    thread::scope(|scope| {
+        for seed in 0..4 {
+            scope.spawn(move || {
+                let rng = &mut Rng::with_seed(seed);
+                for secret in 1..=8u32 {
+                    let valid = Case::valid(G * Scalar::from(secret), rng);
+                    let forged = valid.flipped(valid.bits() - 1);
+                    for _ in 0..16 {
+                        assert_eq!(
+                            verifier.verify(&[valid.claim(), forged.claim()]),
+                            [true, false]
+                        );
+                    }
+                }
+            });
+        }
+    });
+}

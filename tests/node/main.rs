@@ -1,0 +1,9 @@
+//! Nodes on loopback, in this process and as processes of the real binary, and their clients.
+
+#[cfg(unix)]
+mod client;
+mod embedded;
+mod limits;
+mod merkle;
+mod processes;
+mod rest;

@@ -1,0 +1,7 @@
+//! The HTTP interface of the real binary, through ureq and through bare sockets.
+
+mod access;
+mod client;
+mod connections;
+mod description;
+mod routes;

@@ -1,0 +1,24 @@
+//! The real store and peer protocol on a virtual clock and network, where one seed decides all.
+//!
+//! `cargo test --test replication simulation` runs the scripted scenarios and a few seeds. For
+//! thousands, on all cores:
+//!
+//! ```text
+//! SEALKV_SEEDS=0..2000 cargo test --release --test replication seeds_converge
+//! ```
+//!
+//! A failure names its seed. To replay it with the nodes' logs and messages, set
+//! `SEALKV_SEEDS=17 SEALKV_TRACE=1` and add `-- --nocapture`.
+
+mod network;
+mod node;
+mod planted;
+mod promises;
+mod readiness;
+mod script;
+mod seeds;
+mod sessions;
+mod storm;
+mod trace;
+mod workload;
+mod world;

@@ -1,0 +1,133 @@
+//! One simulated node: its settings, and what lasts across its restarts.
+
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+
+use sealkv::{
+    Key, Options, Record, Signer, Store,
+    host::{Identity, ManualClock, StaticResolver},
+    record::{Filter, Height},
+    store::BackendKind,
+    sync::{Replica, Replication, Role, Task},
+};
+use sealkv_testkit::{clock::START, disk::Disk, signers::signer};
+
+pub const SYNC_INTERVAL: Duration = Duration::from_secs(30);
+/// Short, so that a run can outlast it. A node stays Ready for six sevenths of it.
+pub const DELETE_WINDOW: Duration = Duration::from_secs(700);
+pub const BLOCK_TIME: Duration = Duration::from_secs(10);
+/// The one service, which writer 0 owns.
+pub const SERVICE: &str = "chat";
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub role: Role,
+    pub backend: BackendKind,
+    /// The nodes that it trusts and dials.
+    pub sources: Vec<usize>,
+    /// Subscribed to at its first start only.
+    pub filters: Vec<Filter>,
+    /// How far its clock is ahead.
+    pub skew: Duration,
+    /// Service bits that its peers do not get to see, as if it lacked those features.
+    pub hidden_services: u64,
+    /// The page size that it seems to ask for, so that small stores have long sessions.
+    pub page_records: Option<u32>,
+    pub adjust: fn(&mut Options, &mut Replication),
+}
+
+pub struct Node {
+    pub spec: Spec,
+    pub disk: Arc<Disk>,
+    pub process: Option<Process>,
+    /// Nodes hear one another only while they are on the same side.
+    pub side: usize,
+    index: usize,
+    clock: Arc<ManualClock>,
+}
+
+/// All that a crash takes.
+pub struct Process {
+    pub store: Store,
+    pub replica: Arc<Replica>,
+    /// Tasks that wait for the next commit, each with its socket.
+    pub commits: Vec<(Task, usize)>,
+}
+
+impl Spec {
+    pub fn new(role: Role, sources: &[usize]) -> Self {
+        Self {
+            role,
+            backend: BackendKind::Memory,
+            sources: sources.to_vec(),
+            filters: Vec::new(),
+            skew: Duration::ZERO,
+            hidden_services: 0,
+            page_records: None,
+            adjust: |_, _| {},
+        }
+    }
+
+    pub fn covers(&self, key: &str) -> bool {
+        self.role != Role::Ordinary || self.filters.iter().any(|filter| filter.matches(key))
+    }
+}
+
+impl Node {
+    pub fn new(index: usize, spec: Spec) -> Self {
+        let (disk, clock) = (Disk::new(spec.backend), Arc::new(ManualClock::new(START)));
+        Self { spec, disk, process: None, side: 0, index, clock }
+    }
+
+    pub fn start(&mut self, seed: [u8; 32]) {
+        let resolver = StaticResolver::new();
+        resolver.set_service(Identity::new(SERVICE).signed_by(writer(0).public_key()));
+        let mut options = Options::default();
+        (options.threads, options.memory_bytes) = (NonZeroUsize::MIN, 16 << 20);
+        options.policy.delete_window = DELETE_WINDOW;
+        options.host.clock = self.clock.clone();
+        options.host.chain = Some(self.clock.clone());
+        options.host.resolver = Some(Arc::new(resolver));
+
+        let mut settings = Replication::default();
+        settings.role = self.spec.role;
+        settings.trusted = self.spec.sources.iter().map(|&at| node_key(at).public_key()).collect();
+        settings.sync_interval = SYNC_INTERVAL;
+        settings.page_timeout = SYNC_INTERVAL;
+        settings.stall_timeout = SYNC_INTERVAL;
+        (self.spec.adjust)(&mut options, &mut settings);
+
+        let store = options.open_backend(self.disk.clone()).unwrap();
+        let replica = Replica::new(store.clone(), node_key(self.index), settings, seed).unwrap();
+        self.process = Some(Process { store, replica, commits: Vec::new() });
+    }
+
+    pub fn set_time(&self, now: Duration) {
+        let own = now + self.spec.skew;
+        self.clock.set_time(START + own);
+        self.clock.set_height(Height(1 + own.as_secs() / BLOCK_TIME.as_secs()));
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.process.as_ref().expect("the node is up").store
+    }
+
+    pub fn replica(&self) -> &Arc<Replica> {
+        &self.process.as_ref().expect("the node is up").replica
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Record> {
+        self.store().get(key).unwrap()
+    }
+
+    pub fn records(&self) -> Vec<Record> {
+        self.store().view().unwrap().records(None).map(Result::unwrap).collect()
+    }
+}
+
+pub fn writer(number: usize) -> Signer {
+    signer(&format!("writer {number}"))
+}
+
+fn node_key(index: usize) -> Signer {
+    signer(&format!("node {index}"))
+}
