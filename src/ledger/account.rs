@@ -6,10 +6,11 @@ use super::{
     value::exactly,
 };
 
-/// What names an account or a contract.
+/// The address of an account or a contract.
 pub type Address = [u8; 32];
 
-/// A balance and a nonce. One with both at zero is never stored, and a missing one reads so.
+/// A balance and a nonce. An account with both at zero is never stored, and a missing account reads
+/// as zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Account {
     /// What the account holds.
@@ -19,7 +20,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// The size of the balance, which is all that the legacy form has.
+    /// The size of the stored balance. The nonce follows it, except in the legacy form.
     pub(super) const BALANCE_BYTES: usize = 16;
 
     /// Whether the balance and the nonce are both zero.
@@ -61,7 +62,7 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// Takes from a balance. An account that has a nonce outlives its last coin.
+    /// Takes from a balance. An account with a nonce above zero is kept even if its balance is 0.
     pub fn debit(&mut self, address: &Address, amount: u128) -> Result<()> {
         let account = self.debited(address, amount)?;
         self.put(ACCOUNTS, address, &account);

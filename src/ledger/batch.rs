@@ -34,8 +34,13 @@ pub struct Update<'a>(Batch<'a>);
 impl Ledger {
     /// Starts an empty batch.
     pub fn batch(&self) -> Batch<'_> {
-        let (writes, durability) = (Default::default(), self.0.durability);
-        Batch { ledger: self, writes, count: 0, first_error: None, durability }
+        Batch {
+            ledger: self,
+            writes: Default::default(),
+            count: 0,
+            first_error: None,
+            durability: self.0.durability,
+        }
     }
 
     /// Runs `work` as the only writer, and commits what it wrote unless it fails.
@@ -47,7 +52,9 @@ impl Ledger {
         let mut update = Update(self.batch());
         let value = work(&mut update)?;
         let Batch { writes, count, first_error, durability, .. } = update.0;
-        first_error.map_or(Ok(()), Err)?;
+        if let Some(error) = first_error {
+            return Err(error.into());
+        }
         turn.commit(writes, count, durability)?;
         Ok(value)
     }
@@ -87,9 +94,11 @@ impl Ledger {
 impl Batch<'_> {
     /// Sets a typed entry. An empty account or a slot of zeros is deleted instead.
     pub fn put<K: Key + ?Sized, V: Value>(&mut self, column: Column<K, V>, key: &K, value: &V) {
-        match value.validate().and_then(|()| value.encode()) {
+        match encode_valid(value) {
             Ok(value) => self.record(column.name(), column.key(key), Some(value)),
-            Err(cause) => drop(self.first_error.get_or_insert(cause.into())),
+            Err(cause) => {
+                self.first_error.get_or_insert(cause.into());
+            }
         }
     }
 
@@ -98,7 +107,8 @@ impl Batch<'_> {
         self.record(column.name(), column.key(key), None);
     }
 
-    /// Sets an entry to the bytes given. Accounts and slots keep to their rules here too.
+    /// Sets an entry to the bytes given. An empty account or a slot of zeros is deleted instead, as
+    /// with [`put`](Self::put).
     pub fn put_cf(&mut self, column: &str, key: &[u8], value: &[u8]) {
         self.record(column, key.to_vec(), Some(value.to_vec()));
     }
@@ -115,10 +125,13 @@ impl Batch<'_> {
 
     /// Applies every write or none, for concurrent readers and across a crash.
     pub fn commit(self) -> Result<()> {
-        self.first_error.map_or(Ok(()), Err)?;
+        if let Some(error) = self.first_error {
+            return Err(error);
+        }
         self.ledger.take_turn()?.commit(self.writes, self.count, self.durability)
     }
 
+    /// Adds a write, or with `None` a delete. The first error is kept for the commit to return.
     fn record(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
         if self.first_error.is_none() {
             self.first_error = self.try_record(column, key, value).err();
@@ -138,8 +151,16 @@ impl Batch<'_> {
         }
         self.count += 1;
         let limit = self.ledger.0.max_batch_bytes;
-        if self.writes.size_bytes() > limit { Err(Error::BatchTooLarge(limit)) } else { Ok(()) }
+        if self.writes.size_bytes() > limit {
+            return Err(Error::BatchTooLarge(limit));
+        }
+        Ok(())
     }
+}
+
+fn encode_valid(value: &impl Value) -> Result<Vec<u8>, Invalid> {
+    value.validate()?;
+    value.encode()
 }
 
 /// Checks a value, and tells whether it is stored or stands for a delete.
@@ -149,7 +170,10 @@ fn is_kept(column: &str, key: &[u8], value: &[u8]) -> Result<bool, Invalid> {
         CF_CONTRACTS if column::parse_slot(key).is_some() => {
             Ok(<[u8; 32]>::decode(value)? != [0; 32])
         }
-        _ => check_size(value.len() as u64).map(|()| true),
+        _ => {
+            check_size(value.len() as u64)?;
+            Ok(true)
+        }
     }
 }
 
@@ -177,6 +201,7 @@ impl Update<'_> {
         }
     }
 
+    /// Reads what this update wrote under `key`, or calls `stored` if it wrote nothing there.
     fn written_or<K: Key + ?Sized, V: Value>(
         &self,
         column: Column<K, V>,
@@ -184,12 +209,19 @@ impl Update<'_> {
         stored: impl FnOnce() -> Result<V::Read>,
     ) -> Result<V::Read> {
         let key = column.key(key);
-        self.written(column.name(), &key)?.map_or_else(stored, |value| column.found(&key, value))
+        match self.written(column.name(), &key)? {
+            Some(value) => column.found(&key, value),
+            None => stored(),
+        }
     }
 
-    /// After a refused write the batch records no more, so a read would not show what was written.
+    /// What this update wrote under `key`: `Some(None)` for a delete, and `None` for nothing.
+    ///
+    /// It fails after a refused write, because later writes are not recorded and would be missed.
     fn written(&self, column: &str, key: &[u8]) -> Result<Option<Option<&[u8]>>> {
-        self.first_error.clone().map_or(Ok(()), Err)?;
+        if let Some(error) = &self.first_error {
+            return Err(error.clone());
+        }
         Ok(self.writes.get(column::stored_name(column)?, key))
     }
 }

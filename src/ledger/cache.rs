@@ -26,32 +26,33 @@ pub enum TransactionClass {
     System,
 }
 
-/// How one cache has fared since the ledger was opened.
+/// One cache's counts since the ledger was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct CacheStats {
     /// Look-ups that it answered.
     pub hits: u64,
-    /// Look-ups that it could not.
+    /// Look-ups that it could not answer.
     pub misses: u64,
     /// The entries that it holds now.
     pub entries: usize,
 }
 
-/// A score, and the time at which it was computed.
+/// Maps a fee and a class to their score, and to the time at which it was computed.
 pub(super) type Scores = Cache<(u64, TransactionClass), (f64, Timestamp)>;
 
 /// A least-recently-used cache, or none if its capacity is zero.
-pub(super) struct Cache<K, V>(Option<Mutex<State<K, V>>>);
+pub(super) struct Cache<K, V>(Option<Mutex<CacheState<K, V>>>);
 
-struct State<K, V> {
-    /// SipHash would cost commits 2% of their rate. The random seed and the capacity limit what
-    /// chosen keys can cost.
+struct CacheState<K, V> {
+    /// The hasher is foldhash, because SipHash slows commits by 2%. Keys chosen to collide can do
+    /// little harm, since the seed is random and the capacity is limited.
     entries: LruCache<K, V, RandomState>,
-    /// Counts the writes that touched cached keys, or is `None` during one.
+    /// Equals `writes`, or is `None` during a commit and after [`Cache::shut`].
     ///
     /// A value that was loaded while this changed may be stale, and is not kept.
     version: Option<u64>,
+    /// The number of commits that have written keys of this cache's kind.
     writes: u64,
     stats: CacheStats,
 }
@@ -71,7 +72,8 @@ impl Ledger {
 
     /// The score of a fee and a class, from the cache or else from `compute`. It is never stored.
     pub fn score(&self, fee: u64, class: TransactionClass, compute: impl FnOnce() -> f64) -> f64 {
-        let (now, ttl) = (self.0.clock.now(), self.0.score_ttl);
+        let now = self.0.clock.now();
+        let ttl = self.0.score_ttl;
         let is_fresh = |&(_, made): &(f64, Timestamp)| (made..made + ttl).contains(&now);
         let load = || Ok::<_, Infallible>((compute(), now));
         let Ok((score, _)) = self.0.scores.get_or_load((fee, class), is_fresh, load);
@@ -85,38 +87,54 @@ impl<K: Hash + Eq, V: Copy> Cache<K, V> {
             // Unlike `LruCache::new`, this takes memory only as it fills.
             let mut entries = LruCache::unbounded_with_hasher(RandomState::default());
             entries.resize(capacity);
-            Mutex::new(State { entries, version: Some(0), writes: 0, stats: Default::default() })
+            Mutex::new(CacheState {
+                entries,
+                version: Some(0),
+                writes: 0,
+                stats: Default::default(),
+            })
         }))
     }
 
     /// Drops the keys that a commit is about to change, and keeps loads from bringing them back.
     pub fn begin_write(&self, changes: &[(K, V)]) {
-        if let Some(mut state) = self.0.as_ref().filter(|_| !changes.is_empty()).map(Mutex::lock) {
-            state.version = None;
-            changes.iter().for_each(|(key, _)| _ = state.entries.pop(key));
+        let Some(cache) = &self.0 else { return };
+        if changes.is_empty() {
+            return;
+        }
+        let mut state = cache.lock();
+        state.version = None;
+        for (key, _) in changes {
+            state.entries.pop(key);
         }
     }
 
-    /// Takes in what the commit wrote.
+    /// Caches what the commit wrote, and lets loads be cached again.
     pub fn end_write(&self, changes: Vec<(K, V)>) {
-        if let Some(mut state) = self.0.as_ref().filter(|_| !changes.is_empty()).map(Mutex::lock) {
-            changes.into_iter().for_each(|(key, value)| _ = state.entries.put(key, value));
-            state.writes += 1;
-            state.version = Some(state.writes);
+        let Some(cache) = &self.0 else { return };
+        if changes.is_empty() {
+            return;
         }
+        let mut state = cache.lock();
+        for (key, value) in changes {
+            state.entries.put(key, value);
+        }
+        state.writes += 1;
+        state.version = Some(state.writes);
     }
 
     /// Empties the cache, and keeps loads out of it.
     pub fn shut(&self) {
-        if let Some(mut state) = self.0.as_ref().map(Mutex::lock) {
-            state.version = None;
-            state.entries.clear();
-        }
+        let Some(cache) = &self.0 else { return };
+        let mut state = cache.lock();
+        state.version = None;
+        state.entries.clear();
     }
 
     pub fn stats(&self) -> CacheStats {
-        let state = self.0.as_ref().map(Mutex::lock);
-        state.map(|s| CacheStats { entries: s.entries.len(), ..s.stats }).unwrap_or_default()
+        let Some(cache) = &self.0 else { return CacheStats::default() };
+        let state = cache.lock();
+        CacheStats { entries: state.entries.len(), ..state.stats }
     }
 
     fn get_or_load<E>(

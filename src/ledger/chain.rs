@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{host::Chain, record::Height};
 
-/// A transaction of a block, with what came of it.
+/// A transaction of a block, with its receipt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Executed {
-    /// The key of both, usually [`Transaction::hash`].
+    /// The key of both the transaction and the receipt, usually [`Transaction::hash`].
     pub hash: [u8; 32],
     /// The transaction.
     pub transaction: Transaction,
@@ -56,8 +56,8 @@ impl Ledger {
 
     /// Calls `listener` after each commit that writes the head, on the thread that committed.
     ///
-    /// It may read and write the ledger. It is kept for good, so a clone of the ledger inside it
-    /// keeps the ledger open until [`close`](Self::close).
+    /// The listener may read and write the ledger. It is never removed, so a clone of the ledger
+    /// inside it keeps the ledger open until [`close`](Self::close).
     pub fn on_new_head(&self, listener: impl Fn(Height) + Send + Sync + 'static) {
         self.0.listeners.0.write().push(Arc::new(listener));
     }
@@ -78,13 +78,18 @@ impl Batch<'_> {
     }
 }
 
+/// The height of the chain's head, kept in memory. It is `None` while the head cannot be read.
 #[derive(Debug, Default)]
 pub(super) struct Head(RwLock<Option<Height>>);
 
 impl Head {
-    /// Follows what a read of the head gives, and returns the height.
+    /// Sets the height from the result of reading the head, and returns it.
     pub fn set(&self, head: &Result<Option<Block>>) -> Option<Height> {
-        let height = head.as_ref().ok().map(|head| Height(head.as_ref().map_or(0, |b| b.height)));
+        let height = match head {
+            Ok(Some(block)) => Some(Height(block.height)),
+            Ok(None) => Some(Height(0)),
+            Err(_) => None,
+        };
         *self.0.write() = height;
         height
     }
@@ -103,9 +108,11 @@ pub(super) struct Listeners(RwLock<Vec<Listener>>);
 
 impl Listeners {
     pub fn tell(&self, height: Height) {
-        // A copy, so that a listener can commit or add another.
+        // The list is copied so that no lock is held while a listener commits or adds a listener.
         let listeners = self.0.read().clone();
-        listeners.iter().for_each(|listener| listener(height));
+        for listener in listeners {
+            listener(height);
+        }
     }
 
     pub fn clear(&self) {

@@ -13,7 +13,7 @@ pub struct Column<K: ?Sized, V> {
     types: PhantomData<fn(&K) -> V>,
 }
 
-/// Something that names an entry.
+/// A type that can be the key of an entry.
 pub trait Key {
     /// Appends the stored form to `bytes`.
     fn write(&self, bytes: &mut Vec<u8>);
@@ -142,12 +142,14 @@ impl<K: Key + ?Sized, V: Value> Column<K, V> {
         self.prefix
     }
 
+    /// Decodes what a read found under `key`, if anything, into the result of a typed read.
     pub(super) fn found(self, key: &[u8], value: Option<&[u8]>) -> Result<V::Read> {
         value.map(|value| self.decode(key, value)).transpose().map(V::found)
     }
 }
 
-/// The address and slot that a key of the contracts column names, unless it is a contract's.
+/// The address and slot that a key of the contracts column names, or `None` if it is not a slot's
+/// key.
 pub(super) fn parse_slot(key: &[u8]) -> Option<(Address, u64)> {
     let (address, slot) = key.strip_prefix(SLOTS.prefix.as_bytes())?.split_first_chunk()?;
     Some((*address, u64::from_le_bytes(slot.try_into().ok()?)))

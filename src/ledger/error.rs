@@ -25,7 +25,7 @@ pub enum Error {
     /// A key or a value that was given cannot be stored.
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    /// The name is not one of the 19.
+    /// The name is not that of one of the ledger's 19 columns.
     #[error("the ledger has no column {0:?}")]
     UnknownColumn(String),
     /// The batch holds more than [`Options::max_batch_bytes`](super::Options::max_batch_bytes).
@@ -49,7 +49,7 @@ pub enum Error {
     StaleBlock {
         /// The block's height.
         height: u64,
-        /// The head's.
+        /// The head's height.
         head: u64,
     },
     /// No vesting schedule has this id.
@@ -79,7 +79,7 @@ pub enum Invalid {
     /// The value has this many bytes, more than [`MAX_VALUE_BYTES`].
     #[error("a value of {0} bytes is over the limit of {MAX_VALUE_BYTES}")]
     ValueTooLarge(u64),
-    /// Something of a fixed size has another.
+    /// A key or a value of a fixed size has the wrong length.
     #[error("{what} cannot have {found} bytes")]
     Length {
         /// What it should have been.

@@ -43,8 +43,12 @@ pub(super) struct Latencies {
 
 impl Latencies {
     fn new() -> Self {
-        let from = |least| Histogram::new(exponential_buckets(least, 4.0, 10));
-        Self { read_ms: from(0.001), write_ms: from(0.01), compaction_sec: from(0.01) }
+        let starting_at = |least| Histogram::new(exponential_buckets(least, 4.0, 10));
+        Self {
+            read_ms: starting_at(0.001),
+            write_ms: starting_at(0.01),
+            compaction_sec: starting_at(0.01),
+        }
     }
 
     pub fn time<T>(&self, kind: Timed, work: impl FnOnce() -> T) -> T {
@@ -63,6 +67,7 @@ impl Latencies {
 #[derive(Debug)]
 struct Exporter {
     ledger: Weak<Shared>,
+    /// The last count of keys, and when it was made.
     key_count: Mutex<Option<(Instant, u64)>>,
 }
 

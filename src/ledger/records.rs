@@ -76,7 +76,7 @@ impl Transaction {
     }
 }
 
-/// What came of a transaction.
+/// The outcome of a transaction.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub success: bool,
@@ -123,7 +123,7 @@ pub enum ContractStatus {
     Maintenance,
 }
 
-/// What a contract says of itself.
+/// A contract's description of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContractMetadata {
     pub name: String,
@@ -291,7 +291,7 @@ pub struct FeeMetrics {
     pub timestamp: u64,
 }
 
-/// A node's signs of life.
+/// A node's activity in one epoch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeActivity {
     pub node_address: [u8; 32],

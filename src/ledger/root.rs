@@ -28,7 +28,8 @@ impl View<'_> {
         self.root(&[CF_ACCOUNTS, CF_CONTRACTS], usize::MAX)
     }
 
-    /// The digest of all 19 columns, for comparing copies. It is no proof against a forger.
+    /// The digest of all 19 columns, for comparing copies. Different contents can be crafted to
+    /// have the same digest, so it detects accidents and not forgery.
     pub fn database_root(&self) -> Result<[u8; 64]> {
         self.root(&column::ALL, usize::MAX)
     }
@@ -38,6 +39,7 @@ impl View<'_> {
         self.root(&[CF_ACCOUNTS], Account::BALANCE_BYTES)
     }
 
+    /// Hashes the entries of `columns`, taking at most `max_value_bytes` of each value.
     fn root(&self, columns: &[&str], max_value_bytes: usize) -> Result<[u8; 64]> {
         let mut root = Sha512::new_with_prefix(Sha512::digest(SEED));
         for &column in columns {
@@ -58,6 +60,8 @@ impl View<'_> {
 }
 
 fn check_account(key: &[u8], value: &[u8]) -> Result<(), Invalid> {
-    let is_empty = account::parse(key, value)?.is_empty();
-    if is_empty { Err(Invalid::Rule("an empty account is never stored")) } else { Ok(()) }
+    if account::parse(key, value)?.is_empty() {
+        return Err(Invalid::Rule("an empty account is never stored"));
+    }
+    Ok(())
 }

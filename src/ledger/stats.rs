@@ -23,9 +23,10 @@ pub struct Stats {
 }
 
 impl Ledger {
-    /// Its counts, which cost nothing to read.
+    /// The ledger's counts. Taking them reads nothing from the backend.
     pub fn stats(&self) -> Stats {
-        let (shared, meters) = (&self.0, &self.0.meters);
+        let shared = &self.0;
+        let meters = &shared.meters;
         Stats {
             reads: meters.reads.load(Relaxed),
             writes: meters.writes.load(Relaxed),
@@ -37,6 +38,7 @@ impl Ledger {
     }
 }
 
+/// The kinds of work whose duration is measured.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Timed {
     Read,
@@ -55,6 +57,7 @@ pub(super) struct Meters {
 }
 
 impl Meters {
+    /// Runs `work`, counts it if it is a read, and times it if the metrics are in use.
     pub fn time<T>(&self, kind: Timed, work: impl FnOnce() -> T) -> T {
         if kind == Timed::Read {
             self.reads.fetch_add(1, Relaxed);

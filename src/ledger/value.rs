@@ -9,7 +9,7 @@ use super::Invalid;
 /// The most bytes that a value may have, stored or decoded: 16 MiB.
 pub const MAX_VALUE_BYTES: usize = 16 << 20;
 
-/// Something that a column holds.
+/// A type that can be the value of an entry.
 pub trait Value: Sized {
     /// What a read returns: an `Option`, or the value itself if a missing one counts as zero.
     type Read;
@@ -30,9 +30,13 @@ pub trait Value: Sized {
 }
 
 pub(super) fn check_size(bytes: u64) -> Result<(), Invalid> {
-    if bytes > MAX_VALUE_BYTES as u64 { Err(Invalid::ValueTooLarge(bytes)) } else { Ok(()) }
+    if bytes > MAX_VALUE_BYTES as u64 {
+        return Err(Invalid::ValueTooLarge(bytes));
+    }
+    Ok(())
 }
 
+/// Takes `bytes` as an array. `what` names it in the error for a wrong length.
 pub(super) fn exactly<const N: usize>(
     what: &'static str,
     bytes: &[u8],
@@ -61,7 +65,7 @@ fn malformed(cause: &bincode::ErrorKind) -> Invalid {
     })
 }
 
-/// Makes a type a [`Value`] in bincode's form, with any further methods that follow it.
+/// Implements [`Value`] with bincode. Braces after a type may hold further methods of the trait.
 macro_rules! record_value {
     ($($record:ty $({ $($more:item)* })?),+) => {$(
         impl $crate::ledger::Value for $record {
@@ -85,7 +89,8 @@ macro_rules! record_value {
 }
 pub(super) use record_value;
 
-/// Makes each type a [`Value`] of one exact size.
+/// Implements [`Value`] for types of a fixed size. A line gives the type, its name in errors, its
+/// encoder and decoder, and the type of a read with the function that makes it.
 macro_rules! fixed_value {
     ($($type:ty, $what:literal, $to:expr, $from:expr, $read:ty = $found:expr;)+) => {$(
         impl Value for $type {
@@ -118,11 +123,13 @@ impl Value for Vec<u8> {
     type Read = Option<Self>;
 
     fn encode(&self) -> Result<Vec<u8>, Invalid> {
-        Self::decode(self)
+        check_size(self.len() as u64)?;
+        Ok(self.clone())
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
-        check_size(bytes.len() as u64).map(|()| bytes.to_vec())
+        check_size(bytes.len() as u64)?;
+        Ok(bytes.to_vec())
     }
 
     fn found(value: Option<Self>) -> Option<Self> {

@@ -44,15 +44,16 @@ pub enum VestingType {
 
 record_value!(VestingSchedule {
     fn validate(&self) -> Result<(), Invalid> {
-        Err(Invalid::Rule(if self.amount == 0 {
-            "a schedule's amount must be above zero"
-        } else if self.released_amount > self.amount {
-            "a schedule cannot have released more than its amount"
-        } else if (1..self.released_amount).contains(&self.vested_amount) {
-            "a schedule cannot have released more than has vested"
-        } else {
-            return Ok(());
-        }))
+        if self.amount == 0 {
+            return Err(Invalid::Rule("a schedule's amount must be above zero"));
+        }
+        if self.released_amount > self.amount {
+            return Err(Invalid::Rule("a schedule cannot have released more than its amount"));
+        }
+        if self.vested_amount > 0 && self.vested_amount < self.released_amount {
+            return Err(Invalid::Rule("a schedule cannot have released more than has vested"));
+        }
+        Ok(())
     }
 });
 
@@ -93,7 +94,7 @@ impl VestingSchedule {
         self.amount / whole * part + (self.amount % whole * part + whole / 2) / whole
     }
 
-    /// The account of a schedule that is fit to be claimed.
+    /// Checks that the schedule is valid, and returns the account that it pays.
     fn payee(&self) -> Result<Address, Invalid> {
         self.validate()?;
         exactly("an address", &self.address)
@@ -117,7 +118,8 @@ impl Update<'_> {
         let mut schedule = self.get(VESTING, &id)?.ok_or(Error::UnknownSchedule(id))?;
         let damaged =
             |cause| Error::Corrupt { column: VESTING.name(), key: VESTING.key(&id), cause };
-        let (payee, paid) = (schedule.payee().map_err(damaged)?, schedule.releasable(now));
+        let payee = schedule.payee().map_err(damaged)?;
+        let paid = schedule.releasable(now);
         if paid > 0 {
             self.credit(&payee, paid)?;
             schedule.released_amount += paid;
