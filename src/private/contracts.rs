@@ -1,8 +1,8 @@
-//! The six contracts, as one table.
+//! The rules for storing each of the six kinds of event, as one table of contracts.
 //!
 //! The Station takes from it each event's owner, its row's key, the value that is stored, the
 //! condition for writing it and the code of a conflict.
-#![allow(dead_code, reason = "some members are there to be linted, or read by people")]
+#![allow(dead_code, reason = "some members of the table are only linted, or only document it")]
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,8 @@ static CONTRACTS: LazyLock<Vec<Contract>> =
 
 /// Checks a table like [`TABLE`]: one complete, private branch for each kind, and nothing else.
 pub fn lint(table: &str) -> Result<()> {
-    load(table).map(drop)
+    load(table)?;
+    Ok(())
 }
 
 fn load(table: &str) -> Result<Vec<Contract>> {
@@ -31,10 +32,13 @@ fn load(table: &str) -> Result<Vec<Contract>> {
         Code::SchemaViolation
             .unless(branches.count() == 1, "each kind needs exactly one branch")?;
     }
-    contracts.iter().try_for_each(Contract::check)?;
+    for contract in &contracts {
+        contract.check()?;
+    }
     Ok(contracts)
 }
 
+/// The table's branch for one kind of event.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Contract {
@@ -47,10 +51,10 @@ pub(super) struct Contract {
     storage_owner: StorageOwner,
     unique_key: UniqueKey,
     value_projection: Projection,
-    field_maintenance: Vec<Maintenance>,
+    field_maintenance: Vec<DerivedMember>,
     pub concurrency: Concurrency,
     pub exact_retry: ExactRetry,
-    rejection: Rejection,
+    rejection: RejectionRules,
     shared_realm_effect: String,
     pending_intent_lifecycle: Option<String>,
 }
@@ -81,7 +85,7 @@ struct UniqueKey {
 struct Projection {
     kind: String,
     schema_ref: Schema,
-    members: Vec<Member>,
+    members: Vec<CopiedMember>,
 }
 
 /// The shapes of stored values. Each has a column.
@@ -96,25 +100,26 @@ enum Schema {
     ReadCursor,
 }
 
-/// Copied if the event has the source.
+/// A member of the stored value that is copied from the event, if the event has its `source`.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Member {
+struct CopiedMember {
     target: String,
     source: String,
 }
 
+/// A member of the stored value that is computed from its `source`.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Maintenance {
+struct DerivedMember {
     target: String,
     source: String,
-    rule: Rule,
+    rule: Derivation,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Rule {
+enum Derivation {
     Constant,
     Increment,
     Fallback,
@@ -127,7 +132,7 @@ pub(super) struct Concurrency {
     pub kind: ConcurrencyKind,
     precondition: String,
     accepted_write: String,
-    /// `null` where a loser is accepted too.
+    /// The code that refuses a conflicting event, or `null` if such an event is accepted as well.
     #[serde(deserialize_with = "Option::deserialize")]
     pub conflict: Option<Code>,
 }
@@ -152,7 +157,7 @@ pub(super) struct ExactRetry {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rejection {
+struct RejectionRules {
     conditions: Vec<Code>,
     side_effects: String,
 }
@@ -193,18 +198,24 @@ impl Contract {
     /// The value that the event stores.
     pub fn project(&self, event: &Event) -> Value {
         let mut value = Map::new();
-        for Member { target, source } in &self.value_projection.members {
-            value.extend(select(event, source).map(|found| (target.clone(), found.clone())));
+        for CopiedMember { target, source } in &self.value_projection.members {
+            if let Some(found) = select(event, source) {
+                value.insert(target.clone(), found.clone());
+            }
         }
-        for Maintenance { target, source, rule } in &self.field_maintenance {
+        for DerivedMember { target, source, rule } in &self.field_maintenance {
             let found = select(event, source);
             let derived = match rule {
-                Rule::Constant => Some(json!(source)),
-                Rule::Increment => found.and_then(Value::as_u64).map(|number| json!(number + 1)),
-                Rule::Fallback => value.get(target).or(found).cloned(),
-                Rule::Digest => found.map(|found| json!(Digest::of(json::canonical(found)))),
+                Derivation::Constant => Some(json!(source)),
+                Derivation::Increment => {
+                    found.and_then(Value::as_u64).map(|number| json!(number + 1))
+                }
+                Derivation::Fallback => value.get(target).or(found).cloned(),
+                Derivation::Digest => found.map(|found| json!(Digest::of(json::canonical(found)))),
             };
-            value.extend(derived.map(|derived| (target.clone(), derived)));
+            if let Some(derived) = derived {
+                value.insert(target.clone(), derived);
+            }
         }
         value.into()
     }
@@ -236,8 +247,12 @@ impl Contract {
             ("same_bytes", &self.exact_retry.same_bytes, "first_outcome"),
             ("side_effects", &self.rejection.side_effects, "zero"),
         ];
-        if let Some((name, _, due)) = fixed.iter().find(|(_, found, due)| found != due) {
-            return Err(Code::SchemaViolation.because(format_args!("{name} must be {due}")));
+        for (name, found, required) in fixed {
+            if found != required {
+                return Err(
+                    Code::SchemaViolation.because(format_args!("{name} must be {required}"))
+                );
+            }
         }
         Code::SchemaViolation.unless(
             self.pending_intent_lifecycle.is_some() == (self.event_kind == Kind::Proposal),
@@ -246,6 +261,7 @@ impl Contract {
     }
 }
 
+/// The source that a key's component names, without any `canonical_json(…)` around it.
 fn source_of(component: &str) -> &str {
     let inner = component.strip_prefix("canonical_json(").and_then(|rest| rest.strip_suffix(')'));
     inner.unwrap_or(component)

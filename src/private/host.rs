@@ -30,7 +30,8 @@ pub trait Host: Debug + Send + Sync {
     /// The agent with this principal.
     fn agent(&self, agent: &CoreId) -> Result<Option<Agent>>;
 
-    /// The one decision on capability, policy, accountability and risk.
+    /// Whether the agent may propose this action on this target. This one answer stands for all of
+    /// the host's checks of capability, policy, accountability and risk.
     fn allows(&self, agent: &CoreId, action: &str, target: &Target) -> Result<bool>;
 
     /// How an account-data key may be written, if it is registered.
@@ -57,7 +58,7 @@ pub trait Host: Debug + Send + Sync {
     }
 
     /// Starts fan-out, notifications and gateway calls. It runs on the submitter's thread once the
-    /// event is durable, and never for a retry or a losing cursor.
+    /// event is durable, and never for a retry or for a read cursor that lost to the stored one.
     fn committed(&self, effect: Effect<'_>);
 }
 
@@ -87,13 +88,13 @@ impl Caller {
 pub struct Device {
     /// False once it is revoked.
     pub active: bool,
-    /// What it signs with.
+    /// The key that its signatures are checked with.
     pub key: PublicKey,
-    /// What drafts are sealed to.
+    /// The key to which drafts are sealed for it.
     pub hpke_key: HpkeKey,
 }
 
-/// The device, or the reason why it may do nothing.
+/// Looks a device up, and refuses one that is unknown or revoked.
 pub(super) fn active_device(host: &dyn Host, account: &AccountId, id: &DeviceId) -> Result<Device> {
     let unknown = || Code::DeviceUnauthorized.because("the account has no such device");
     let device = host.device(account, id)?.ok_or_else(unknown)?;
@@ -181,7 +182,8 @@ impl KeyRule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
-    /// Ledger rows, and with them exact retries. Less than a day counts as a day.
+    /// Rows of the retry log, which holds each accepted event so that an exact retry gets the first
+    /// outcome again. Less than a day counts as a day.
     pub ledger: Duration,
     /// Tombstones. Their revisions stay for ever.
     pub tombstones: Duration,
@@ -194,7 +196,8 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        let (month, secrets) = (Duration::from_secs(30 * 86_400), Duration::from_secs(600));
+        let month = Duration::from_secs(30 * 86_400);
+        let secrets = Duration::from_secs(600);
         Self { ledger: month, tombstones: month, terminal_intents: month, secrets }
     }
 }

@@ -5,7 +5,7 @@
 //! [`Directory`] is a host that keeps those facts in the same database. [`client`] holds all that
 //! needs a private key, and [`http`] turns requests into responses.
 //!
-//! Nothing here uses the record store or the peer protocol, so this state has no road to a peer.
+//! Nothing here uses the record store or the peer protocol, so this state cannot reach a peer.
 //! `docs/private-events.md` is the manual, and `examples/private_draft.rs` a tour.
 
 pub mod client;
@@ -14,19 +14,22 @@ mod directory;
 mod format;
 mod host;
 pub mod http;
+mod outcome;
 mod problem;
 mod station;
 
 pub use directory::{Directory, Fact};
 pub use format::{
     draft_key::DraftKey,
-    event::{Event, Kind, Operation, ScopeRef},
+    event::{Event, Operation, ScopeRef},
     ids::*,
     intent, json,
     keys::{HpkeKey, PublicKey},
+    kind::Kind,
     payload, proof,
     time::Time,
 };
 pub use host::{Agent, Caller, Device, Effect, Host, KeyRule, Place, Retention};
+pub use outcome::Outcome;
 pub use problem::{Code, Problem, Result};
-pub use station::{Entry, Frame, Outcome, Page, Station};
+pub use station::{Entry, Frame, Page, Station};

@@ -143,12 +143,13 @@ impl Problem {
         let code = body["type"].as_str()?.strip_prefix(Self::TYPE_PREFIX)?;
         let mut problem = Code::deserialize(json!(code)).ok()?.because(body["detail"].as_str()?);
         problem.extensions = body.as_object()?.clone();
-        problem
-            .extensions
-            .retain(|name, _| !["type", "title", "status", "detail"].contains(&&**name));
+        for standard in ["type", "title", "status", "detail"] {
+            problem.extensions.remove(standard);
+        }
         Some(problem)
     }
 
+    /// Adds an extension member.
     pub(super) fn with(mut self, name: &str, value: impl Serialize) -> Self {
         self.extensions.insert(name.to_owned(), json!(value));
         self

@@ -57,33 +57,41 @@ impl NewDraft {
             created_at: self.created_at,
             summary: self.summary,
         };
-        let terms = json!(proposal);
-        let plaintext = json::canonical(&plaintext(&terms, self.content));
-        // Or no device could open it.
+        let offer = json!(proposal);
+        let plaintext = json::canonical(&plaintext(&offer, self.content));
+        // A device parses the draft strictly when it opens it, so refuse now what it would refuse.
         json::parse(&plaintext)?;
         for (device, key) in devices {
-            let info = info(&terms, device, key);
-            let (enc, ciphertext) = Deserializable::from_bytes(&key.0)
-                .and_then(|key| {
-                    hpke::single_shot_seal::<ChaCha20Poly1305, HkdfSha256, X25519>(
-                        &OpModeS::Base,
-                        &key,
-                        &info,
-                        &plaintext,
-                        &info,
-                    )
-                })
+            let info = info(&offer, device, key);
+            let (enc, ciphertext) = seal_bytes(key, &info, &plaintext)
                 .map_err(|cause| ParamInvalid.because(format_args!("{device}: {cause}")))?;
             proposal.content_handoff.recipients.push(Recipient {
                 recipient_device_id: device.clone(),
                 recipient_hpke_key_digest: key.digest(),
-                enc: b64u(enc.to_bytes()),
+                enc: b64u(enc),
                 ciphertext_digest: Digest::of(&ciphertext),
                 ciphertext: b64u(ciphertext),
             });
         }
         Ok(proposal)
     }
+}
+
+/// One single-shot sealing of RFC 9180. Returns the encapsulated key and the ciphertext.
+fn seal_bytes(
+    key: &HpkeKey,
+    info: &[u8],
+    plaintext: &[u8],
+) -> Result<(Vec<u8>, Vec<u8>), hpke::HpkeError> {
+    let key = Deserializable::from_bytes(&key.0)?;
+    let (enc, ciphertext) = hpke::single_shot_seal::<ChaCha20Poly1305, HkdfSha256, X25519>(
+        &OpModeS::Base,
+        &key,
+        info,
+        plaintext,
+        info,
+    )?;
+    Ok((enc.to_bytes().to_vec(), ciphertext))
 }
 
 /// A device's private X25519 key.
@@ -111,23 +119,26 @@ impl HpkeSecret {
         HpkeKey(X25519::sk_to_pk(&self.0).to_bytes().into())
     }
 
-    /// Opens this device's copy of an available intent, and checks that it is that intent's.
+    /// Opens this device's copy of an available intent, and checks that its content is what the
+    /// intent says was proposed.
     pub fn open(&self, device: &DeviceId, intent: &Intent) -> Result<OpenedDraft> {
         let State::Available { content_handoff } = &intent.state else {
             return Err(Code::FailedPrecondition.because("the intent is no longer available"));
         };
         let copy = content_handoff.recipients.iter().find(|it| it.recipient_device_id == *device);
         let copy = copy.ok_or_else(|| ParamInvalid.because("the draft is for other devices"))?;
-        let terms = json!(intent);
-        let info = info(&terms, device, &self.public_key());
-        let opened = from_b64u(&copy.enc)
-            .zip(from_b64u(&copy.ciphertext))
-            .filter(|(_, ciphertext)| Digest::of(ciphertext) == copy.ciphertext_digest)
-            .and_then(|(enc, ciphertext)| self.open_bytes(&enc, &info, &ciphertext, &info))
-            .ok_or_else(|| ParamInvalid.because("the draft is damaged, or for another key"))?;
+        let offer = json!(intent);
+        let info = info(&offer, device, &self.public_key());
+        let damaged = || ParamInvalid.because("the draft is damaged, or for another key");
+        let enc = from_b64u(&copy.enc).ok_or_else(damaged)?;
+        let ciphertext = from_b64u(&copy.ciphertext).ok_or_else(damaged)?;
+        if Digest::of(&ciphertext) != copy.ciphertext_digest {
+            return Err(damaged());
+        }
+        let opened = self.open_bytes(&enc, &info, &ciphertext, &info).ok_or_else(damaged)?;
         let opened = json::parse(&opened)?;
         ParamInvalid.unless(
-            opened == plaintext(&terms, opened["content"].clone())
+            opened == plaintext(&offer, opened["content"].clone())
                 && Digest::of(json::canonical(&opened["content"])) == intent.content_digest,
             "the sealed draft is not the one that was proposed",
         )?;
@@ -200,17 +211,19 @@ impl OpenedDraft {
 /// The members that a proposal, its intent and the sealed text all have.
 const SHARED: [&str; 5] = ["draft_id", "agent_id", "content_digest", "created_at", "expires_at"];
 
-fn plaintext(terms: &Value, content: Value) -> Value {
-    let mut plaintext = Value::from_iter(SHARED.map(|name| (name, terms[name].clone())));
+/// The JSON that is sealed. `offer` is a proposal or its intent, which give the same result.
+fn plaintext(offer: &Value, content: Value) -> Value {
+    let mut plaintext = Value::from_iter(SHARED.map(|name| (name, offer[name].clone())));
     plaintext["schema"] = json!("ak.schema.agent_draft_content_handoff_plaintext.v1");
     plaintext["content"] = content;
     plaintext
 }
 
-/// HPKE's `info`, and its associated data too.
-fn info(terms: &Value, device: &DeviceId, key: &HpkeKey) -> Vec<u8> {
+/// The bytes that tie a sealed copy to one offer and one device. They serve as both HPKE's `info`
+/// and its associated data.
+fn info(offer: &Value, device: &DeviceId, key: &HpkeKey) -> Vec<u8> {
     let names = SHARED.into_iter().chain(["controller_account_id", "proposed_action", "target"]);
-    let mut info = Value::from_iter(names.map(|name| (name, terms[name].clone())));
+    let mut info = Value::from_iter(names.map(|name| (name, offer[name].clone())));
     info["schema"] = json!("ak.agent_draft_content_handoff.v1");
     info["recipient_device_id"] = json!(device);
     info["recipient_hpke_key_digest"] = json!(key.digest());

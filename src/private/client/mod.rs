@@ -70,7 +70,7 @@ pub struct Author {
 }
 
 impl Author {
-    /// Who the Station takes it for.
+    /// This author as the Station knows it once it has authenticated.
     pub fn caller(&self) -> Caller {
         Caller { account_id: self.account_id.clone(), device_id: self.verification_method.device() }
     }

@@ -43,10 +43,11 @@ impl AccountSecret {
     /// Encrypts `value` for one key of one account.
     pub fn encrypt(&self, account: &AccountId, key: &str, value: &Value) -> Result<Value> {
         let plaintext = json::canonical(value);
-        // Or no device could open it again.
+        // `decrypt` parses the plaintext strictly, so refuse now what it would refuse.
         json::parse(&plaintext)?;
         let (cipher, key_ref) = self.cipher(account, key);
-        let (nonce, aad) = (random::<24>()?, Sealed::aad(account, key));
+        let nonce = random::<24>()?;
+        let aad = Sealed::aad(account, key);
         let ciphertext = cipher
             .encrypt(&nonce.into(), Payload { msg: &plaintext, aad: &json::canonical(&aad) })
             .map_err(|_| Code::PayloadTooLarge.because("the value is too long to encrypt"))?;
@@ -59,13 +60,15 @@ impl AccountSecret {
         let (cipher, key_ref) = self.cipher(account, key);
         Code::ParamInvalid
             .unless(key_ref == sealed.key_ref, "the value was encrypted with another secret")?;
-        let open = || {
-            let (msg, aad) = (&from_b64u(&sealed.ciphertext)?, &json::canonical(&sealed.aad));
-            cipher.decrypt(&array_from_b64u::<24>(&sealed.nonce)?.into(), Payload { msg, aad }).ok()
-        };
-        json::parse(&open().ok_or_else(|| Code::ParamInvalid.because("the value is damaged"))?)
+        let damaged = || Code::ParamInvalid.because("the value is damaged");
+        let ciphertext = from_b64u(&sealed.ciphertext).ok_or_else(damaged)?;
+        let nonce = array_from_b64u::<24>(&sealed.nonce).ok_or_else(damaged)?;
+        let payload = Payload { msg: &ciphertext, aad: &json::canonical(&sealed.aad) };
+        let plaintext = cipher.decrypt(&nonce.into(), payload).map_err(|_| damaged())?;
+        json::parse(&plaintext)
     }
 
+    /// The cipher for one account-data key, and the digest by which an envelope names its key.
     fn cipher(&self, account: &AccountId, key: &str) -> (XChaCha20Poly1305, Digest) {
         let actor = ActorId::from(account.clone());
         let info = json!({ "schema": SCHEMA, "actor_id": actor, "account_data_key": key });

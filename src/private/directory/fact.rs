@@ -83,7 +83,7 @@ impl Fact {
         }
     }
 
-    /// What must be in the directory first.
+    /// The subject that the directory must know before it takes this fact.
     pub(super) fn parent(&self) -> Option<Subject<'_>> {
         match self {
             Self::Device { account_id, .. } | Self::Member { account_id, .. } => {
@@ -97,10 +97,12 @@ impl Fact {
         }
     }
 
+    /// Checks a fact that is about to be stored, in place of `earlier` if there is one.
     pub(super) fn check(&self, station: &CoreId, earlier: Option<&Self>) -> Result<()> {
         match self {
             Self::Account { account_id, .. } => {
-                // Its devices would go on naming the old control Realm.
+                // An account cannot be changed, because its devices would go on naming the old
+                // control Realm.
                 ParamInvalid.unless(earlier.is_none_or(|it| it == self), "the account exists")?;
                 ParamInvalid
                     .unless(account_id.station_id == *station, "the account is at another Station")

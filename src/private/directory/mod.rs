@@ -25,12 +25,14 @@ const STATION_ID: &[u8] = b"id";
 const MAX_FACT_BYTES: usize = 4096;
 const MAX_KEY_RULES: usize = 256;
 const CACHED_FACTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+/// The number of devices whose recent writes of push routes are remembered for the rate limit.
 const RATED_DEVICES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 const ROUTE_WRITES_A_MINUTE: usize = 8;
 
 /// A [`Host`] whose accounts, devices, agents, Realms and stream positions are stored [`Fact`]s.
 ///
-/// It starts no outside effect: devices find changes by asking. A database must not have two.
+/// It starts no outside effect: devices find changes by asking. A database must have only one
+/// `Directory` open.
 #[derive(Debug)]
 pub struct Directory {
     backend: Arc<dyn Backend>,
@@ -85,7 +87,8 @@ impl Directory {
 
     /// Stores a fact of at most 4 KiB durably. It holds for every request that begins afterwards.
     pub fn record(&self, fact: Fact) -> Result<()> {
-        let (key, row) = (fact.subject().key(), json::to_bytes(&fact));
+        let key = fact.subject().key();
+        let row = json::to_bytes(&fact);
         Code::PayloadTooLarge.unless(row.len() <= MAX_FACT_BYTES, "a fact has at most 4 KiB")?;
         if let Some(parent) = fact.parent() {
             let is_known = self.find(parent)?.is_some();
@@ -144,7 +147,8 @@ fn put(backend: &dyn Backend, column: &str, key: &[u8], row: Vec<u8>) -> Result<
     Ok(backend.commit(batch, Durability::Synced)?)
 }
 
-/// In key order, so of the prefixes of a key the longest comes last.
+/// Reads all rules for keys, sorted by prefix. So the last rule that matches a key is the one with
+/// the longest prefix.
 fn key_rules(backend: &dyn Backend) -> Result<Vec<(Name, KeyRule)>> {
     let mut rules = Vec::new();
     rows::scan(&*backend.snapshot()?, FACTS, &KeyRange::prefix(&[Subject::KEYS]), |_, row| {
@@ -187,8 +191,9 @@ impl Host for Directory {
     }
 
     fn allows(&self, agent: &CoreId, action: &str, _: &Target) -> Result<bool> {
-        Ok(matches!(self.find(Subject::Agent(agent))?.as_deref(),
-            Some(Fact::Agent { actions, .. }) if actions.iter().any(|it| it.as_str() == action)))
+        let fact = self.find(Subject::Agent(agent))?;
+        let Some(Fact::Agent { actions, .. }) = fact.as_deref() else { return Ok(false) };
+        Ok(actions.iter().any(|allowed| allowed.as_str() == action))
     }
 
     fn key_rule(&self, key: &str) -> Result<Option<KeyRule>> {
@@ -210,13 +215,14 @@ impl Host for Directory {
     }
 
     fn may_read(&self, account: &AccountId, event: &EventId) -> Result<bool> {
-        Ok(matches!(self.find(Subject::Position(event))?.as_deref(),
-            Some(Fact::Position { unreadable_for, .. }) if !unreadable_for.contains(account)))
+        let fact = self.find(Subject::Position(event))?;
+        let Some(Fact::Position { unreadable_for, .. }) = fact.as_deref() else { return Ok(false) };
+        Ok(!unreadable_for.contains(account))
     }
 
     fn admit_push_route(&self, route: &PushRoute, now: Time) -> Result<()> {
         let PushRoute { account_id, device_id, .. } = route;
-        // Or made-up devices would each get a rate of their own.
+        // The rate limit is per device, so a caller could evade it by making up device ids.
         let is_known = self.device(account_id, device_id)?.is_some();
         Code::ParamInvalid.unless(is_known, "the account has no such device")?;
         if let Some(delivery) = &route.delivery {

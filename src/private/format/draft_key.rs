@@ -35,11 +35,11 @@ impl FromStr for DraftKey {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        let part = |text| array_from_b64u::<32>(text).map(Hash::from);
-        let parts = text.strip_prefix(Self::PREFIX).and_then(|rest| rest.split_once(':'));
-        parts
-            .and_then(|(agent, draft)| Some(Self { agent: part(agent)?, draft: part(draft)? }))
-            .ok_or_else(|| Code::SchemaViolation.because("the draft key is malformed"))
+        let malformed = || Code::SchemaViolation.because("the draft key is malformed");
+        let digest = |text| array_from_b64u::<32>(text).map(Hash::from).ok_or_else(malformed);
+        let digests = text.strip_prefix(Self::PREFIX).ok_or_else(malformed)?;
+        let (agent, draft) = digests.split_once(':').ok_or_else(malformed)?;
+        Ok(Self { agent: digest(agent)?, draft: digest(draft)? })
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     ids::{self, ActorId, CircleId, DidUrl, Digest, EventId, Name, RealmId, SidecarId},
     json,
     keys::PublicKey,
+    kind::Kind,
     payload::Payload,
     proof::{self, Proof},
     time::Time,
@@ -21,31 +22,7 @@ use crate::{
     record::Hash,
 };
 
-/// The six kinds of private event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
-#[non_exhaustive]
-pub enum Kind {
-    /// Replaces or deletes a value of the account.
-    #[serde(rename = "ak.account_data.set")]
-    AccountData,
-    /// An agent offers a draft.
-    #[serde(rename = "ak.agent.draft.propose")]
-    Proposal,
-    /// An agent asks for approval.
-    #[serde(rename = "ak.agent.action_request")]
-    ActionRequest,
-    /// A controller turns a request down.
-    #[serde(rename = "ak.agent.action_reject")]
-    Rejection,
-    /// Sets or revokes a way to wake a device.
-    #[serde(rename = "ak.device.push_route")]
-    PushRoute,
-    /// Says how far a device has read.
-    #[serde(rename = "ak.read_cursor.advance")]
-    ReadCursor,
-}
-
-/// The ways in. Each event has exactly one.
+/// The requests that submit an event. Each event is accepted by exactly one of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operation {
@@ -57,11 +34,12 @@ pub enum Operation {
     Delete(String),
     /// A read cursor, as `{"advance_event": {"event": …}}`.
     Advance,
-    /// The way into shared streams, which refuses every private event.
+    /// Submission to a shared stream, which refuses every private event.
     SubmitShared,
 }
 
 impl Operation {
+    /// The names of the objects around the event in a request body, outermost first.
     fn wrapper(&self) -> &[&str] {
         match self {
             Self::Submit | Self::SubmitShared => &["event"],
@@ -72,17 +50,24 @@ impl Operation {
 
     /// The request body that carries `event`.
     pub fn wrap(&self, event: Value) -> Vec<u8> {
-        let names = self.wrapper().iter().rev();
-        json::canonical(&names.fold(event, |inner, &name| json!({ name: inner })))
+        let mut body = event;
+        for &name in self.wrapper().iter().rev() {
+            body = json!({ name: body });
+        }
+        json::canonical(&body)
     }
 
-    fn unwrap(&self, body: Value) -> Result<Value> {
-        self.wrapper().iter().try_fold(body, |mut outer, &name| {
-            let alone = outer.as_object_mut().filter(|members| members.len() == 1);
-            alone.and_then(|members| members.remove(name)).ok_or_else(|| {
+    fn unwrap(&self, mut body: Value) -> Result<Value> {
+        for &name in self.wrapper() {
+            let inner = match body {
+                Value::Object(mut members) if members.len() == 1 => members.remove(name),
+                _ => None,
+            };
+            body = inner.ok_or_else(|| {
                 SchemaViolation.because(format_args!("expected an object with only `{name}`"))
-            })
-        })
+            })?;
+        }
+        Ok(body)
     }
 }
 
@@ -153,10 +138,8 @@ impl Envelope {
         SchemaViolation.unless(same_realm, "realm_id differs from that of scope_ref")?;
         if let Some(refs) = &self.semantic_refs {
             let fits_role = |SemanticRef { id, role, .. }: &SemanticRef| {
-                ids::is_token_id(
-                    id,
-                    if role.as_str() == "authorized_by" { "grant" } else { "event" },
-                )
+                let kind = if role.as_str() == "authorized_by" { "grant" } else { "event" };
+                ids::is_token_id(id, kind)
             };
             SchemaViolation.unless(
                 (1..=128).contains(&refs.len())
@@ -165,12 +148,14 @@ impl Envelope {
                 "semantic_refs takes 1 to 128 distinct ids that fit their roles",
             )?;
         }
-        let (applet, external) = (self.applet_id.as_ref(), self.external_ref.as_ref());
+        let has_applet = self.applet_id.is_some();
+        let applet_fits = self.applet_id.as_ref().is_none_or(|id| ids::is_uuid_id(id, "applet"));
+        let external_ref_fits =
+            self.external_ref.as_ref().is_none_or(|members| has_applet && !members.is_empty());
+        let needs_authorization = has_applet || self.executed_by.is_some();
+        let authorization_fits = !needs_authorization || self.authorization_ref.is_some();
         SchemaViolation.unless(
-            applet.is_none_or(|id| ids::is_uuid_id(id, "applet"))
-                && external.is_none_or(|members| !members.is_empty() && applet.is_some())
-                && (self.authorization_ref.is_some()
-                    || (applet.is_none() && self.executed_by.is_none())),
+            applet_fits && external_ref_fits && authorization_fits,
             "the members for delegation are malformed or incomplete",
         )?;
         self.producer_proof.check()?;
@@ -184,7 +169,7 @@ impl Event {
     /// The largest request body: such an event and its wrapper.
     pub const MAX_REQUEST_BYTES: usize = Self::MAX_BYTES + 64;
 
-    /// Reads the event in a request body, and checks that `operation` is its way in.
+    /// Reads the event in a request body, and checks that `operation` is the one that takes it.
     pub fn from_request(operation: &Operation, body: &[u8]) -> Result<Self> {
         Code::PayloadTooLarge
             .unless(body.len() <= Self::MAX_REQUEST_BYTES, "an event has at most 1 MiB")?;
@@ -193,23 +178,25 @@ impl Event {
             *operation != Operation::SubmitShared,
             "no event enters a shared stream here",
         )?;
-        let event = Self::shaped(operation.unwrap(body)?)?;
-        SchemaViolation.unless(
-            event.0.operation() == *operation,
-            "the event is for another operation or key",
-        )?;
-        Self::identified(event)
+        let (event, computed_id) = Self::from_json(operation.unwrap(body)?)?;
+        SchemaViolation
+            .unless(event.operation() == *operation, "the event is for another operation or key")?;
+        event.check_id(&computed_id)?;
+        Ok(event)
     }
 
     /// Reads a bare event.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         Code::PayloadTooLarge
             .unless(bytes.len() <= Self::MAX_BYTES, "an event has at most 1 MiB")?;
-        Self::identified(Self::shaped(json::parse(bytes)?)?)
+        let (event, computed_id) = Self::from_json(json::parse(bytes)?)?;
+        event.check_id(&computed_id)?;
+        Ok(event)
     }
 
-    /// The event, and the id that its content has.
-    fn shaped(mut json: Value) -> Result<(Self, EventId)> {
+    /// Checks an event's shape. Returns the event and the id computed from its content, which the
+    /// caller must still compare with the id that the event claims.
+    fn from_json(mut json: Value) -> Result<(Self, EventId)> {
         let canonical = json::canonical(&json);
         Code::PayloadTooLarge
             .unless(canonical.len() <= Self::MAX_BYTES, "an event has at most 1 MiB")?;
@@ -222,17 +209,18 @@ impl Event {
         let payload = Payload::parse(envelope.kind, &payload_json)?;
         envelope.check()?;
         json["payload"] = payload_json;
-        let (content_digest, canonical_digest) = (Digest::from_hash(hash), Digest::of(&canonical));
+        let content_digest = Digest::from_hash(hash);
+        let canonical_digest = Digest::of(&canonical);
         let event = Self { envelope, payload, json, canonical, content_digest, canonical_digest };
         Ok((event, EventId::from_hash(hash)))
     }
 
-    fn identified((event, id): (Self, EventId)) -> Result<Self> {
-        if *event.id() != id {
+    fn check_id(&self, computed: &EventId) -> Result<()> {
+        if self.id() != computed {
             let problem = SchemaViolation.because("event_id is not the hash of the event");
             return Err(problem.with("reason_code", "event_id_digest_mismatch"));
         }
-        Ok(event)
+        Ok(())
     }
 
     /// Whether `key` has signed this content.
@@ -257,7 +245,7 @@ impl Event {
         self.operation().wrap(self.json.clone())
     }
 
-    /// The hash of all but the proof.
+    /// The event's id: the hash of all its members except the id itself and the proof.
     pub fn id(&self) -> &EventId {
         &self.envelope.event_id
     }
@@ -277,7 +265,7 @@ impl Event {
         self.envelope.created_at
     }
 
-    /// What it says.
+    /// The event's payload.
     pub fn payload(&self) -> &Payload {
         &self.payload
     }
@@ -292,7 +280,8 @@ impl Event {
         &self.canonical
     }
 
-    /// The digest of [`as_bytes`](Self::as_bytes), which tells a retry from another signing.
+    /// The digest of [`as_bytes`](Self::as_bytes), which tells an exact retry from the same content
+    /// signed again.
     pub fn canonical_digest(&self) -> &Digest {
         &self.canonical_digest
     }

@@ -42,9 +42,9 @@ macro_rules! checked_text {
         }
 
         impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let refuse = |problem: Problem| de::Error::custom(problem.detail());
-                String::deserialize(from)?.try_into().map_err(refuse)
+                String::deserialize(deserializer)?.try_into().map_err(refuse)
             }
         }
 
@@ -83,7 +83,7 @@ checked_text! {
     MessageId: "a message id", |text| is_token_id(text, "message");
     /// A hash with the name of its algorithm.
     Digest: "a digest", is_digest;
-    /// A hybrid logical clock. The order of the texts is that of the clocks.
+    /// A hybrid logical clock. Sorting these as text sorts them by time.
     Hlc: "a hybrid logical clock", |text| is_hex_groups(text, &[12, 4, 8]);
     /// A name that its author chose, such as that of a draft.
     LocalId: "a local id, not empty and not beginning with ak:",
@@ -167,10 +167,11 @@ impl DidUrl {
 }
 
 impl DeviceId {
-    /// A new id.
+    /// A new id, which holds a UUID of version 7: the time, followed by random bits.
     pub fn generate(now: Time) -> Result<Self> {
         let mut uuid: [u8; 16] = random()?;
         uuid[..6].copy_from_slice(&now.unix_ms().to_be_bytes()[2..]);
+        // The version and the variant, as RFC 9562 places them.
         uuid[6] = 0x70 | uuid[6] & 0x0f;
         uuid[8] = 0x80 | uuid[8] & 0x3f;
         let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&uuid[group]));
@@ -229,6 +230,7 @@ impl Digest {
 
 const SHA_256: u8 = 0x01;
 
+/// `ak:KIND:` and 44 characters of base64url, which hold the hash's algorithm and the hash.
 fn token_id(kind: &str, hash: &[u8; 32]) -> String {
     ["ak:", kind, ":", &b64u([&[SHA_256], &hash[..]].concat())].concat()
 }
@@ -241,6 +243,7 @@ pub(super) fn is_token_id(text: &str, kind: &str) -> bool {
     after_kind(text, kind).is_some_and(|token| token.len() == 44 && is_b64u(token))
 }
 
+/// Whether `text` is `ak:KIND:` and a UUID of version 7 in lower case.
 pub(super) fn is_uuid_id(text: &str, kind: &str) -> bool {
     after_kind(text, kind).is_some_and(|uuid| {
         is_hex_groups(uuid, &[8, 4, 4, 4, 12])
@@ -249,6 +252,7 @@ pub(super) fn is_uuid_id(text: &str, kind: &str) -> bool {
     })
 }
 
+/// Whether `text` is groups of lower-case hex digits of these lengths, joined by hyphens.
 fn is_hex_groups(text: &str, lengths: &[usize]) -> bool {
     text.bytes().fold(true, |all, byte| all & matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
         && text.split('-').map(str::len).eq(lengths.iter().copied())

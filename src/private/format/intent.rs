@@ -36,7 +36,8 @@ pub struct Intent {
     pub state: State,
 }
 
-/// An intent leaves `Available` once, and only there does it carry ciphertext.
+/// The state of an intent. It starts as `Available`, the only state with ciphertext, and changes
+/// once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum State {
@@ -54,7 +55,7 @@ pub struct Consumption {
     pub consumed_at: Time,
 }
 
-/// What stays of an intent for ever, so that nothing can bring its key back.
+/// What is kept of a removed intent for ever, so that its draft id cannot be used again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Removal {
     pub key: IntentKey,
@@ -67,7 +68,7 @@ pub struct Removal {
     pub removed_at: Time,
 }
 
-/// What names an intent.
+/// The ids that together name an intent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IntentKey {
     pub controller_account_id: AccountId,
@@ -79,7 +80,7 @@ pub struct IntentKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "mode", rename_all = "snake_case")]
 pub enum Update {
-    /// A page of the intents as they were at the cut, by agent and draft id.
+    /// A page of the intents as they were at `snapshot_cut_position`, by agent and draft id.
     Baseline {
         snapshot_cut_position: u64,
         page_offset: u64,

@@ -1,22 +1,22 @@
-//! Strict reading of JSON, and its canonical form (RFC 8785, with integers as the only numbers).
+//! StrictReader reading of JSON, and its canonical form (RFC 8785, with integers as the only
+//! numbers).
 
-use std::{fmt, mem};
+use std::fmt;
 
 use serde::{
-    Deserialize, Deserializer, Serialize,
+    Deserialize, Deserializer, Serialize, Serializer,
     de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Map, Value};
 use unicode_normalization::is_nfc;
 
-#[doc(hidden)]
-pub use super::same::writes_as;
 use crate::private::{Code, Result};
 
 /// How deep containers may nest, the outermost counting as 1.
 pub const MAX_DEPTH: usize = 64;
 
 const MAX_INTEGER: u64 = (1 << 53) - 1;
+/// The room reserved for JSON that is being written: about one event.
 const USUAL_BYTES: usize = 1024;
 
 /// Reads JSON that has one canonical form: no repeated member, fraction, exponent, integer beyond
@@ -26,10 +26,9 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
     if text.starts_with('\u{feff}') {
         return Err(Code::JsonInvalid.because("the JSON begins with a byte-order mark"));
     }
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let value = Strict { depth: 0 }.deserialize(&mut reader);
-    value.and_then(|value| reader.end().map(|()| value)).map_err(|violation| {
-        // Broken syntax anywhere outranks a broken rule before it.
+    read_strictly(text).map_err(|violation| {
+        // The strict reader stops at the first broken rule. If the syntax is broken further on, the
+        // protocol wants that reported instead.
         match serde_json::from_str::<IgnoredAny>(text) {
             Ok(_) => Code::SchemaViolation.because(violation),
             Err(cause) => Code::JsonInvalid.because(cause),
@@ -37,27 +36,29 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
     })
 }
 
+fn read_strictly(text: &str) -> serde_json::Result<Value> {
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    let value = StrictReader { depth: 0 }.deserialize(&mut deserializer)?;
+    deserializer.end()?;
+    Ok(value)
+}
+
 /// The canonical bytes of a value that [`parse`] would accept.
 pub fn canonical(value: &Value) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(USUAL_BYTES);
-    write_value(value, &mut bytes);
-    bytes
+    to_bytes(&Canonical(value))
 }
 
 /// The canonical bytes of the object that has these members.
-pub(super) fn canonical_object<'a>(
-    members: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
-) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(USUAL_BYTES);
-    write_object(members, &mut bytes);
-    bytes
+pub(super) fn canonical_object<'a>(members: impl Iterator<Item = (&'a str, &'a Value)>) -> Vec<u8> {
+    to_bytes(&CanonicalObject::new(members))
 }
 
 /// The members of an object. Any other value has none.
-pub(super) fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> + Clone {
+pub(super) fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
     value.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value))
 }
 
+/// Compact JSON, with members in the order in which `value` gives them.
 pub(in crate::private) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(USUAL_BYTES);
     serde_json::to_writer(&mut bytes, value).expect("member names are strings");
@@ -74,73 +75,70 @@ pub(in crate::private) fn exact<T: Serialize + DeserializeOwned>(value: &Value) 
     Ok(typed)
 }
 
-/// For an optional member whose `null` differs from its absence.
-pub(super) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
+/// Whether the JSON of `typed` is `value`. A float never matches, since the protocol has none.
+#[doc(hidden)]
+pub fn writes_as(typed: &impl Serialize, value: &Value) -> bool {
+    !has_float(value) && serde_json::to_value(typed).is_ok_and(|written| written == *value)
 }
 
-fn write_value(value: &Value, to: &mut Vec<u8>) {
+fn has_float(value: &Value) -> bool {
     match value {
-        Value::String(text) => write_text(text, to),
-        Value::Object(_) => write_object(members(value), to),
-        Value::Array(items) => write_list(*b"[]", items.iter(), to, write_value),
-        plain => serde_json::to_writer(to, plain).expect("memory takes every write"),
+        Value::Array(items) => items.iter().any(has_float),
+        Value::Object(members) => members.values().any(has_float),
+        scalar => scalar.is_f64(),
     }
 }
 
-fn write_object<'a>(members: impl Iterator<Item = (&'a str, &'a Value)> + Clone, to: &mut Vec<u8>) {
-    let write_member = |(name, value), to: &mut Vec<u8>| {
-        write_text(name, to);
-        to.push(b':');
-        write_value(value, to);
-    };
-    // Names sort by their UTF-16 units, which for ASCII is the order that a map has them in.
-    let mut previous = "";
-    let follows =
-        |(name, _): (&'a str, _)| name.is_ascii() && mem::replace(&mut previous, name) <= name;
-    if members.clone().all(follows) {
-        return write_list(*b"{}", members, to, write_member);
-    }
-    let mut members = Vec::from_iter(members);
-    members.sort_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
-    write_list(*b"{}", members.into_iter(), to, write_member);
+/// Reads an optional member for which `null` is a value, and not the same as leaving it out.
+pub(super) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
-fn write_list<T>(
-    [open, close]: [u8; 2],
-    items: impl Iterator<Item = T>,
-    to: &mut Vec<u8>,
-    write_item: impl Fn(T, &mut Vec<u8>),
-) {
-    to.push(open);
-    for (index, item) in items.enumerate() {
-        if index > 0 {
-            to.push(b',');
+/// A value that serializes with the members of every object in canonical order.
+///
+/// `serde_json` writes strings and integers as RFC 8785 requires, so only the order is left to do.
+/// `serde_json_canonicalizer` is not used because it takes about ten times as long, and because it
+/// writes `1.0` as `1`, which would hide a float from the [`parse`] that must refuse it.
+struct Canonical<'a>(&'a Value);
+
+impl Serialize for Canonical<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(_) => CanonicalObject::new(members(self.0)).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Canonical)),
+            scalar => scalar.serialize(serializer),
         }
-        write_item(item, to);
     }
-    to.push(close);
 }
 
-fn write_text(text: &str, to: &mut Vec<u8>) {
-    // With no early exit, the compiler tests many bytes at a time.
-    let is_escaped = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    if text.bytes().fold(false, |found, byte| found | is_escaped(byte)) {
-        return serde_json::to_writer(to, text).expect("memory takes every write");
+/// An object's members, sorted by the UTF-16 code units of their names.
+struct CanonicalObject<'a>(Vec<(&'a str, &'a Value)>);
+
+impl<'a> CanonicalObject<'a> {
+    fn new(members: impl Iterator<Item = (&'a str, &'a Value)>) -> Self {
+        let mut members = Vec::from_iter(members);
+        members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+        Self(members)
     }
-    to.push(b'"');
-    to.extend_from_slice(text.as_bytes());
-    to.push(b'"');
 }
 
+impl Serialize for CanonicalObject<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|&(name, value)| (name, Canonical(value))))
+    }
+}
+
+/// Builds a [`Value`] by the rules of [`parse`]. They cannot be checked on a finished `Value`,
+/// because `serde_json` silently keeps only the last of two members with the same name.
 #[derive(Clone, Copy)]
-struct Strict {
+struct StrictReader {
     depth: usize,
 }
 
-impl Strict {
+impl StrictReader {
+    /// The reader for the contents of an array or an object.
     fn inside<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format_args!("more than {MAX_DEPTH} nested containers")));
@@ -160,15 +158,15 @@ fn bad_number<E: de::Error>() -> E {
     E::custom("a number is not a plain integer of at most 53 bits")
 }
 
-impl<'de> DeserializeSeed<'de> for Strict {
+impl<'de> DeserializeSeed<'de> for StrictReader {
     type Value = Value;
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Value, D::Error> {
-        from.deserialize_any(self)
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Strict {
+impl<'de> Visitor<'de> for StrictReader {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -184,11 +182,17 @@ impl<'de> Visitor<'de> for Strict {
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Value, E> {
-        (number <= MAX_INTEGER).then(|| number.into()).ok_or_else(bad_number)
+        if number > MAX_INTEGER {
+            return Err(bad_number());
+        }
+        Ok(number.into())
     }
 
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Value, E> {
-        (number.unsigned_abs() <= MAX_INTEGER).then(|| number.into()).ok_or_else(bad_number)
+        if number.unsigned_abs() > MAX_INTEGER {
+            return Err(bad_number());
+        }
+        Ok(number.into())
     }
 
     fn visit_f64<E: de::Error>(self, _: f64) -> Result<Value, E> {
@@ -196,11 +200,13 @@ impl<'de> Visitor<'de> for Strict {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
-        check_text(text).map(|()| text.into())
+        check_text(text)?;
+        Ok(text.into())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
-        let (inside, mut items) = (self.inside()?, Vec::new());
+        let inside = self.inside()?;
+        let mut items = Vec::new();
         while let Some(item) = from.next_element_seed(inside)? {
             items.push(item);
         }
@@ -208,7 +214,8 @@ impl<'de> Visitor<'de> for Strict {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut from: A) -> Result<Value, A::Error> {
-        let (inside, mut members) = (self.inside()?, Map::new());
+        let inside = self.inside()?;
+        let mut members = Map::new();
         while let Some(name) = from.next_key::<String>()? {
             check_text(&name)?;
             if members.insert(name, from.next_value_seed(inside)?).is_some() {
@@ -216,5 +223,29 @@ impl<'de> Visitor<'de> for Strict {
             }
         }
         Ok(members.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_the_same_as_itself_and_no_other() {
+        let values = r#"[null, true, false, 0, 1, -1, "", "1", "\n", [], [1], [1, 1], [[]], {},
+            {"a": null}, {"a": 1}, {"b": 1}, {"a": 1, "b": 1}, {"\"": {"a": [1]}}, {"\"": {"a": []}}]"#;
+        let values: Vec<Value> = serde_json::from_str(values).unwrap();
+        for a in &values {
+            for b in &values {
+                assert_eq!(writes_as(a, b), a == b, "{a} and {b}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_whole_float_is_still_refused_after_it_is_written() {
+        let value = serde_json::json!({ "a": [1.0] });
+        assert!(parse(&canonical(&value)).is_err());
+        assert!(exact::<Value>(&value).is_err());
     }
 }

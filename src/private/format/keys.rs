@@ -7,6 +7,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 use super::ids::Digest;
 use crate::private::{Code, Problem};
 
+// The multicodec prefixes, which say what kind of key follows.
 const ED25519: [u8; 2] = [0xed, 0x01];
 const X25519: [u8; 2] = [0xec, 0x01];
 
@@ -60,7 +61,8 @@ impl fmt::Debug for PublicKey {
 pub struct HpkeKey(pub(in crate::private) [u8; 32]);
 
 impl HpkeKey {
-    /// What a handoff calls this key: the digest of its text, not of its bytes.
+    /// The digest by which a handoff names this key. It is taken over the key's text, not its
+    /// bytes.
     pub fn digest(&self) -> Digest {
         Digest::of(self.to_string())
     }

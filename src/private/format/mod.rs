@@ -1,4 +1,4 @@
-//! What events look like. Pure: no storage, no clock, no private key.
+//! The formats of events and their parts. Nothing here uses storage, a clock or a private key.
 
 pub mod draft_key;
 pub mod event;
@@ -6,9 +6,9 @@ pub mod ids;
 pub mod intent;
 pub mod json;
 pub mod keys;
+pub mod kind;
 pub mod payload;
 pub mod proof;
-mod same;
 pub mod sealed;
 pub mod time;
 
@@ -31,7 +31,8 @@ pub fn array_from_b64u<const N: usize>(text: &str) -> Option<[u8; N]> {
 
 /// Whether `text` has only characters of base64url.
 pub fn is_b64u(text: &str) -> bool {
-    // With no early exit, random text causes no mispredicted branches.
+    // `fold` and `|` have no branches. `all` and `||` are slower, because the processor cannot
+    // predict their branches on random text.
     let fits = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
     text.bytes().fold(true, |all, byte| all & fits(byte))
 }
@@ -43,19 +44,19 @@ pub fn random<const N: usize>() -> super::Result<[u8; N]> {
     Ok(bytes)
 }
 
-/// Gives a type with `FromStr` and `Display` that text as its JSON form.
+/// Makes a type's JSON form the string that its `Display` writes and its `FromStr` reads.
 macro_rules! serde_as_text {
     ($name:ty) => {
         impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                to.collect_str(self)
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
             }
         }
 
         impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let refuse = |problem: Problem| serde::de::Error::custom(problem.detail());
-                String::deserialize(from)?.parse().map_err(refuse)
+                String::deserialize(deserializer)?.parse().map_err(refuse)
             }
         }
     };

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{
     draft_key::DraftKey,
-    event::Kind,
     ids::*,
     is_b64u,
     json::{exact, present},
+    kind::Kind,
     time::Time,
 };
 use crate::private::{Code::SchemaViolation, Result};
@@ -39,14 +39,19 @@ impl Payload {
             Kind::ReadCursor => Self::ReadCursor(exact(value)?),
         };
         match &payload {
-            Self::AccountData(data) => data.check(),
-            Self::Proposal(draft) => draft.target.check().and(draft.content_handoff.check()),
-            Self::ActionRequest(request) => request.target.check(),
-            Self::Rejection(_) => Ok(()),
-            Self::PushRoute(route) => route.check(),
-            Self::ReadCursor(cursor) => SchemaViolation
-                .unless(cursor.actor_id.account().is_some(), "a cursor belongs to an account"),
-        }?;
+            Self::AccountData(data) => data.check()?,
+            Self::Proposal(draft) => {
+                draft.target.check()?;
+                draft.content_handoff.check()?;
+            }
+            Self::ActionRequest(request) => request.target.check()?,
+            Self::Rejection(_) => {}
+            Self::PushRoute(route) => route.check()?,
+            Self::ReadCursor(cursor) => {
+                let is_account = cursor.actor_id.account().is_some();
+                SchemaViolation.unless(is_account, "a cursor belongs to an account")?;
+            }
+        }
         Ok(payload)
     }
 
@@ -280,7 +285,7 @@ pub struct PushRoute {
     pub device_id: DeviceId,
     pub push_route: Name,
     pub expected_server_revision: u64,
-    /// Given exactly if the route is not `revoked`.
+    /// Present if, and only if, the route is not `revoked`.
     #[serde(flatten)]
     pub delivery: Option<Delivery>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

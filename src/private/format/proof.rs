@@ -14,7 +14,7 @@ use super::{
 };
 use crate::private::{Code, Result};
 
-/// `{"alg":"Ed25519"}`, the only header that is accepted.
+/// The base64url of `{"alg":"Ed25519"}`, the only header that is accepted.
 pub(in crate::private) const HEADER: &str = "eyJhbGciOiJFZDI1NTE5In0";
 
 /// The bytes that a `producer_proof` signs for the actor.
@@ -35,8 +35,8 @@ pub fn binding(actor_id: &Value, proof: &Value) -> Vec<u8> {
 
 /// Whether `jws` is the signature of `binding` by `key`, by the strict rules of Ed25519.
 pub fn verifies(jws: &str, binding: &[u8], key: &PublicKey) -> bool {
-    matches!(jws.split_once(".."), Some((HEADER, signature))
-        if key.verifies(&signing_input(binding), signature))
+    let Some((HEADER, signature)) = jws.split_once("..") else { return false };
+    key.verifies(&signing_input(binding), signature)
 }
 
 pub(in crate::private) fn signing_input(binding: &[u8]) -> String {

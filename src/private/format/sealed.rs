@@ -27,11 +27,18 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn new(key_ref: Digest, nonce: String, ciphertext: String, aad: Value) -> Self {
-        let (schema, version, aead_profile) = (SCHEMA.into(), VERSION.into(), PROFILE.into());
-        Self { schema, version, aead_profile, key_ref, nonce, ciphertext, aad }
+        Self {
+            schema: SCHEMA.into(),
+            version: VERSION.into(),
+            aead_profile: PROFILE.into(),
+            key_ref,
+            nonce,
+            ciphertext,
+            aad,
+        }
     }
 
-    /// What ties a ciphertext to one key of one account.
+    /// The associated data, which ties a ciphertext to one key of one account.
     pub fn aad(account: &AccountId, key: &str) -> Value {
         let actor = json!({ "kind": "account", "account_id": account });
         json!({ "schema": SCHEMA, "version": VERSION, "actor_id": actor, "account_data_key": key })

@@ -1,4 +1,4 @@
-//! Instants in the protocol's one spelling.
+//! Instants, in the only text form that the protocol allows.
 
 use std::{fmt, ops, str::FromStr, time::Duration};
 
@@ -65,11 +65,18 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self, Problem> {
         const FORM: &str = "0000-00-00T00:00:00.000Z";
         let form = text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
-        // The parser would take a leap second for the second before it.
-        let civil = (form.eq(FORM.bytes()) && &text[17..19] < "60").then(|| &text[..23]);
-        let civil = civil.and_then(|civil| civil.parse::<DateTime>().ok()).ok_or_else(|| {
-            Code::SchemaViolation.because("expected a time such as 2026-09-26T01:00:00.000Z")
-        })?;
+        let malformed =
+            || Code::SchemaViolation.because("expected a time such as 2026-09-26T01:00:00.000Z");
+        if form.ne(FORM.bytes()) {
+            return Err(malformed());
+        }
+        // jiff reads a leap second as the second before it, which would give that instant two
+        // forms.
+        let seconds = &text[17..19];
+        if seconds >= "60" {
+            return Err(malformed());
+        }
+        let civil: DateTime = text.trim_end_matches('Z').parse().map_err(|_| malformed())?;
         Ok(Self(civil.duration_since(EPOCH).as_millis() as i64))
     }
 }

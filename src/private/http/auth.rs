@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::Request;
+use super::message::{Request, split_origin};
 use crate::{
     private::{
         Caller,
@@ -14,13 +14,13 @@ use crate::{
         format::{b64u, from_b64u, random},
         host::active_device,
         json,
-        station::{rows, timers::Timer},
+        station::{
+            rows::{self, CREDENTIALS},
+            timers::Timer,
+        },
     },
     record::Hash,
 };
-
-/// The hashes of grants, and of the proofs that were used while they are fresh.
-pub(in crate::private) const CREDENTIALS: &str = "private.credentials";
 
 const MAX_GRANT_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 /// How far a proof's time may be from the Station's, either way.
@@ -47,7 +47,7 @@ struct GrantRow {
 }
 
 #[derive(Deserialize)]
-struct Header {
+struct ProofHeader {
     typ: String,
     alg: String,
     jwk: Value,
@@ -55,7 +55,7 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Claims {
+struct ProofClaims {
     jti: String,
     htm: String,
     htu: String,
@@ -67,12 +67,18 @@ fn grant_key(grant: &str) -> Vec<u8> {
     [b"g", Hash::of(grant).as_ref()].concat()
 }
 
+fn used_proof_key(signer: &PublicKey, jti: &str) -> Vec<u8> {
+    let hash = Hash::of([signer.as_bytes(), jti.as_bytes()].concat());
+    [b"p", hash.as_ref()].concat()
+}
+
 impl Station {
     /// Issues a grant to an active device or agent, for at most 90 days.
     pub fn issue_grant(&self, caller: &Caller, lifetime: Duration) -> Result<Grant> {
         Code::ParamInvalid
             .unless(lifetime <= MAX_GRANT_LIFETIME, "a grant lasts at most 90 days")?;
-        let (grant, expires_at) = (b64u(random::<32>()?), self.host.now() + lifetime);
+        let grant = b64u(random::<32>()?);
+        let expires_at = self.host.now() + lifetime;
         let row = GrantRow { caller: caller.clone(), key: self.current_key(caller)?, expires_at };
         let key = grant_key(&grant);
         self.committer.transact(move |rows| {
@@ -83,7 +89,8 @@ impl Station {
         Ok(Grant { grant, expires_at })
     }
 
-    /// Who sent the request. Its proof is used up durably, so not even a crash lets it work twice.
+    /// Finds out who sent the request. Its proof is durably marked as used, so that it cannot be
+    /// replayed even after a crash.
     pub(super) fn authenticate(&self, request: &Request<'_>) -> Result<Caller> {
         let now = self.host.now();
         let grant = match single_header(request, "Authorization")?.split_once(' ') {
@@ -105,14 +112,14 @@ impl Station {
         let is_fresh = (now - PROOF_WINDOW..=now + PROOF_WINDOW).contains(&made);
         Unauthenticated.unless(is_fresh, "the proof's time is more than a minute from now")?;
         match self.current_key(&row.caller) {
+            // A failure of the host says nothing about the caller, so it is passed on as it is.
             Err(problem) if problem.code().status() >= 500 => return Err(problem),
             key => Unauthenticated.unless(
                 key == Ok(row.key),
                 "the grant's device or agent is no longer authorised",
             )?,
         }
-        let used = Hash::of([row.key.as_bytes(), claims.jti.as_bytes()].concat());
-        let used = [b"p", used.as_ref()].concat();
+        let used = used_proof_key(&row.key, &claims.jti);
         self.committer.transact(move |rows| {
             let is_new = rows.bytes(CREDENTIALS, &used)?.is_none();
             Unauthenticated.unless(is_new, "the proof was used before")?;
@@ -126,11 +133,10 @@ impl Station {
         if let Some(device) = device_id {
             return Ok(active_device(&*self.host, account_id, device)?.key);
         }
-        let agent = self.host.agent(&account_id.principal_id)?;
-        let agent = agent.filter(|agent| agent.active && agent.account_id == *account_id);
-        Ok(agent
-            .ok_or_else(|| Code::CapabilityDenied.because("there is no such active agent"))?
-            .key)
+        match self.host.agent(&account_id.principal_id)? {
+            Some(agent) if agent.active && agent.account_id == *account_id => Ok(agent.key),
+            _ => Err(Code::CapabilityDenied.because("there is no such active agent")),
+        }
     }
 }
 
@@ -142,28 +148,28 @@ fn single_header<'a>(request: &'a Request<'_>, name: &'a str) -> Result<&'a str>
     }
 }
 
-fn verified_claims(proof: &str, key: &PublicKey) -> Result<Claims> {
-    fn part<T: DeserializeOwned>(text: &str) -> Option<T> {
-        serde_json::from_slice(&from_b64u(text)?).ok()
-    }
-    let parse = || {
-        let (input, signature) = proof.rsplit_once('.')?;
-        let (header, claims) = input.split_once('.')?;
-        Some((part::<Header>(header)?, part::<Claims>(claims)?, input, signature))
-    };
-    let (Header { typ, alg, jwk, crit }, claims, input, signature) =
-        parse().ok_or_else(|| Unauthenticated.because("the proof is not a complete DPoP token"))?;
+fn verified_claims(proof: &str, key: &PublicKey) -> Result<ProofClaims> {
+    let incomplete = || Unauthenticated.because("the proof is not a complete DPoP token");
+    let (input, signature) = proof.rsplit_once('.').ok_or_else(incomplete)?;
+    let (header, claims) = input.split_once('.').ok_or_else(incomplete)?;
+    let ProofHeader { typ, alg, jwk, crit } = decode_part(header).ok_or_else(incomplete)?;
+    let claims: ProofClaims = decode_part(claims).ok_or_else(incomplete)?;
     Unauthenticated.unless(
         typ == "dpop+jwt" && (alg == "EdDSA" || alg == "Ed25519") && crit.is_none(),
         "the proof must have the type dpop+jwt and the algorithm Ed25519",
     )?;
     let own = public_jwk(key);
+    // Comparing `d`, which `own` lacks, refuses a header that holds a private key.
     let names_key = ["kty", "crv", "x", "d"].iter().all(|&name| jwk.get(name) == own.get(name));
     Unauthenticated.unless(
         names_key && !claims.jti.is_empty() && key.verifies(input, signature),
         "the proof is not signed with the key that the grant was issued to",
     )?;
     Ok(claims)
+}
+
+fn decode_part<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_slice(&from_b64u(text)?).ok()
 }
 
 fn public_jwk(key: &PublicKey) -> Value {
@@ -179,7 +185,7 @@ pub(in crate::private) fn unsigned_proof(
     now: Time,
 ) -> Result<String> {
     let header = json!({ "typ": "dpop+jwt", "alg": "Ed25519", "jwk": public_jwk(key) });
-    let claims = Claims {
+    let claims = ProofClaims {
         jti: b64u(random::<16>()?),
         htm: method.to_owned(),
         htu: without_query(url).to_owned(),
@@ -193,9 +199,10 @@ fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or(url)
 }
 
-/// The origin and the path's segments, whatever their letter case, default port and escapes.
+/// A URL in a form for comparing: its origin in lower case and without a default port, and the
+/// unescaped segments of its path.
 fn normal_url(url: &str) -> (String, Vec<Vec<u8>>) {
-    let (origin, path) = super::split_origin(without_query(url));
+    let (origin, path) = split_origin(without_query(url));
     let origin = origin.to_ascii_lowercase();
     let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };
     let segments = path.split('/').map(|part| percent_encoding::percent_decode_str(part).collect());

@@ -1,15 +1,17 @@
 //! The protocol's HTTP operations as one function, [`Station::respond`]. There is no socket here.
 
 mod auth;
+mod message;
 mod service;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Caller, Code, Frame, Operation, Page, Problem, RealmId, Result, Station, json};
+use super::{Caller, Code, Frame, Operation, RealmId, Result, Station, json};
 pub use auth::Grant;
-pub(super) use auth::{CREDENTIALS, unsigned_proof};
+pub(super) use auth::unsigned_proof;
+use message::split_origin;
+pub use message::{Request, Response};
 pub use service::{Order, Service};
 
 /// What the path of every operation begins with.
@@ -17,70 +19,6 @@ pub const PREFIX: &str = "/_arkret/self/";
 
 /// A subscription's response takes no more frames past this size.
 const SUBSCRIPTION_BYTES: usize = 1 << 20;
-
-/// A whole request.
-#[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
-    /// Such as `GET`.
-    pub method: &'a str,
-    /// The URL as the client knows it, with scheme, host and query. Its proof must name it.
-    pub url: &'a str,
-    /// Names, in any letter case, and values.
-    pub headers: &'a [(&'a str, &'a str)],
-    /// The body.
-    pub body: &'a [u8],
-}
-
-impl Request<'_> {
-    fn header(&self, name: &str) -> impl Iterator<Item = &str> {
-        let named = self.headers.iter().filter(move |header| header.0.eq_ignore_ascii_case(name));
-        named.map(|header| header.1.trim())
-    }
-}
-
-/// A whole response.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Response {
-    /// Such as 200.
-    pub status: u16,
-    /// The value of `Content-Type`.
-    pub content_type: &'static str,
-    /// The other headers.
-    pub headers: Vec<(&'static str, &'static str)>,
-    /// The body.
-    pub body: Vec<u8>,
-}
-
-impl Response {
-    fn new(status: u16, content_type: &'static str, body: Vec<u8>) -> Self {
-        Self { status, content_type, headers: vec![("Cache-Control", "no-store")], body }
-    }
-
-    fn json(status: u16, body: &impl Serialize) -> Self {
-        Self::new(status, "application/json", json::to_bytes(body))
-    }
-
-    fn list<T: Serialize>(name: &str, page: Page<T>) -> Self {
-        let next = page.next.map(|next| ("next", json!(next)));
-        Self::json(200, &Value::from_iter(next.into_iter().chain([(name, json!(page.items))])))
-    }
-}
-
-impl From<Problem> for Response {
-    fn from(mut problem: Problem) -> Self {
-        if problem.code() == Code::InternalError {
-            log::error!("private state: {}", problem.detail());
-            problem = Code::InternalError.because("the request failed; the Station's log says why");
-        }
-        let (status, body) = (problem.code().status(), json::to_bytes(&problem.to_json()));
-        let mut response = Self::new(status, "application/problem+json", body);
-        if status == 401 {
-            response.headers.push(("WWW-Authenticate", "DPoP algs=\"Ed25519 EdDSA\""));
-        }
-        response
-    }
-}
 
 /// The path of an account-data key.
 pub fn account_data_path(key: &str) -> String {
@@ -134,16 +72,19 @@ impl Route {
 }
 
 impl Station {
-    /// Authenticates a request and carries it out. It waits for the disk, also for a read.
+    /// Authenticates a request and carries it out. Even a read waits for the disk, because its
+    /// proof is durably marked as used.
     pub fn respond(&self, request: &Request<'_>) -> Response {
         self.try_respond(request).unwrap_or_else(Response::from)
     }
 
     fn try_respond(&self, request: &Request<'_>) -> Result<Response> {
         let (url, query) = request.url.split_once('?').unwrap_or((request.url, ""));
-        let raw =
+        let parameter =
             |name| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-        let has_credentials = ["access_token", "token", "grant", "dpop"].map(raw) != [None; 4];
+        let has_credentials = ["access_token", "token", "grant", "dpop"]
+            .into_iter()
+            .any(|name| parameter(name).is_some());
         Code::Unauthenticated.unless(!has_credentials, "credentials do not belong in the URL")?;
         let caller = &self.authenticate(request)?;
 
@@ -151,7 +92,7 @@ impl Station {
         let id = format!("ak.self.{name}.v1");
         let agrees = request.header("Arkret-Operation").all(|named| named == id);
         Code::ParamInvalid.unless(agrees, "Arkret-Operation names another operation")?;
-        let after = raw("after").map(decode).transpose()?;
+        let after = parameter("after").map(decode).transpose()?;
         let after = after.as_deref();
         Ok(match route {
             Route::Write(operation) => {
@@ -161,7 +102,8 @@ impl Station {
             Route::Get(key) => Response::json(200, &self.get(caller, &key)?),
             Route::List => Response::list("account_data_entries", self.list(caller, after)?),
             Route::ListCursors => {
-                let realm = raw("realm_id").map(|id| decode(id)?.parse::<RealmId>()).transpose();
+                let realm =
+                    parameter("realm_id").map(|id| decode(id)?.parse::<RealmId>()).transpose();
                 let realm = realm.map_err(|cause| Code::ParamInvalid.because(cause.detail()))?;
                 Response::list("markers", self.read_cursors(caller, realm.as_ref(), after)?)
             }
@@ -174,7 +116,8 @@ impl Station {
         let mut body = Vec::new();
         loop {
             let frame = self.intents(caller, after.as_deref(), Frame::MAX_ITEMS)?;
-            body.extend(json::to_bytes(&frame.as_ref().map_or(json!({}), Frame::to_json)));
+            let line = frame.as_ref().map_or(json!({}), Frame::to_json);
+            body.extend(json::to_bytes(&line));
             body.push(b'\n');
             match frame {
                 Some(frame) if frame.has_more && body.len() < SUBSCRIPTION_BYTES => {
@@ -189,10 +132,4 @@ impl Station {
 fn decode(text: &str) -> Result<String> {
     let decoded = percent_decode_str(text).decode_utf8();
     Ok(decoded.map_err(|_| Code::ParamInvalid.because("the URL is not UTF-8"))?.into_owned())
-}
-
-/// Splits a URL before its path.
-fn split_origin(url: &str) -> (&str, &str) {
-    let host = url.find("://").map_or(0, |scheme| scheme + 3);
-    url.split_at(url[host..].find('/').map_or(url.len(), |path| host + path))
 }

@@ -7,7 +7,7 @@ use sealkv_backend::Backend;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Request, Response};
+use super::message::{Request, Response};
 use crate::{
     host::Clock,
     private::{AccountId, Caller, Code, CoreId, DeviceId, Directory, Fact, Host, Result, Station},
@@ -42,31 +42,33 @@ pub enum Order {
 pub struct Service {
     backend: Arc<dyn Backend>,
     clock: Arc<dyn Clock>,
-    running: Mutex<Option<Arc<Running>>>,
+    opened: Mutex<Option<Arc<OpenStation>>>,
 }
 
 #[derive(Debug)]
-struct Running {
+struct OpenStation {
     station: Station,
     directory: Arc<Directory>,
 }
 
 impl Service {
-    /// Reads and writes nothing yet.
+    /// A service on `backend`. The database is first read when a request or an order comes.
     pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>) -> Self {
-        Self { backend, clock, running: Mutex::default() }
+        Self { backend, clock, opened: Mutex::default() }
     }
 
     /// [`Station::respond`], or `not_found` while there is no Station.
     pub fn respond(&self, request: &Request<'_>) -> Response {
-        self.running(None).map_or_else(Response::from, |running| running.station.respond(request))
+        match self.open(None) {
+            Ok(opened) => opened.station.respond(request),
+            Err(problem) => problem.into(),
+        }
     }
 
     /// Carries out an order. The caller must have checked who gave it.
     pub fn administer(&self, order: Order) -> Result<Value> {
         let new_id = if let Order::Init { station_id } = &order { Some(station_id) } else { None };
-        let Running { station, directory } = &*self.running(new_id)?;
-        let done = |()| json!({});
+        let OpenStation { station, directory } = &*self.open(new_id)?;
         match order {
             Order::Init { station_id } if station_id != *directory.station_id() => {
                 let detail =
@@ -76,16 +78,21 @@ impl Service {
             Order::Init { .. } | Order::Identify => {
                 Ok(json!({ "station_id": directory.station_id() }))
             }
-            Order::Record { fact } => directory.record(*fact).map(done),
+            Order::Record { fact } => {
+                directory.record(*fact)?;
+                Ok(json!({}))
+            }
             Order::Facts { after } => {
                 let page = directory.facts(after.as_deref())?;
                 Ok(json!({ "facts": page.items, "next": page.next }))
             }
             Order::RevokeDevice { account_id, device_id } => {
-                directory.revoke_device(account_id, device_id).map(done)
+                directory.revoke_device(account_id, device_id)?;
+                Ok(json!({}))
             }
             Order::SetAgentActive { agent_id, active } => {
-                directory.set_agent_active(&agent_id, active).map(done)
+                directory.set_agent_active(&agent_id, active)?;
+                Ok(json!({}))
             }
             Order::Grant { caller, seconds } => {
                 Ok(json!(station.issue_grant(&caller, Duration::from_secs(seconds))?))
@@ -94,12 +101,14 @@ impl Service {
         }
     }
 
-    fn running(&self, new_id: Option<&CoreId>) -> Result<Arc<Running>> {
-        let mut running = self.running.lock();
-        if let Some(running) = &*running {
-            return Ok(running.clone());
+    /// Opens the Station on first use. If the database has none, one is created only with `new_id`.
+    fn open(&self, new_id: Option<&CoreId>) -> Result<Arc<OpenStation>> {
+        let mut opened = self.opened.lock();
+        if let Some(opened) = &*opened {
+            return Ok(opened.clone());
         }
-        let (backend, clock) = (self.backend.clone(), self.clock.clone());
+        let backend = self.backend.clone();
+        let clock = self.clock.clone();
         let directory = Arc::new(match new_id {
             Some(id) => Directory::create(backend, clock, id.clone())?,
             None => Directory::open(backend, clock)?.ok_or_else(|| {
@@ -107,6 +116,6 @@ impl Service {
             })?,
         });
         let station = Station::new(self.backend.clone(), directory.clone());
-        Ok(running.insert(Arc::new(Running { station, directory })).clone())
+        Ok(opened.insert(Arc::new(OpenStation { station, directory })).clone())
     }
 }

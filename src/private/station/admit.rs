@@ -16,7 +16,7 @@ use crate::private::{
 const MAX_KEY_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 64 << 10;
 
-/// An event that its caller may submit. Only [`admit`] makes one.
+/// An event whose signature is valid and whose caller may submit it. Only [`admit`] makes one.
 pub struct Admitted {
     pub event: Event,
     pub contract: &'static Contract,
@@ -42,31 +42,35 @@ pub fn admit(host: &dyn Host, caller: &Caller, event: Event) -> Result<Admitted>
     let signing_device = signing_device(caller, &event)?;
     let signer = signer(host, caller, signing_device.as_ref(), &event)?;
     SignatureInvalid.unless(event.is_signed_by(&signer), "the event's proof does not verify")?;
-    let (now, caller) = (host.now(), caller.clone());
+    let now = host.now();
+    let caller = caller.clone();
     let admitted = Admitted { event, contract, owner, now, caller, signer, signing_device };
     admitted.check_kind(host)?;
     Ok(admitted)
 }
 
+/// The device that the event's proof names, or `None` if the caller is an agent.
 fn signing_device(caller: &Caller, event: &Event) -> Result<Option<DeviceId>> {
     if caller.device_id.is_none() {
         return Ok(None);
     }
     let method = event.verification_method();
     let is_own = method.principal().as_ref() == Some(&caller.account_id.principal_id);
-    method.device().filter(|_| is_own).map(Some).ok_or_else(|| {
-        SignatureInvalid.because("the verification method is not a device of the author")
-    })
+    match method.device() {
+        Some(device) if is_own => Ok(Some(device)),
+        _ => Err(SignatureInvalid.because("the verification method is not a device of the author")),
+    }
 }
 
-/// The key comes from the host, never from the event.
+/// The key that must have signed the event. It comes from the host, never from the event.
 fn signer(
     host: &dyn Host,
     caller: &Caller,
     device: Option<&DeviceId>,
     event: &Event,
 ) -> Result<PublicKey> {
-    let (account, method) = (&caller.account_id, event.verification_method());
+    let account = &caller.account_id;
+    let method = event.verification_method();
     if let Some(device) = device {
         return Ok(active_device(host, account, device)?.key);
     }
@@ -131,11 +135,14 @@ impl Admitted {
         if rule.encrypted {
             Sealed::parse(content, &self.owner, key)?;
         }
+        // The value is part of the event, so it needs measuring only if the event is over the
+        // limit.
         let fits = self.event.as_bytes().len() <= MAX_VALUE_BYTES
             || json::canonical(content).len() <= MAX_VALUE_BYTES;
         Code::PayloadTooLarge.unless(fits, "a value has at most 64 KiB")
     }
 
+    /// Checks that an agent may send this proposal or action request to the event's owner.
     fn check_offer(
         &self,
         host: &dyn Host,
@@ -162,10 +169,11 @@ impl Admitted {
         for recipient in &handoff.recipients {
             let id = &recipient.recipient_device_id;
             ParamInvalid.unless(seen.insert(id), "a recipient appears twice")?;
-            let device = host.device(&self.owner, id)?.filter(|device| device.active);
+            let is_current = host.device(&self.owner, id)?.is_some_and(|device| {
+                device.active && device.hpke_key.digest() == recipient.recipient_hpke_key_digest
+            });
             ParamInvalid.unless(
-                device
-                    .is_some_and(|it| it.hpke_key.digest() == recipient.recipient_hpke_key_digest),
+                is_current,
                 "a recipient is not an active device of the controller, or has another key",
             )?;
         }

@@ -1,37 +1,37 @@
-//! One event's transaction: the ledger, the kind's conditions, and its writes.
+//! One event's transaction: it answers a retry, or checks the conditions of the event's kind
+//! against the stored state and makes its writes.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{
-    Outcome,
     admit::Admitted,
     intents,
-    ledger::{self, LedgerKey},
     reads::{marker, with_current_value},
-    rows::{self, Row, RowKey, Transaction},
+    retry_log,
+    rows::{self, EventKey, Row, RowKey, Transaction},
     timers::Timer,
 };
 use crate::private::{
     Code::{self, FailedPrecondition},
-    Host, Kind, Place, Result, Time,
+    Host, Kind, Outcome, Place, Result, Time,
     contracts::{ConcurrencyKind, Contract},
     payload::{AccountData, Payload, PushRoute, ReadCursor, Rejection},
 };
 
-/// An account and a device, to the number of its active routes.
+/// Maps an account and a device to the number of that device's active routes.
 const ROUTE_COUNTS: &str = "private.push_route_counts";
 const MAX_ACTIVE_ROUTES: u32 = 16;
 
 /// An admitted event with the key and the value that its contract gives it.
-pub struct Write {
+pub struct EventWrite {
     admitted: Arc<Admitted>,
     key: RowKey,
     row: Row,
 }
 
-impl Write {
+impl EventWrite {
     pub fn new(admitted: Arc<Admitted>) -> Self {
         let Admitted { contract, event, owner, .. } = &*admitted;
         let key = contract.key_parts(event).iter().fold(RowKey::of(owner), RowKey::part);
@@ -43,32 +43,33 @@ impl Write {
         let admitted = self.admitted.clone();
         let Admitted { contract, event, now, .. } = &*admitted;
         admitted.recheck_signer(host)?;
-        if let Some(first) = ledger::replay(rows, contract, event)? {
+        if let Some(first) = retry_log::replay(rows, contract, event)? {
             return Ok(first);
         }
         let outcome = match event.payload() {
-            Payload::AccountData(data) => self.account_data(rows, data),
+            Payload::AccountData(data) => self.account_data(rows, data)?,
             Payload::Proposal(proposal) => {
                 self.claim(rows)?;
                 self.check_unexpired(proposal.expires_at)?;
                 intents::create(rows, &self.key, event, rows::typed(&self.row.value)?)?;
-                Ok(self.receipt())
+                self.receipt()
             }
             Payload::ActionRequest(request) => {
                 self.claim(rows)?;
                 self.check_unexpired(request.expires_at)?;
                 self.store(rows);
-                Ok(self.receipt())
+                self.receipt()
             }
-            Payload::Rejection(rejection) => self.rejection(rows, rejection),
-            Payload::PushRoute(route) => self.push_route(rows, route),
-            Payload::ReadCursor(cursor) => self.read_cursor(rows, host, cursor),
-        }?;
-        ledger::record(rows, event, &outcome, *now);
+            Payload::Rejection(rejection) => self.rejection(rows, rejection)?,
+            Payload::PushRoute(route) => self.push_route(rows, route)?,
+            Payload::ReadCursor(cursor) => self.read_cursor(rows, host, cursor)?,
+        };
+        retry_log::record(rows, event, &outcome, *now);
         Ok(outcome)
     }
 
-    /// Checks the contract's condition on the unique key, and returns the row that is there.
+    /// Refuses the event if it conflicts with the row under its key, by the rule of its contract.
+    /// Returns that row, or an empty one if there is none.
     fn claim(&self, rows: &Transaction<'_>) -> Result<Row> {
         let contract = self.admitted.contract;
         let Some(conflict) = contract.concurrency.conflict else {
@@ -99,6 +100,7 @@ impl Write {
         rows.put(self.admitted.contract.column(), &self.key, &self.row);
     }
 
+    /// Starts the timer that shrinks the tombstone which this event writes.
     fn collect_later(&self, rows: &mut Transaction<'_>, timer: Timer) {
         timer.start(rows, self.admitted.now, self.key.clone().number(self.row.revision()));
     }
@@ -110,8 +112,8 @@ impl Write {
 
     fn account_data(self, rows: &mut Transaction<'_>, data: &AccountData) -> Result<Outcome> {
         if let Some(source) = &data.source_pending_event_id {
-            let draft = (&self.admitted.event, data.key.as_str());
-            intents::consume(rows, self.key.owner(), source, draft, self.admitted.now)?;
+            let Admitted { event, now, .. } = &*self.admitted;
+            intents::consume(rows, self.key.owner(), source, event, data.key.as_str(), *now)?;
         }
         let was_live = self.claim(rows)?.value.get("content").is_some();
         self.store(rows);
@@ -139,7 +141,7 @@ impl Write {
     }
 
     fn push_route(mut self, rows: &mut Transaction<'_>, route: &PushRoute) -> Result<Outcome> {
-        // Only an active route remembers its event.
+        // Only the row of an active route names its event, so this is `Some` if one is replaced.
         let replaced = self.claim(rows)?.event;
         let device = self.key.owner().part(route.device_id.as_str());
         let active = rows.get::<u32>(ROUTE_COUNTS, &device)?.unwrap_or(0);
@@ -155,7 +157,7 @@ impl Write {
         if route.revoked {
             self.collect_later(rows, Timer::CollectRoute);
         } else {
-            self.row.event = Some(LedgerKey::of(&self.admitted.event));
+            self.row.event = Some(EventKey::of(&self.admitted.event));
         }
         self.store(rows);
         let mut outcome = self.receipt();
@@ -169,7 +171,8 @@ impl Write {
         host: &dyn Host,
         cursor: &ReadCursor,
     ) -> Result<Outcome> {
-        let (owner, position) = (&self.admitted.owner, &cursor.position.event_id);
+        let owner = &self.admitted.owner;
+        let position = &cursor.position.event_id;
         Code::CapabilityDenied
             .unless(host.is_member(&cursor.realm_id, owner)?, "the account is not in that Realm")?;
         let unknown = || Code::TemporarilyUnavailable.because("that position is not known yet");
@@ -178,11 +181,12 @@ impl Write {
             *place.stream_ref.realm_id() == cursor.realm_id && host.may_read(owner, position)?,
             "the position is outside what the account may read in that Realm",
         )?;
-        let winner = self.claim(rows)?;
-        if let Some(its_place) = &winner.place
-            && !beats((cursor, &place), (&rows::typed(&winner.value["cursor"])?, its_place))
-        {
-            return Ok(Outcome { changed: false, ..accepted(marker(winner.value)) });
+        let stored = self.claim(rows)?;
+        if let Some(stored_place) = &stored.place {
+            let stored_cursor = rows::typed(&stored.value["cursor"])?;
+            if !replaces(cursor, &place, &stored_cursor, stored_place) {
+                return Ok(Outcome { changed: false, ..accepted(marker(stored.value)) });
+            }
         }
         self.row.place = Some(place);
         self.store(rows);
@@ -194,10 +198,14 @@ fn accepted(body: Value) -> Outcome {
     Outcome { body, created: false, replayed: false, changed: true }
 }
 
-/// Not transitive across streams, so it is no sort order.
-fn beats((new, here): (&ReadCursor, &Place), (old, there): (&ReadCursor, &Place)) -> bool {
-    if here.stream_ref == there.stream_ref && here.stream_position != there.stream_position {
-        return here.stream_position > there.stream_position;
+/// Whether a new read cursor wins over the stored one. Within one stream the later position wins.
+/// Otherwise the later clock does, and then the greater device id.
+///
+/// The comparison is not transitive across streams, so it cannot be used for sorting.
+fn replaces(new: &ReadCursor, new_place: &Place, old: &ReadCursor, old_place: &Place) -> bool {
+    let same_stream = new_place.stream_ref == old_place.stream_ref;
+    if same_stream && new_place.stream_position != old_place.stream_position {
+        return new_place.stream_position > old_place.stream_position;
     }
     (&new.position.hlc, &new.device_id) > (&old.position.hlc, &old.device_id)
 }

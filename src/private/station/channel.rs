@@ -1,4 +1,8 @@
 //! The channel through which devices, and nobody else, read pending intents.
+//!
+//! Each change to an account's intents takes the next position in that account's channel. A device
+//! first reads a baseline, which is all intents as they were at one position, the cut. After that
+//! it reads deltas, which are the changes since its last frame.
 
 use std::ops::ControlFlow;
 
@@ -6,10 +10,8 @@ use sealkv_backend::Snapshot;
 use serde_json::{Value, json};
 
 use super::{
-    Station,
     intents::{self, CHANGES, HEADS, IntentRow},
     rows::{self, RowKey},
-    timers::Timer,
 };
 use crate::{
     private::{
@@ -45,7 +47,7 @@ impl Frame {
     pub fn to_json(&self) -> Value {
         let mut frame = json!({ "cursor": self.cursor, NAME: self.update });
         if let Update::Baseline { next_page_offset, .. } = self.update {
-            let completed = Vec::from_iter(next_page_offset.is_none().then_some(NAME));
+            let completed: &[&str] = if next_page_offset.is_none() { &[NAME] } else { &[] };
             frame["baseline"] = json!({
                 "snapshot_cursor": self.cursor,
                 "channels": [NAME],
@@ -58,43 +60,48 @@ impl Frame {
 
 /// How far a device has read.
 #[derive(Clone, Copy)]
-struct Bookmark {
-    /// The baseline's cut, or the last change that was delivered.
+pub struct ChannelCursor {
+    /// During a baseline, its cut. Afterwards, the position of the last change that was delivered.
     position: u64,
-    /// The items of an unfinished baseline that were delivered. 0 once deltas follow.
+    /// How many items of an unfinished baseline were delivered, or 0 once it is finished.
     offset: u64,
-    /// Where the last of those items was created, which names it in few bytes.
-    last: u64,
+    /// The position at which the last of those items was created. It stands for that item's key,
+    /// which can be long.
+    last_created: u64,
 }
 
-impl Bookmark {
-    /// The checksum needs no secret: a cursor opens only what its device may read without one.
+impl ChannelCursor {
+    /// The cursor's text, with a checksum that ties it to `caller`. The checksum needs no secret,
+    /// because a forged cursor shows only what the device may read anyway.
     fn encode(self, caller: &Caller) -> String {
-        let numbers = [self.position, self.offset, self.last].map(u64::to_be_bytes).concat();
+        let numbers =
+            [self.position, self.offset, self.last_created].map(u64::to_be_bytes).concat();
         let checksum = Hash::of(json::to_bytes(&(NAME, caller, &numbers)));
         format!("ak:cursor:{}", b64u([&numbers, &checksum.as_bytes()[..12]].concat()))
     }
 
-    fn decode(text: &str, caller: &Caller) -> Result<Self> {
+    pub fn decode(text: &str, caller: &Caller) -> Result<Self> {
         let bytes = text.strip_prefix("ak:cursor:").and_then(from_b64u).unwrap_or_default();
-        if let &[position, offset, last, _] = bytes.as_chunks().0 {
-            let [position, offset, last] = [position, offset, last].map(u64::from_be_bytes);
-            let bookmark = Self { position, offset, last };
-            if bookmark.encode(caller) == text {
-                return Ok(bookmark);
+        if let &[position, offset, last_created, _] = bytes.as_chunks().0 {
+            let [position, offset, last_created] =
+                [position, offset, last_created].map(u64::from_be_bytes);
+            let cursor = Self { position, offset, last_created };
+            if cursor.encode(caller) == text {
+                return Ok(cursor);
             }
         }
         Err(Code::CursorIntegrityInvalid.because("the cursor was not given to this device"))
     }
 }
 
-struct Items {
+/// The items of a frame that is being filled.
+struct FrameItems {
     items: Vec<Item>,
     limit: usize,
     bytes: usize,
 }
 
-impl Items {
+impl FrameItems {
     /// Adds the item if there is room.
     fn offer(&mut self, item: Item) -> ControlFlow<()> {
         if self.items.len() == self.limit || self.bytes >= FULL_BYTES {
@@ -106,58 +113,50 @@ impl Items {
     }
 }
 
-impl Station {
-    /// The next frame of the caller's pending intents, with at most `limit` items: without a
-    /// cursor the first page of a new baseline, then its other pages, then deltas.
-    ///
-    /// Whoever is not an active device gets `None`, whatever the cursor.
-    pub fn intents(
-        &self,
-        caller: &Caller,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Option<Frame>> {
-        let Some(device) = &caller.device_id else { return Ok(None) };
-        if !self.host.device(&caller.account_id, device)?.is_some_and(|device| device.active) {
-            return Ok(None);
-        }
-        let after = after.map(|cursor| Bookmark::decode(cursor, caller)).transpose()?;
-        self.fire_due(Timer::ExpireIntent, self.host.now())?;
-
-        let (snapshot, owner) = (&*self.snapshot()?, RowKey::of(&caller.account_id));
-        let head = rows::read(snapshot, HEADS, &owner)?.unwrap_or(0);
-        let from = after.unwrap_or(Bookmark { position: head, offset: 0, last: 0 });
-        Code::CursorExpired.unless(from.position <= head, "the cursor is from another database")?;
-        let items = Items { items: Vec::new(), limit: limit.clamp(1, Frame::MAX_ITEMS), bytes: 0 };
-        let (update, next) = if after.is_none() || from.offset > 0 {
-            baseline(snapshot, &owner, from, items)?
-        } else {
-            delta(snapshot, &owner, from, items)?
-        };
-        let has_more = next.offset > 0 || next.position < head;
-        Ok(Some(Frame { update, cursor: next.encode(caller), has_more }))
-    }
+/// Reads the frame that follows `after`, or the first page of a new baseline.
+pub fn read_frame(
+    snapshot: &dyn Snapshot,
+    caller: &Caller,
+    after: Option<ChannelCursor>,
+    limit: usize,
+) -> Result<Frame> {
+    let owner = RowKey::of(&caller.account_id);
+    let head = rows::read(snapshot, HEADS, &owner)?.unwrap_or(0);
+    let from = after.unwrap_or(ChannelCursor { position: head, offset: 0, last_created: 0 });
+    Code::CursorExpired.unless(from.position <= head, "the cursor is from another database")?;
+    let items = FrameItems { items: Vec::new(), limit: limit.clamp(1, Frame::MAX_ITEMS), bytes: 0 };
+    let (update, next) = if after.is_none() || from.offset > 0 {
+        baseline(snapshot, &owner, from, items)?
+    } else {
+        delta(snapshot, &owner, from, items)?
+    };
+    let has_more = next.offset > 0 || next.position < head;
+    Ok(Frame { update, cursor: next.encode(caller), has_more })
 }
 
 fn baseline(
     snapshot: &dyn Snapshot,
     owner: &RowKey,
-    from: Bookmark,
-    mut page: Items,
-) -> Result<(Update, Bookmark)> {
+    from: ChannelCursor,
+    mut page: FrameItems,
+) -> Result<(Update, ChannelCursor)> {
     let mut range = owner.range();
     if from.offset > 0 {
-        let key = snapshot.get(CHANGES, &owner.clone().number(from.last).0)?;
+        let key = snapshot.get(CHANGES, &owner.clone().number(from.last_created).0)?;
         range = range.after(&key.ok_or_else(|| Code::CursorExpired.because("no such page"))?);
     }
-    let mut last = from.last;
+    let mut last_created = from.last_created;
     let has_more = rows::scan(snapshot, intents::column(), &range, |_, row| {
         let row: IntentRow = rows::decode(row)?;
         let created = row.created;
         let Some(item) = row.into_item_at(from.position)? else {
             return Ok(ControlFlow::Continue(()));
         };
-        Ok(page.offer(item).map_continue(|()| last = created))
+        let flow = page.offer(item);
+        if flow.is_continue() {
+            last_created = created;
+        }
+        Ok(flow)
     })?;
     let next_page_offset = has_more.then(|| from.offset.saturating_add(page.items.len() as u64));
     let update = Update::Baseline {
@@ -166,25 +165,29 @@ fn baseline(
         next_page_offset,
         items: page.items,
     };
-    Ok((update, Bookmark { offset: next_page_offset.unwrap_or(0), last, ..from }))
+    Ok((update, ChannelCursor { offset: next_page_offset.unwrap_or(0), last_created, ..from }))
 }
 
 fn delta(
     snapshot: &dyn Snapshot,
     owner: &RowKey,
-    from: Bookmark,
-    mut changes: Items,
-) -> Result<(Update, Bookmark)> {
+    from: ChannelCursor,
+    mut changes: FrameItems,
+) -> Result<(Update, ChannelCursor)> {
     let mut position = from.position;
     let range = owner.range().after(&owner.clone().number(position).0);
     rows::scan(snapshot, CHANGES, &range, |_, key| {
         let row: IntentRow =
             rows::read(snapshot, intents::column(), key)?.ok_or_else(rows::damaged)?;
-        // Positions have no gaps. A change that a later one replaces is left out.
-        let is_last = row.position == position + 1;
-        let flow = if is_last { changes.offer(row.item) } else { ControlFlow::Continue(()) };
-        Ok(flow.map_continue(|()| position += 1))
+        // Positions have no gaps, so this change is at `position + 1`. It is left out if the intent
+        // has changed again since, because the later change will be sent.
+        let is_latest = row.position == position + 1;
+        if is_latest && changes.offer(row.item).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+        position += 1;
+        Ok(ControlFlow::Continue(()))
     })?;
     let update = Update::Delta { projection_position: position, items: changes.items };
-    Ok((update, Bookmark { position, offset: 0, last: 0 }))
+    Ok((update, ChannelCursor { position, offset: 0, last_created: 0 }))
 }

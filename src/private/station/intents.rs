@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ledger::LedgerKey,
-    rows::{self, RowKey, Transaction},
+    rows::{self, EventKey, RowKey, Transaction},
     timers::Timer,
 };
 use crate::private::{
@@ -13,11 +12,11 @@ use crate::private::{
     intent::{Consumption, Intent, Item, State},
 };
 
-/// The account and a proposal's event id, to the key of its intent.
+/// Maps an account and a proposal's event id to the key of its intent.
 const SOURCES: &str = "private.intent_sources";
-/// The account and a position in its channel, to the key of the intent that changed there.
+/// Maps an account and a position in its channel to the key of the intent that changed there.
 pub const CHANGES: &str = "private.intent_changes";
-/// The account, to the last position in its channel.
+/// Maps an account to the last position in its channel.
 pub const HEADS: &str = "private.intent_heads";
 
 pub fn column() -> &'static str {
@@ -27,17 +26,19 @@ pub fn column() -> &'static str {
 #[derive(Serialize, Deserialize)]
 pub struct IntentRow {
     pub item: Item,
-    /// Where in the channel it was created, and where it last changed.
+    /// The position in the channel at which the intent was created.
     pub created: u64,
+    /// The position at which it last changed.
     pub position: u64,
-    /// Its forms at earlier positions, for a short while. They let a baseline stay frozen without
-    /// holding a snapshot of the database.
+    /// What the intent was at earlier positions, kept for a short while. With these, every page of
+    /// a baseline can show the same instant without holding a snapshot of the database open.
     earlier: Vec<(u64, Item)>,
-    proposal: LedgerKey,
+    /// The proposal's row in the retry log, whose ciphertext is erased once the intent ends.
+    proposal: EventKey,
 }
 
 impl IntentRow {
-    /// What a baseline with this cut shows of the intent.
+    /// The intent as it was at the position `cut`, or `None` if it did not exist then.
     pub fn into_item_at(mut self, cut: u64) -> Result<Option<Item>> {
         if self.created > cut {
             return Ok(None);
@@ -72,7 +73,7 @@ pub fn create(
         created: position,
         position,
         earlier: Vec::new(),
-        proposal: LedgerKey::of(event),
+        proposal: EventKey::of(event),
     };
     rows.put(column(), key, &row);
     Ok(())
@@ -83,7 +84,8 @@ pub fn consume(
     rows: &mut Transaction<'_>,
     owner: RowKey,
     source: &EventId,
-    (event, draft_key): (&Event, &str),
+    event: &Event,
+    draft_key: &str,
     now: Time,
 ) -> Result<()> {
     let unknown = || Code::FailedPrecondition.because("the account has no such pending intent");
@@ -108,7 +110,8 @@ pub fn consume(
     end(rows, &key, row, State::Consumed { consumption }, now)
 }
 
-/// Only an available intent has the timer that calls this.
+/// Marks an intent as expired. It must be available, since consuming it cancels the timer that
+/// calls this.
 pub fn expire(rows: &mut Transaction<'_>, key: &RowKey) -> Result<()> {
     let row = load(rows, key)?;
     let expired_at = row.intent().ok_or_else(rows::damaged)?.expires_at;
@@ -131,6 +134,7 @@ fn load(rows: &Transaction<'_>, key: &RowKey) -> Result<IntentRow> {
     rows.get(column(), key)?.ok_or_else(rows::damaged)
 }
 
+/// Gives an intent its final state, and starts the timers that erase its secrets and remove it.
 fn end(
     rows: &mut Transaction<'_>,
     key: &RowKey,
@@ -151,13 +155,15 @@ fn change(
     item: Item,
     at: Time,
 ) -> Result<()> {
-    row.earlier.push((row.position, std::mem::replace(&mut row.item, item)));
+    let previous = std::mem::replace(&mut row.item, item);
+    row.earlier.push((row.position, previous));
     row.position = next_position(rows, key)?;
     Timer::EraseEarlierIntent.start(rows, at, key);
     rows.put(column(), key, &row);
     Ok(())
 }
 
+/// Takes the next position in the account's channel for a change to the intent under `key`.
 fn next_position(rows: &mut Transaction<'_>, key: &RowKey) -> Result<u64> {
     let position = rows.get::<u64>(HEADS, key.owner())?.unwrap_or(0) + 1;
     rows.put(HEADS, key.owner(), &position);

@@ -5,41 +5,35 @@ mod apply;
 mod channel;
 mod commit;
 mod intents;
-mod ledger;
 mod reads;
+mod retry_log;
 pub(super) mod rows;
 pub(super) mod timers;
+mod upkeep;
 
 use std::{fmt, sync::Arc};
 
 use sealkv_backend::{Backend, Snapshot};
 use serde_json::Value;
+use strum::VariantArray;
 
-use super::{Caller, Effect, Event, Host, Operation, Result};
+use super::{
+    AccountId, Caller, Code, Effect, Event, Host, Kind, Operation, Outcome, RealmId, Result, Time,
+    contracts::Contract, host::active_device,
+};
+use channel::ChannelCursor;
 pub use channel::Frame;
 use commit::Attendance;
 pub use reads::{Entry, Page};
+use rows::{Row, RowKey};
+use timers::Timer;
 
 /// The private state of the accounts at one Station.
 ///
-/// Share one between threads; a database must not have two. It starts no thread.
+/// Share one between threads; a database must have only one open. It starts no thread.
 pub struct Station {
     pub(super) committer: commit::Committer,
     pub(super) host: Arc<dyn Host>,
-}
-
-/// The answer to an accepted event.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The operation's response. A retry gets the first one again.
-    pub body: Value,
-    /// Whether the event gave a value to an account-data key that had none.
-    pub created: bool,
-    /// Whether these bytes had been accepted before.
-    pub replayed: bool,
-    /// Whether this call changed the account's state: not for a retry, nor for a losing cursor.
-    pub changed: bool,
 }
 
 impl Station {
@@ -61,13 +55,119 @@ impl Station {
 
     fn accept(&self, attendance: Attendance<'_>, caller: &Caller, event: Event) -> Result<Outcome> {
         let admitted = Arc::new(admit::admit(&*self.host, caller, event)?);
-        let (write, host) = (apply::Write::new(admitted.clone()), self.host.clone());
+        let write = apply::EventWrite::new(admitted.clone());
+        let host = self.host.clone();
         let outcome = attendance.transact(move |rows| write.apply(rows, &*host))?;
         if outcome.changed {
-            let (owner, event) = (&admitted.owner, &admitted.event);
+            let admit::Admitted { owner, event, .. } = &*admitted;
             self.host.committed(Effect { owner, event, outcome: &outcome });
         }
         Ok(outcome)
+    }
+
+    /// A value of the caller's account. [`Code::NotFound`] tells the key's `current_revision`.
+    pub fn get(&self, caller: &Caller, key: &str) -> Result<Entry> {
+        let column = Contract::of(Kind::AccountData).column();
+        let row_key = self.owner_key(caller)?.part(key);
+        let row: Row = rows::read(&*self.snapshot()?, column, row_key)?.unwrap_or_default();
+        if row.value.get("content").is_none() {
+            let problem = Code::NotFound.because("the key has no value");
+            return Err(reads::with_current_value(problem, key, row));
+        }
+        rows::typed(&row.value)
+    }
+
+    /// The live values of the caller's account.
+    pub fn list(&self, caller: &Caller, after: Option<&str>) -> Result<Page<Entry>> {
+        self.page(Kind::AccountData, &self.owner_key(caller)?, after, |value| {
+            if value.get("content").is_none() {
+                return Ok(None);
+            }
+            rows::typed(&value).map(Some)
+        })
+    }
+
+    /// The markers of the caller's current read cursors, in one Realm or in all.
+    pub fn read_cursors(
+        &self,
+        caller: &Caller,
+        realm: Option<&RealmId>,
+        after: Option<&str>,
+    ) -> Result<Page<Value>> {
+        let mut prefix = self.owner_key(caller)?;
+        if let Some(realm) = realm {
+            prefix = prefix.part(realm.as_str());
+        }
+        self.page(Kind::ReadCursor, &prefix, after, |value| Ok(Some(reads::marker(value))))
+    }
+
+    /// An account's stored values of one kind, as the contract builds them, tombstones included. It
+    /// checks no caller: it is for the host, to find push routes and requests.
+    ///
+    /// Intents are refused, because [`intents`](Self::intents) is the only way to them.
+    pub fn stored(
+        &self,
+        owner: &AccountId,
+        kind: Kind,
+        after: Option<&str>,
+    ) -> Result<Page<Value>> {
+        Code::CapabilityDenied.unless(kind != Kind::Proposal, "only devices read intents")?;
+        self.page(kind, &RowKey::of(owner), after, |value| Ok(Some(value)))
+    }
+
+    /// The next frame of the caller's pending intents, with at most `limit` items: without a
+    /// cursor the first page of a new baseline, then its other pages, then deltas.
+    ///
+    /// Whoever is not an active device gets `None`, whatever the cursor.
+    pub fn intents(
+        &self,
+        caller: &Caller,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Option<Frame>> {
+        let Some(device) = &caller.device_id else { return Ok(None) };
+        if !self.host.device(&caller.account_id, device)?.is_some_and(|device| device.active) {
+            return Ok(None);
+        }
+        let after = after.map(|cursor| ChannelCursor::decode(cursor, caller)).transpose()?;
+        // A frame must not show an expired intent as available, even if upkeep is late.
+        self.fire_due(Timer::ExpireIntent, self.host.now())?;
+        channel::read_frame(&*self.snapshot()?, caller, after, limit).map(Some)
+    }
+
+    /// Expires intents, erases secrets and drops what is past its [`Retention`](super::Retention),
+    /// in small transactions. Call it every minute or so. Returns how many things were due.
+    pub fn upkeep(&self) -> Result<usize> {
+        let now = self.host.now();
+        let mut fired = 0;
+        for &timer in Timer::VARIANTS {
+            fired += self.fire_due(timer, now)?;
+        }
+        Ok(fired)
+    }
+
+    fn fire_due(&self, timer: Timer, now: Time) -> Result<usize> {
+        upkeep::fire_due(&self.committer, &self.host.retention(), timer, now)
+    }
+
+    /// The prefix of the caller's rows. Refuses a caller that is not an active device.
+    fn owner_key(&self, caller: &Caller) -> Result<RowKey> {
+        let Some(device) = &caller.device_id else {
+            return Err(Code::CapabilityDenied.because("only an account's devices read its state"));
+        };
+        active_device(&*self.host, &caller.account_id, device)?;
+        Ok(RowKey::of(&caller.account_id))
+    }
+
+    fn page<T>(
+        &self,
+        kind: Kind,
+        prefix: &RowKey,
+        after: Option<&str>,
+        view: impl Fn(Value) -> Result<Option<T>>,
+    ) -> Result<Page<T>> {
+        let view = |row: &[u8]| view(rows::decode::<Row>(row)?.value);
+        Page::read(&*self.snapshot()?, Contract::of(kind).column(), &prefix.0, after, view)
     }
 
     pub(super) fn snapshot(&self) -> Result<Box<dyn Snapshot>> {

@@ -7,23 +7,28 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    private::{AccountId, Code, Place, Result, json},
+    private::{AccountId, Code, Event, EventId, Place, Problem, Result, Time, json},
     record::Hash,
 };
 
-/// A key that is a tuple. Keys sort by their parts, and those of one account lie together.
+/// The column that holds the hashes of grants, and of the proofs that were used recently.
+pub const CREDENTIALS: &str = "private.credentials";
+
+/// A key that is built from several parts. Keys sort by their parts, and those of one account lie
+/// together.
 #[derive(Clone, Debug)]
 pub struct RowKey(pub Vec<u8>);
 
 impl RowKey {
     const OWNER_BYTES: usize = 20;
 
-    /// What every key of the account begins with. A hash keeps the inner pages of a tree few.
+    /// The prefix of every key of the account. It is a hash because short keys keep a B-tree small.
     pub fn of(AccountId { principal_id, station_id }: &AccountId) -> Self {
         let hash = Hash::of([principal_id.as_str(), " ", station_id.as_str()].concat());
         Self(hash.as_bytes()[..Self::OWNER_BYTES].to_vec())
     }
 
+    /// The prefix that names this key's account.
     pub fn owner(&self) -> Self {
         Self(self.0.iter().take(Self::OWNER_BYTES).copied().collect())
     }
@@ -57,14 +62,31 @@ impl AsRef<[u8]> for RowKey {
     }
 }
 
+/// The key of an event in the retry log.
+///
+/// The time comes first, so that new rows share the last few pages of a B-tree and a commit writes
+/// few pages. An event's id is a hash that covers its time, so the same id cannot have two keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EventKey(Time, EventId);
+
+impl EventKey {
+    pub fn of(event: &Event) -> Self {
+        Self(event.created_at(), event.id().clone())
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [&self.0.sortable(), &self.1.as_str().as_bytes()["ak:event:".len()..]].concat()
+    }
+}
+
 /// The row of any kind but an intent.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Row {
-    /// What the kind's contract projects.
+    /// The value that the kind's contract builds from the event.
     pub value: Value,
-    /// For a push route, the ledger row that also holds its target.
+    /// For a push route, the event in the retry log that also holds its target.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub event: Option<super::ledger::LedgerKey>,
+    pub event: Option<EventKey>,
     /// For a cursor, where its position was committed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
@@ -84,7 +106,7 @@ pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T> {
     T::deserialize(value).map_err(|_| damaged())
 }
 
-pub fn damaged() -> crate::private::Problem {
+pub fn damaged() -> Problem {
     Code::InternalError.because("a row of private state is damaged")
 }
 
@@ -112,8 +134,12 @@ pub fn scan(
     Ok(false)
 }
 
-/// A column, a key, and its new value if it is not deleted.
-type ColumnWrite = (&'static str, Vec<u8>, Option<Vec<u8>>);
+struct ColumnWrite {
+    column: &'static str,
+    key: Vec<u8>,
+    /// `None` deletes the key.
+    value: Option<Vec<u8>>,
+}
 
 /// One transaction. It sees those before it in its group, and its writes join theirs only if it
 /// succeeds.
@@ -131,7 +157,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<T> {
         let mut transaction = Self { snapshot, group, writes: Vec::new() };
         let result = work(&mut transaction)?;
-        for (column, key, value) in transaction.writes {
+        for ColumnWrite { column, key, value } in transaction.writes {
             match value {
                 Some(value) => transaction.group.put(column, key, value),
                 None => transaction.group.delete(column, key),
@@ -142,11 +168,13 @@ impl<'a> Transaction<'a> {
 
     pub fn bytes(&self, column: &str, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = key.as_ref();
-        let own = self.writes.iter().rfind(|write| write.0 == column && write.1 == key);
-        match own.map(|write| write.2.as_deref()).or_else(|| self.group.get(column, key)) {
-            Some(written) => Ok(written.map(<[u8]>::to_vec)),
-            None => Ok(self.snapshot.get(column, key)?),
+        if let Some(own) = self.writes.iter().rfind(|own| own.column == column && own.key == key) {
+            return Ok(own.value.clone());
         }
+        if let Some(written) = self.group.get(column, key) {
+            return Ok(written.map(<[u8]>::to_vec));
+        }
+        Ok(self.snapshot.get(column, key)?)
     }
 
     pub fn get<T: DeserializeOwned>(
@@ -158,7 +186,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn put_bytes(&mut self, column: &'static str, key: impl AsRef<[u8]>, value: Vec<u8>) {
-        self.writes.push((column, key.as_ref().to_vec(), Some(value)));
+        self.writes.push(ColumnWrite { column, key: key.as_ref().to_vec(), value: Some(value) });
     }
 
     pub fn put(&mut self, column: &'static str, key: impl AsRef<[u8]>, value: &impl Serialize) {
@@ -166,14 +194,14 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn delete(&mut self, column: &'static str, key: impl AsRef<[u8]>) {
-        self.writes.push((column, key.as_ref().to_vec(), None));
+        self.writes.push(ColumnWrite { column, key: key.as_ref().to_vec(), value: None });
     }
 
     /// The memory that its writes hold.
     pub fn size_bytes(&self) -> usize {
         self.writes
             .iter()
-            .map(|(_, key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
+            .map(|write| write.key.len() + write.value.as_ref().map_or(0, Vec::len))
             .sum()
     }
 }
