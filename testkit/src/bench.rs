@@ -5,6 +5,7 @@ use sealkv::{
     verify::Claim,
 };
 
+/// The size of a record's value, unless a benchmark chooses another.
 pub const VALUE_BYTES: usize = 256;
 
 /// A signer on libsecp256k1, which makes millions of records soonest.
@@ -28,10 +29,12 @@ impl Author {
         Key::personal(self.account, &format!("{name:016x}")).unwrap()
     }
 
+    /// The first revision of record `number`.
     pub fn record(&self, number: usize) -> Record {
         self.revision(number, 1, VALUE_BYTES)
     }
 
+    /// Revision `seq` of record `number`.
     pub fn revision(&self, number: usize, seq: u64, value_bytes: usize) -> Record {
         let (key, mut value) = (self.key(number), vec![0; value_bytes]);
         fastrand::Rng::with_seed(!(number as u64)).fill(&mut value);
@@ -66,6 +69,7 @@ impl<'a> Bare<'a> {
         Self(records.iter().map(Claim::of).map(parse).collect())
     }
 
+    /// Checks every signature, and panics on a bad one.
     pub fn verify_all(&self) {
         for (claim, key) in &self.0 {
             let signature = secp256k1::ecdsa::Signature::from_der(claim.signature).unwrap();

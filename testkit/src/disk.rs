@@ -10,18 +10,23 @@ use tempfile::TempDir;
 
 use crate::backends;
 
+/// The store's column of records.
 pub const RECORDS: &str = "dkvs.records";
+/// The store's column of deletes.
 pub const DELETES: &str = "dkvs.deletes";
+/// The store's column of writes that no trusted peer has confirmed.
 pub const OUTBOX: &str = "dkvs.outbox";
 const CHANGES: &str = "dkvs.changes";
 const CACHE_BYTES: usize = 1 << 20;
 
+/// Wraps a real backend, and knows how to undo the commits that were not synced.
 #[derive(Debug)]
 pub struct Disk(Mutex<DiskState>);
 
 /// Says by column and key which writes a faulty disk drops.
 pub type Leak = fn(&str, &[u8]) -> bool;
 
+/// The faults that a test plants in a [`Disk`], and what the disk has seen.
 #[derive(Debug)]
 pub struct DiskState {
     pub backend: Arc<dyn Backend>,
@@ -39,6 +44,7 @@ pub struct DiskState {
 }
 
 impl Disk {
+    /// An empty disk with no faults.
     pub fn new(kind: BackendKind) -> Arc<Self> {
         let directory = (kind != BackendKind::Memory).then(|| TempDir::new().unwrap());
         Arc::new(Self(Mutex::new(DiskState {

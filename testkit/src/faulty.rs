@@ -14,6 +14,7 @@ use sealkv::backend::{
 
 use crate::backends;
 
+/// Passes each call to `inner`, unless one of its fields plants a fault.
 #[derive(Debug)]
 pub struct Faulty {
     pub inner: Arc<dyn Backend>,
@@ -31,6 +32,7 @@ pub struct Faulty {
 }
 
 impl Faulty {
+    /// Wraps `inner`, with no fault planted.
     pub fn new(inner: Arc<dyn Backend>) -> Arc<Self> {
         Arc::new(Self {
             inner,
@@ -49,10 +51,12 @@ impl Faulty {
         backends::rows(&*self.inner)
     }
 
+    /// How many rows `column` has.
     pub fn rows_in(&self, column: &str) -> usize {
         self.dump().iter().filter(|row| row.0 == column).count()
     }
 
+    /// Whether any key or value contains `text`.
     pub fn holds(&self, text: &str) -> bool {
         let has = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(text);
         self.dump().iter().any(|(_, key, value)| has(key) || has(value))

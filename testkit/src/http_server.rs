@@ -14,6 +14,7 @@ use std::{
 
 use serde_json::Value;
 
+/// What the server does with one request.
 #[derive(Clone)]
 pub enum Answer {
     /// Sends these bytes and hangs up.
@@ -25,12 +26,14 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// A complete response with this status and body.
     pub fn status(status: u16, body: impl ToString) -> Self {
         let body = body.to_string();
         let headers = format!("connection: close\r\ncontent-length: {}", body.len());
         Self::Bytes(format!("HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{body}").into())
     }
 
+    /// A complete response with status 200.
     pub fn ok(body: impl ToString) -> Self {
         Self::status(200, body)
     }
@@ -53,6 +56,7 @@ impl Answer {
     }
 }
 
+/// A request as the server read it.
 #[derive(Debug, Default)]
 pub struct Request {
     /// The method and the target.
@@ -81,6 +85,7 @@ impl Request {
     }
 }
 
+/// Listens on a free loopback port until it is dropped.
 pub struct Server {
     address: SocketAddr,
     requests: mpsc::Receiver<Request>,
@@ -117,6 +122,7 @@ impl Server {
         self.requests.try_iter().collect()
     }
 
+    /// The method and target of each request since the last call.
     pub fn request_lines(&self) -> Vec<String> {
         self.requests().into_iter().map(|request| request.line).collect()
     }

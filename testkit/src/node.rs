@@ -34,6 +34,7 @@ impl Sandbox {
 }
 
 impl Served {
+    /// The address on which it listens for peers.
     pub fn p2p(&self) -> &str {
         self.greeting["p2p"].as_str().unwrap()
     }
@@ -43,6 +44,7 @@ impl Served {
         self.greeting["url"].as_str().unwrap()
     }
 
+    /// The address on which it listens for HTTP.
     pub fn http(&self) -> &str {
         self.greeting["http"].as_str().unwrap()
     }
@@ -63,6 +65,7 @@ impl Served {
 pub struct TcpPeer(pub TcpStream);
 
 impl TcpPeer {
+    /// Connects to a node, and completes the handshake.
     pub fn connect(address: &str) -> Self {
         let mut wire = Self(TcpStream::connect(address).unwrap());
         wire.0.set_read_timeout(Some(NODE_DEADLINE)).unwrap();
@@ -86,6 +89,7 @@ impl TcpPeer {
         self.0.write_all(&frame).unwrap();
     }
 
+    /// Sends `record` as news.
     pub fn notify(&mut self, record: &Record) {
         let event = if record.is_delete() { 3 } else { 1 };
         self.send(&Message::Notify { event, data: record.as_bytes().into() });

@@ -13,12 +13,14 @@ use serde_json::Value;
 
 use crate::wait::DEADLINE;
 
+/// A child process whose output is collected while it runs.
 pub struct Running {
     child: Child,
     stdout: Receiver<Vec<u8>>,
     stderr: Receiver<Vec<u8>>,
 }
 
+/// The exit status and the output of a process that has ended.
 #[derive(Debug)]
 #[must_use]
 pub struct Finished {
@@ -29,6 +31,7 @@ pub struct Finished {
 }
 
 impl Running {
+    /// Starts `command` with all three streams piped.
     pub fn start(command: &mut Command) -> Self {
         Self::start_with(command, Stdio::piped(), Stdio::piped())
     }
@@ -97,6 +100,7 @@ impl Drop for Running {
 }
 
 impl Finished {
+    /// Checks that the exit status is 0.
     #[track_caller]
     pub fn ok(self) -> Self {
         assert_eq!(self.status, Some(0), "{}", self.stderr);
@@ -111,6 +115,7 @@ impl Finished {
         self
     }
 
+    /// Standard output, which must be UTF-8.
     pub fn text(&self) -> String {
         String::from_utf8(self.stdout.clone()).unwrap()
     }

@@ -8,14 +8,17 @@ use sealkv::{
     record::Fields,
 };
 
+/// The key of `path` in the signer's personal namespace.
 pub fn key(signer: &Signer, path: &str) -> Key {
     Key::personal(signer.account_id(), path).unwrap()
 }
 
+/// Signs `draft` as revision `seq`, dated one second ago.
 pub fn sign(signer: &Signer, draft: &Draft, seq: u64) -> Record {
     draft.sign(signer, seq, SystemClock.now() - Duration::from_secs(1)).unwrap()
 }
 
+/// The first revision of a personal record.
 pub fn record(signer: &Signer, path: &str, value: impl Into<Vec<u8>>) -> Record {
     sign(signer, &Draft::new(&key(signer, path), value), 1)
 }

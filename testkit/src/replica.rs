@@ -26,22 +26,28 @@ use crate::{
     store,
 };
 
-/// The numbers of the keys that [`numbered_signer`] makes.
+/// The number of the key that writes records, for [`numbered_signer`]. It is Alice's.
 pub const WRITER: u8 = 1;
+/// The number of the replica's own key.
 pub const NODE: u8 = 2;
+/// The number of the key that the replica trusts.
 pub const TRUSTED: u8 = 3;
+/// The number of a key that the replica does not know.
 pub const STRANGER: u8 = 4;
 
+/// The checkpoint root of a store that holds just `records`.
 pub fn root_of(records: &[Record]) -> Hash {
     let node = ReplicaRig::bootstrap();
     node.put(records);
     node.root()
 }
 
+/// The message that brings `record` as news.
 pub fn notify(event: Event, record: &Record) -> Message {
     Message::Notify { event: event as u8, data: record.as_bytes().into() }
 }
 
+/// The message that offers `records`.
 pub fn inv(records: &[Record]) -> Message {
     let item = |record: &Record| InvItem {
         key: record.fields().key.into(),
@@ -51,11 +57,13 @@ pub fn inv(records: &[Record]) -> Message {
     Message::Inv(records.iter().map(item).collect())
 }
 
+/// The message that asks for `records` by their keys.
 pub fn get(records: &[Record]) -> Message {
     let keys = records.iter().map(|record| record.fields().key.into()).collect();
     Message::Get { keys, hashes: Vec::new() }
 }
 
+/// The message that delivers `records`.
 pub fn data(records: &[Record]) -> Message {
     Message::Data { records: records.into(), not_found: Vec::new() }
 }
@@ -73,12 +81,14 @@ pub fn page(request: &SyncRequest, records: &[Record], cursor: &str, root: Hash)
     Page { session, records, next_cursor, done, root, signature: Vec::new() }
 }
 
+/// The first message of a handshake, which claims these services and this id.
 pub fn version(services: u64, id: Option<&Signer>) -> Message {
     let validator_id = id.map(|id| id.public_key().to_string().into()).unwrap_or_default();
     let protocol = Version::PROTOCOL;
     Message::Version(Box::new(Version { protocol, services, validator_id, ..Version::default() }))
 }
 
+/// A replica over a store in memory. Its clocks move only when the test moves them.
 #[derive(Clone)]
 pub struct ReplicaRig {
     pub store: Store,
@@ -90,6 +100,7 @@ pub struct ReplicaRig {
 }
 
 impl ReplicaRig {
+    /// A replica in the bootstrap role, with default settings.
     pub fn bootstrap() -> Self {
         Self::with(Role::Bootstrap, |_, _| {})
     }
@@ -105,6 +116,7 @@ impl ReplicaRig {
         Self::open(settings, options, numbered_signer(NODE), START)
     }
 
+    /// A replica with exactly these settings, whose clock starts at `time`.
     pub fn open(settings: Replication, mut options: Options, key: Signer, time: Timestamp) -> Self {
         logs::keep();
         let (backend, clock) = (Arc::new(Memory::new()), Arc::new(ManualClock::new(time)));
@@ -139,6 +151,7 @@ impl ReplicaRig {
         self.store.checkpoint().unwrap().active_record_root
     }
 
+    /// Whether an install has rows waiting in the staging column.
     pub fn has_staged_rows(&self) -> bool {
         self.backend.snapshot().unwrap().columns().unwrap().contains(&"dkvs.staging".into())
     }
@@ -199,6 +212,7 @@ pub struct Script {
 }
 
 impl Script {
+    /// Completes the handshake, claiming these services and this id.
     pub fn greet(mut self, services: u64, id: Option<&Signer>) -> Self {
         self.send(&version(services, id));
         self.send(&Message::Verack);
@@ -222,6 +236,7 @@ impl Script {
         [&magic, format!("{command:\0<12}").as_bytes(), &length, &checksum[..4]].concat()
     }
 
+    /// A frame with a true header around any payload.
     pub fn raw_frame(&self, command: &str, payload: &[u8]) -> Vec<u8> {
         [&self.header(command, payload.len(), Hash::double(payload).as_bytes()), payload].concat()
     }
@@ -250,6 +265,7 @@ impl Script {
         self.send_signed(page(&request, records, cursor, root), &request, &numbered_signer(TRUSTED))
     }
 
+    /// Takes the peer's oldest sync request, which must be there.
     #[track_caller]
     pub fn request(&mut self) -> SyncRequest {
         self.requests.pop_front().expect("a sync request")
@@ -261,6 +277,7 @@ impl Script {
         mem::take(&mut self.inbox)
     }
 
+    /// Sends `message`, and takes the messages so far.
     pub fn exchange(&mut self, message: &Message) -> Vec<Message> {
         self.send(message);
         self.received()
@@ -293,6 +310,7 @@ impl Script {
         pages
     }
 
+    /// What the replica reports about this connection.
     pub fn status(&self) -> PeerStatus {
         let mut peers = self.node.replica.peers().into_iter();
         peers.rfind(|peer| peer.address.to_string() == self.address).unwrap()

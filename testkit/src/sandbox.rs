@@ -27,6 +27,7 @@ impl Sandbox {
         sandbox
     }
 
+    /// Writes the configuration file of the data directory.
     pub fn configure(&self, toml: &str) {
         self.write("sealkv-data/sealkv.toml", toml);
     }
@@ -35,10 +36,12 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    /// The default data directory.
     pub fn data(&self) -> PathBuf {
         self.path("sealkv-data")
     }
 
+    /// Writes a file, and makes the folders above it.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -68,10 +71,12 @@ impl Sandbox {
         command
     }
 
+    /// Starts the binary, and does not wait for it.
     pub fn spawn(&self, line: &str) -> Running {
         Running::start(&mut self.command(line))
     }
 
+    /// Runs the binary to its end, with empty standard input.
     pub fn run(&self, line: &str) -> Finished {
         self.spawn(line).finish()
     }

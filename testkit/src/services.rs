@@ -16,6 +16,7 @@ use sealkv::host::{
 
 use crate::wait::DEADLINE;
 
+/// Answers look-ups from `names` and `contracts`, and counts them.
 #[derive(Debug, Default)]
 pub struct Services {
     pub names: StaticResolver,
@@ -32,14 +33,17 @@ pub struct Hold {
 }
 
 impl Services {
+    /// Makes every look-up fail, or work again.
     pub fn set_down(&self, is_down: bool) {
         self.is_down.store(is_down, SeqCst);
     }
 
+    /// How many look-ups have been made.
     pub fn look_ups(&self) -> usize {
         self.look_ups.load(SeqCst)
     }
 
+    /// Stops the next look-up just before it returns.
     pub fn hold_next(&self) -> Hold {
         let ((reach, reached), (_release, released)) = (channel(), channel());
         self.holds.lock().unwrap().push_back((reach, released));

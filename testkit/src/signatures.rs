@@ -7,6 +7,7 @@ use k256::{
 };
 use sealkv::{record::Hash, verify::Claim};
 
+/// The generator of the curve.
 pub const G: ProjectivePoint = ProjectivePoint::GENERATOR;
 
 /// A claim that owns its bytes.
@@ -35,6 +36,7 @@ impl Case {
         Self::new(key, r, low(s), u1 * s)
     }
 
+    /// A random valid signature by `key`.
     pub fn valid(key: ProjectivePoint, rng: &mut Rng) -> Self {
         Self::with_factors(key, scalar(rng), scalar(rng))
     }
@@ -64,18 +66,22 @@ impl Case {
         Some((verifies, normal == given))
     }
 
+    /// Whether libsecp256k1 accepts the signature and its S is low.
     pub fn should_hold(&self) -> bool {
         self.judge() == Some((true, true))
     }
 
+    /// Whether libsecp256k1 accepts the signature once its S is made low.
     pub fn should_hold_with_any_s(&self) -> bool {
         matches!(self.judge(), Some((true, _)))
     }
 
+    /// How many bits the key, the signature and the digest have together.
     pub fn bits(&self) -> usize {
         8 * (self.pubkey.len() + self.signature.len() + self.digest.len())
     }
 
+    /// The case with one of those bits inverted.
     pub fn flipped(&self, bit: usize) -> Self {
         let mut case = self.clone();
         let mut bytes = case.pubkey.iter_mut().chain(&mut case.signature).chain(&mut case.digest);
@@ -84,18 +90,22 @@ impl Case {
     }
 }
 
+/// A random scalar.
 pub fn scalar(rng: &mut Rng) -> Scalar {
     Scalar::reduce(&FieldBytes::from(std::array::from_fn(|_| rng.u8(..))))
 }
 
+/// Whichever of `s` and its negation is low.
 pub fn low(s: Scalar) -> Scalar {
     if s.is_high().into() { -s } else { s }
 }
 
+/// The point that SEC1 bytes encode, if they are a valid key.
 pub fn point(sec1: &[u8]) -> Option<ProjectivePoint> {
     k256::PublicKey::from_sec1_bytes(sec1).ok().map(|key| key.to_projective())
 }
 
+/// The compressed SEC1 form of `key`.
 pub fn compressed(key: ProjectivePoint) -> Vec<u8> {
     let key = AffinePoint::from(key);
     [&[2 + key.y_is_odd().unwrap_u8()], &key.x()[..]].concat()

@@ -17,8 +17,10 @@ use serde_json::{Value, json};
 
 use crate::{clock::HOUR, faulty::Faulty};
 
+/// The one action that an agent is allowed to propose.
 pub const ACTION: &str = "ak.message.create";
 
+/// A Station with its host and clock, on a backend that can be made to fail.
 pub struct StationRig {
     pub backend: Arc<Faulty>,
     pub clock: Arc<ManualClock>,
@@ -27,6 +29,7 @@ pub struct StationRig {
     pub realm: RealmId,
 }
 
+/// One device of an account, with its secrets.
 pub struct Person {
     pub author: Author,
     pub device: DeviceId,
@@ -50,6 +53,7 @@ impl StationRig {
         Self { station: Station::new(backend.clone(), host.clone()), backend, clock, host, realm }
     }
 
+    /// A new Station on the same data.
     pub fn restarted(self) -> Self {
         Self::open(self.backend, self.clock, self.realm)
     }
@@ -80,6 +84,7 @@ impl StationRig {
         Person { author, device: device_id, hpke, secret: AccountSecret::from_bytes([1; 32]) }
     }
 
+    /// An agent that `controller` controls.
     pub fn agent(&self, controller: &Person) -> Author {
         let (did, account_id) = self.account("agent");
         let verification_method = format!("{did}#key").parse().unwrap();
@@ -108,6 +113,7 @@ impl StationRig {
         self.station.handle(&author.caller(), &event.operation(), &event.request_body())
     }
 
+    /// Signs an event and sends it.
     pub fn submit(&self, author: &Author, payload: impl Into<Payload>) -> Result<Outcome> {
         self.send(author, &self.sign(author, payload))
     }
@@ -127,12 +133,14 @@ impl StationRig {
         }
     }
 
+    /// Has `agent` send a draft, which must be accepted.
     pub fn propose(&self, agent: &Author, to: &Person, id: &str) -> Event {
         let event = self.sign(agent, self.draft(agent, to, id).seal(&to.recipients()).unwrap());
         self.send(agent, &event).unwrap();
         event
     }
 
+    /// The frame of the person's intents that follows `after`.
     pub fn frame(&self, person: &Person, after: Option<&Frame>, limit: usize) -> Result<Frame> {
         let after = after.map(|frame| frame.cursor.as_str());
         self.station.intents(&person.author.caller(), after, limit).map(Option::unwrap)
@@ -181,6 +189,7 @@ impl Person {
     }
 }
 
+/// The intents in `frame`, which must hold no removal.
 pub fn intents(frame: &Frame) -> Vec<Intent> {
     let intent = |item: &Item| match item {
         Item::Upsert(intent) => (**intent).clone(),
@@ -189,14 +198,17 @@ pub fn intents(frame: &Frame) -> Vec<Intent> {
     frame.update.items().iter().map(intent).collect()
 }
 
+/// The state of `intent`, as its JSON names it.
 pub fn state(intent: &Intent) -> Value {
     json!(intent)["state"].clone()
 }
 
+/// A write of plain account data.
 pub fn set(key: &str, revision: u64, value: impl Into<Value>) -> AccountData {
     AccountData::plain(key.parse().unwrap(), revision, value.into())
 }
 
+/// The code of a call that must have failed.
 #[track_caller]
 pub fn code<T: Debug>(result: Result<T>) -> Code {
     result.unwrap_err().code()

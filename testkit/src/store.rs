@@ -22,6 +22,7 @@ use crate::{
 
 const CONTRACT: &str = "pool";
 
+/// A store with its backend, clock and host services. It dereferences to the store.
 pub struct StoreRig {
     pub store: Store,
     pub backend: Arc<dyn Backend>,
@@ -37,6 +38,7 @@ pub fn rigs() -> impl Iterator<Item = StoreRig> {
     rigs_with(|_| ())
 }
 
+/// An empty store on each backend, with options as changed by `configure`.
 pub fn rigs_with(configure: impl Fn(&mut Options)) -> impl Iterator<Item = StoreRig> {
     BACKENDS.iter().map(move |&kind| StoreRig::new(kind, &configure))
 }
@@ -94,6 +96,7 @@ impl StoreRig {
         self.import(json_lines(records).as_bytes(), |rejected| panic!("{rejected:?}")).unwrap()
     }
 
+    /// The value under `key`, as text.
     pub fn value(&self, key: &Key) -> Option<String> {
         self.get(key).unwrap().map(|record| String::from_utf8_lossy(record.value()).into())
     }
@@ -102,6 +105,7 @@ impl StoreRig {
         active(self)
     }
 
+    /// The store's exported snapshot.
     pub fn snapshot(&self) -> Vec<u8> {
         let mut snapshot = Vec::new();
         self.view().unwrap().export_snapshot(&mut snapshot).unwrap();
@@ -168,10 +172,12 @@ fn open_backend(kind: BackendKind, directory: &TempDir) -> Arc<dyn Backend> {
     backends::open(kind, directory.path().join("data"), 2 << 20)
 }
 
+/// Makes the store charge fees, from the contract that [`StoreRig::fund`] pays into.
 pub fn autopay(options: &mut Options) {
     options.policy.fees = Some(FeePolicy::Autopay(Autopay::new(CONTRACT, 1.into())));
 }
 
+/// Adds the fee proof that a store under [`autopay`] asks for.
 pub fn paid(draft: Draft) -> Draft {
     draft.fee_proof(&FeeProof::Autopay { pool_contract: CONTRACT.into() })
 }
@@ -181,10 +187,12 @@ pub fn key(text: &str) -> Key {
     Key::new(text.replace('@', &ALICE.account_id().to_string())).unwrap()
 }
 
+/// Parses a prefix in which `@` stands for Alice's account.
 pub fn prefix(text: &str) -> Prefix {
     Prefix::new(&text.replace('@', &ALICE.account_id().to_string())).unwrap()
 }
 
+/// A draft for the key that [`key`] makes of `text`.
 pub fn draft(text: &str, value: impl Into<Vec<u8>>) -> Draft {
     Draft::new(&key(text), value)
 }
@@ -208,6 +216,7 @@ pub fn assert_unchanged(result: Result<Outcome>) {
     assert_eq!(result.unwrap(), Outcome::Unchanged);
 }
 
+/// Checks that the call was refused for good, with this cause.
 #[track_caller]
 pub fn assert_refused<T: Debug>(result: Result<T>, cause: Cause) {
     let error = result.unwrap_err();
