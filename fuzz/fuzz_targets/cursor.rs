@@ -7,11 +7,12 @@ use std::{sync::LazyLock, time::Instant};
 
 use sealkv::{
     Prefix, Record, Store,
+    node::Roster,
     private::{Code, Frame, intent::Item},
     record::Hash,
     store::{Cursor, Update},
     sync::{Replica, Replication},
-    wire::{Message, Page, SyncRequest, Version, services},
+    wire::{Message, SyncPage, SyncRequest, Version, services},
 };
 use sealkv_fuzz::{
     ALICE, BOB, Input, active, cases, numbered,
@@ -92,7 +93,7 @@ fn sync(cursor: &[u8]) {
     let replica =
         Replica::new(STORE.clone(), BOB.clone(), Replication::default(), [1; 32]).unwrap();
     let (now, services, validator_id) = (Instant::now(), services::MINER, b"a miner".into());
-    let mut end = End::new(&replica, &STORE, false, now).unwrap();
+    let mut end = End::new(&Roster::new(replica), &STORE, false, now).unwrap();
     let request = |cursor: &[u8], limit| {
         Message::SyncRequest(SyncRequest {
             session: 7,
@@ -108,7 +109,7 @@ fn sync(cursor: &[u8]) {
     end.sent.clear();
     end.receive(&frame_of(&request(cursor, 100)), now);
     let found = end.sent.pop_front().map(|message| match message {
-        Message::SyncResponse(Page { records, done: true, .. }) => records,
+        Message::SyncResponse(SyncPage { records, done: true, .. }) => records,
         other => panic!("{other:?}"),
     });
 

@@ -12,6 +12,7 @@ use std::{
 use sealkv::{
     Record, Signer, Store,
     host::ManualClock,
+    node::Roster,
     record::Filter,
     sync::{Replica, Replication, Role},
     wire::{Header, InvItem, Message},
@@ -55,7 +56,7 @@ struct World {
     clock: Arc<ManualClock>,
     now: Instant,
     stores: [Store; 2],
-    replicas: Vec<Arc<Replica>>,
+    rosters: Vec<Arc<Roster>>,
     ends: Vec<End>,
     /// The last that the node sent, which the signature of a reply covers.
     request: Option<Message>,
@@ -68,8 +69,8 @@ impl World {
         let stores = [NODE, SOURCE].map(|_| {
             options(&clock).open_backend(backend_of(input.pick(&*BEGINNINGS).as_slice())).unwrap()
         });
-        let (replicas, ends, request) = Default::default();
-        let mut world = Self { role, reconciles, clock, now, stores, replicas, ends, request };
+        let (rosters, ends, request) = Default::default();
+        let mut world = Self { role, reconciles, clock, now, stores, rosters, ends, request };
         world.restart();
         world
     }
@@ -99,8 +100,8 @@ impl World {
     /// Forgets all but the stores, bans included, and connects again.
     fn restart(&mut self) {
         self.ends.drain(..).for_each(|mut end| end.hang_up(self.now));
-        for replica in self.replicas.drain(..) {
-            assert_eq!(replica.borrowed_bytes(), 0, "a closed connection holds memory");
+        for roster in self.rosters.drain(..) {
+            assert_eq!(roster.pools().borrowed_bytes(), 0, "a closed connection holds memory");
         }
         for side in [NODE, SOURCE] {
             let (store, mut settings) = (&self.stores[side], Replication::default());
@@ -115,8 +116,9 @@ impl World {
             if is_ordinary {
                 replica.subscribe(SUBSCRIPTION.clone()).unwrap();
             }
-            self.ends.push(End::new(&replica, store, side == NODE, self.now).unwrap());
-            self.replicas.push(replica);
+            let roster = Roster::new(replica);
+            self.ends.push(End::new(&roster, store, side == NODE, self.now).unwrap());
+            self.rosters.push(roster);
         }
     }
 
@@ -192,7 +194,7 @@ impl World {
         let agree = (0..10).any(|_| {
             self.settle();
             self.wait(61);
-            self.replicas[NODE].is_ready() && held(self, NODE) == held(self, SOURCE)
+            self.rosters[NODE].is_ready() && held(self, NODE) == held(self, SOURCE)
         });
         assert!(agree, "{}: {:#?} and {:#?}", self.role, held(self, NODE), held(self, SOURCE));
         assert_sound(&self.stores[NODE]);

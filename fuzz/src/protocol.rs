@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 use sealkv::{
     Store,
+    node::Roster,
     record::Hash,
-    sync::{Peer, Protocol, Replica},
+    sync::{Peer, Protocol},
     wire::{Header, Message},
 };
 
@@ -38,13 +39,13 @@ pub struct End {
 
 impl End {
     pub fn new(
-        replica: &Arc<Replica>,
+        roster: &Arc<Roster>,
         store: &Store,
         is_dialled: bool,
         now: Instant,
     ) -> Option<Self> {
         // The address is only a value: nothing is sent to it.
-        let peer = Peer::new(replica, "192.0.2.1:7420".parse().unwrap(), is_dialled, now).ok()?;
+        let peer = roster.connect("192.0.2.1:7420".parse().unwrap(), is_dialled, now).ok()?;
         let mut end =
             Self { peer, sent: VecDeque::new(), unread: VecDeque::new(), store: store.clone() };
         end.receive(&[], now);

@@ -89,6 +89,7 @@ impl From<Envelope> for Error {
     }
 }
 
+/// Shortens a node's text and escapes its control characters, so that it is safe to print.
 fn harmless(text: &str) -> String {
     let spell =
         |c: char| if c.is_ascii_graphic() { c.into() } else { c.escape_debug().to_string() };

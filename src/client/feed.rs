@@ -66,7 +66,7 @@ impl Feed {
                 Err(Error::Unreachable(_)) if Instant::now() >= stream.ends => continue,
                 event => event?,
             };
-            let update = (!data.is_empty()).then(|| self.check(from_json(&data)?)).transpose()?;
+            let update = if data.is_empty() { None } else { Some(self.check(from_json(&data)?)?) };
             self.cursor = update.as_ref().map(Update::cursor).or(id).unwrap_or(self.cursor);
             self.stream = Some(stream);
             if let Some(update) = update {
@@ -86,7 +86,7 @@ impl Feed {
             let claimed = (change.kind, change.key.as_bytes(), change.hash);
             self.client.check(record, (kind, record.key_bytes(), record.hash()) == claimed)?;
         }
-        change.record.take_if(|record| record.is_expired(self.client.now()));
+        change.record = change.record.filter(|record| !record.is_expired(self.client.now()));
         Ok(Update::Change(change))
     }
 }
@@ -106,8 +106,9 @@ impl Stream {
         prefix: Option<&Prefix>,
         at: Option<Cursor>,
     ) -> Result<(Self, Cursor)> {
-        let (prefix, cursor) = (prefix.map_or("", Prefix::as_str), at.map(|at| at.to_string()));
-        let route = format!("/v3/dkvs/watch?prefix={prefix}&cursor={}", cursor.unwrap_or_default());
+        let prefix = prefix.map_or("", Prefix::as_str);
+        let cursor = at.map(|at| at.to_string()).unwrap_or_default();
+        let route = format!("/v3/dkvs/watch?prefix={prefix}&cursor={cursor}");
         let ends = Instant::now() + client.options.deadline;
         let body: Box<dyn Read + Send> = Box::new(client.stream(&route, client.options.deadline)?);
         let mut stream = Self { lines: BufReader::new(body), ends };
@@ -116,7 +117,10 @@ impl Stream {
     }
 
     fn event(&mut self) -> Result<Event> {
-        let (mut event, mut is_named, mut line) = (Event::default(), false, Vec::new());
+        let mut event = Event::default();
+        // Updates have no event name. The data of a named event, such as `ready`, is dropped.
+        let mut is_named = false;
+        let mut line = Vec::new();
         loop {
             line.clear();
             let mut limited = self.lines.by_ref().take(MAX_LINE_BYTES as u64);

@@ -19,16 +19,18 @@ use crate::{
 const PAGE_RECORDS: usize = 256;
 
 #[derive(Deserialize)]
-struct Page {
+struct Listing {
     #[serde(default)]
     data: Vec<Record>,
     next: Option<String>,
 }
 
+/// What a node keeps under one key.
 #[derive(Deserialize)]
-pub(super) struct Held {
+pub(super) struct KeyReply {
     #[serde(rename = "data")]
     pub state: KeyState,
+    /// A record that is kept although it is not active.
     pub lapsed: Option<Record>,
 }
 
@@ -45,12 +47,13 @@ impl Client {
 
     /// The record under `key`, even if it has expired or its signer has lost the name.
     pub fn get_retained(&self, key: &Key) -> Result<Option<Record>> {
-        self.held(key).map(|held| held.state.record.or(held.lapsed))
+        let reply = self.fetch_key(key)?;
+        Ok(reply.state.record.or(reply.lapsed))
     }
 
     /// What `key` holds by the node's clock, and the seq with which to replace it.
     pub fn key_state(&self, key: &Key) -> Result<KeyState> {
-        self.held(key).map(|held| held.state)
+        Ok(self.fetch_key(key)?.state)
     }
 
     /// Streams the active records under `prefix` in key order, from the key after `after`.
@@ -61,7 +64,8 @@ impl Client {
         prefix: &Prefix,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
-        let (prefix, mut next) = (prefix.clone(), Some(after.unwrap_or_default().to_owned()));
+        let prefix = prefix.clone();
+        let mut next = Some(after.unwrap_or_default().to_owned());
         let pages = iter::from_fn(move || {
             Some(match self.page(&prefix, &next.take()?) {
                 Ok(page) => {
@@ -88,12 +92,11 @@ impl Client {
 
     /// The node's count of the active records under `prefix`, or of all.
     pub fn usage(&self, prefix: Option<&Prefix>) -> Result<Usage> {
-        let Some(prefix) = prefix else {
-            let all = self.checkpoint()?;
-            let active_total_size = all.active_record_total_size;
-            return Ok(Usage { active_records: all.active_record_count, active_total_size });
+        let route = match prefix {
+            Some(prefix) => format!("/v3/dkvs/usage?prefix={prefix}"),
+            None => "/v3/dkvs/usage/total".into(),
         };
-        self.fetch(&format!("/v3/dkvs/usage?prefix={prefix}")).map(|Data { data }| data)
+        self.fetch(&route).map(|Data { data }| data)
     }
 
     /// The node's summary of a collection.
@@ -124,15 +127,16 @@ impl Client {
             .map(|Proven { data, signed_root }| (data, signed_root))
     }
 
-    pub(super) fn held(&self, key: &Key) -> Result<Held> {
-        let held: Held = self.fetch(&format!("/v3/dkvs/key?key={key}"))?;
-        for record in held.state.record.iter().chain(&held.lapsed) {
+    pub(super) fn fetch_key(&self, key: &Key) -> Result<KeyReply> {
+        let reply: KeyReply = self.fetch(&format!("/v3/dkvs/key?key={key}"))?;
+        for record in reply.state.record.iter().chain(&reply.lapsed) {
             self.check(record, record.key() == key.as_str() && !record.is_delete())?;
         }
-        Ok(held)
+        Ok(reply)
     }
 
-    /// Checks all but whether `record` has expired, which an honest node's record can on its way.
+    /// Checks a record that the node returned. Expiry is not checked, because an honest node's
+    /// record can expire on its way here.
     pub(super) fn check(&self, record: &Record, was_asked_for: bool) -> Result<()> {
         if !was_asked_for {
             let key = record.key();
@@ -154,16 +158,18 @@ impl Client {
         Ok(Some(record).filter(|record| !record.is_expired(self.now())))
     }
 
-    fn page(&self, prefix: &Prefix, after: &str) -> Result<Page> {
+    fn page(&self, prefix: &Prefix, after: &str) -> Result<Listing> {
         let query = format!("prefix={prefix}&after={}&limit={PAGE_RECORDS}", escape(after));
-        let mut page: Page = self.fetch(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
+        let mut page: Listing =
+            self.fetch(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
         let mut last = after.as_bytes();
         for record in &page.data {
             let key = record.key_bytes();
             self.check(record, prefix.matches(key) && key > last && !record.is_delete())?;
             last = key;
         }
-        // Going on from a key that was checked, no node can lead a listing in a circle.
+        // The next page starts after the last checked key, whatever the node's `next` says, so
+        // that a node cannot lead a listing in a circle.
         page.next = page.next.and(page.data.last()).map(|last| last.key().into_owned());
         let now = self.now();
         page.data.retain(|record| !record.is_expired(now));

@@ -43,7 +43,8 @@ impl Client {
         deadline: Duration,
     ) -> Result<impl Read + Send + use<>> {
         let response = self.open(route, deadline)?;
-        // The protocol's routes fail with status 200 too, but never in a stream.
+        // DKVS routes report errors with status 200 too. An error always has a content length,
+        // which tells it from a stream.
         if response.status().is_success() && response.body().content_length().is_none() {
             return Ok(response.into_body().into_reader());
         }
@@ -77,9 +78,10 @@ impl Client {
     }
 
     fn read(&self, mut response: Response<Body>) -> Result<Vec<u8>> {
-        let (status, limit) = (response.status(), self.options.max_reply_bytes);
+        let status = response.status();
+        let limit = self.options.max_reply_bytes;
         match response.body_mut().with_config().limit(limit).read_to_vec() {
-            // Such as a proxy's page.
+            // A server error that is not JSON comes from a proxy which cannot reach the node.
             Ok(body) if status.is_server_error() && !body.starts_with(b"{") => {
                 Err(Error::unreachable(format!("HTTP status {status}")))
             }

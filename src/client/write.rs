@@ -169,7 +169,7 @@ impl Client {
         let mut signings = 1..MAX_SIGNINGS;
         let mut may_start_again = key.shape().owned_path().is_some();
         loop {
-            let held = self.held(key)?;
+            let held = self.fetch_key(key)?;
             let (mut seq, replaced) = (held.state.next_seq, held.state.record);
             // A name's new owner wins with any seq, and must not inherit one with no room above.
             let last = replaced.as_ref().or(held.lapsed.as_ref());

@@ -9,7 +9,6 @@ use std::{
 use crossbeam_channel::Sender;
 use mio::{event::Event, net::TcpStream};
 
-use super::hub::{Hub, Owner};
 use crate::sync::Protocol;
 
 pub(super) struct Connection {
@@ -19,7 +18,7 @@ pub(super) struct Connection {
     is_readable: bool,
     is_writable: bool,
     is_shut_down: bool,
-    /// Its tasks that are not done yet.
+    /// How many of its tasks are not done yet.
     pub tasks: usize,
     /// When its protocol wants to be polled.
     pub wake: Instant,
@@ -49,22 +48,23 @@ impl Connection {
     }
 
     /// Gives the connection one turn, and returns whether it needs another without waiting.
-    pub fn drive(&mut self, hub: &Hub, owner: Owner, buffer: &mut [u8]) -> bool {
-        let transferred = self.transfer(hub, buffer);
-        if let Err(error) = &transferred {
-            self.protocol.handle_end(&error.to_string());
-        }
-        while let Some(task) = self.protocol.poll_task() {
-            self.tasks += 1;
-            hub.route(Some(task), owner);
-        }
-        transferred.unwrap_or(false) || (self.is_readable && self.protocol.wants_bytes() > 0)
+    /// Unless `may_read` is set, the socket is left unread in this turn.
+    pub fn drive(&mut self, may_read: bool, buffer: &mut [u8]) -> bool {
+        let has_written = match self.transfer(may_read, buffer) {
+            Ok(has_written) => has_written,
+            Err(error) => {
+                self.protocol.handle_end(&error.to_string());
+                false
+            }
+        };
+        // After a write, the protocol may have room to produce more.
+        has_written || (self.is_readable && self.protocol.wants_bytes() > 0)
     }
 
-    /// Reads once, polls and writes. Returns whether anything left, which makes room for more.
-    fn transfer(&mut self, hub: &Hub, buffer: &mut [u8]) -> io::Result<bool> {
+    /// Reads once, polls the protocol, and writes once. Returns whether the socket took output.
+    fn transfer(&mut self, may_read: bool, buffer: &mut [u8]) -> io::Result<bool> {
         let wanted = self.protocol.wants_bytes().min(buffer.len());
-        if self.is_readable && wanted > 0 && !(self.tasks > 0 && hub.is_backlogged()) {
+        if may_read && self.is_readable && wanted > 0 {
             match attempt(self.stream.read(&mut buffer[..wanted]), &mut self.is_readable)? {
                 Some(0) => {
                     self.is_readable = false;

@@ -10,7 +10,6 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded, select};
 use mio::net::TcpStream;
 
 use super::{connection::Connection, hub::Hub};
-use crate::sync::Peer;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
@@ -29,7 +28,8 @@ pub(super) fn keep_connected(hub: &Hub, peer: &str) {
         if started.elapsed() > LONGEST_PAUSE {
             pause = FIRST_PAUSE;
         }
-        // Half of it is random, so that the peers of a node that restarts do not come at once.
+        // Up to half of the pause is cut at random, so that the peers of a node that restarts do
+        // not all dial it at once.
         let jitter = pause / 512 * u32::from(hub.replica.random() as u8);
         if hub.stopped.recv_timeout(pause - jitter) != Err(RecvTimeoutError::Timeout) {
             return;
@@ -38,14 +38,14 @@ pub(super) fn keep_connected(hub: &Hub, peer: &str) {
     }
 }
 
-/// Starts to connect to the host's addresses in turn. The result is closed when that connection ends.
+/// Starts to connect to one of the host's addresses, taking the next on each attempt. The channel
+/// that it returns is closed when that connection ends.
 fn dial(hub: &Hub, peer: &str, attempt: usize) -> io::Result<Receiver<()>> {
     let addresses = Vec::from_iter(peer.to_socket_addrs()?);
     let address = attempt.checked_rem(addresses.len()).map(|index| addresses[index]);
     let address = address.ok_or_else(|| io::Error::other("the host has no address"))?;
     let stream = TcpStream::connect(address)?;
-    let protocol =
-        Peer::new(&hub.replica, address, true, Instant::now()).map_err(io::Error::other)?;
+    let protocol = hub.roster.connect(address, true, Instant::now()).map_err(io::Error::other)?;
     let (alive, ended) = bounded(0);
     hub.adopt(Connection::new(stream, Box::new(protocol), Some(alive)));
     Ok(ended)

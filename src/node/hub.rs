@@ -1,30 +1,38 @@
 //! The queues between a node's threads. The memory pools bound what is in them.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
-    },
-    task,
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select_biased, unbounded};
-use mio::{Poll, Token, Waker};
+use mio::Token;
 use parking_lot::Mutex;
 
-use super::{connection::Connection, metrics::Metrics};
-use crate::sync::{Lane, Replica, Task};
+use super::{
+    connection::Connection,
+    inbox::{ReactorCommand, ReactorHandle},
+    metrics::Metrics,
+    pools::Pools,
+    roster::Roster,
+};
+use crate::{
+    Result,
+    record::Filter,
+    sync::{Lane, Replica, Task},
+};
 
-pub(super) const WAKER: Token = Token(usize::MAX);
-
+/// What all of a node's threads share.
 pub(super) struct Hub {
     pub replica: Arc<Replica>,
+    pub pools: Pools,
+    pub roster: Arc<Roster>,
     pub metrics: Metrics,
-    reactors: Vec<Arc<Mailbox>>,
+    reactors: Vec<Arc<ReactorHandle>>,
     next_reactor: AtomicUsize,
+    /// One queue for each [`Lane`].
     lanes: [(Sender<Job>, Receiver<Job>); 4],
-    /// Checks that are queued or running, for which a commit may be worth delaying.
+    /// How many checks are queued or running. The committer may wait for them to join its group.
     checking: AtomicUsize,
     /// Dropping the sender tells every thread to end.
     running: Mutex<Option<Sender<()>>>,
@@ -37,56 +45,21 @@ pub(super) struct Job {
     pub owner: Owner,
 }
 
+/// Where a connection lives.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Owner {
     pub reactor: usize,
     pub token: Token,
 }
 
-pub(super) enum Mail {
-    Adopt(Box<Connection>),
-    TaskDone(Token),
-    Poll(Token),
-}
-
-struct Mailbox {
-    mail: Sender<Mail>,
-    store_changed: Arc<AtomicBool>,
-    /// Spares a system call for each letter while the reactor has yet to look.
-    is_woken: Arc<AtomicBool>,
-    waker: Waker,
-}
-
-/// Has one connection polled.
-struct Bell(Arc<Mailbox>, Token);
-
-/// A reactor's end of its [`Mailbox`].
-pub(super) struct ReactorParts {
-    pub index: usize,
-    pub poll: Poll,
-    pub mail: Receiver<Mail>,
-    pub store_changed: Arc<AtomicBool>,
-    pub is_woken: Arc<AtomicBool>,
-}
-
 impl Hub {
-    pub fn new(replica: Arc<Replica>) -> io::Result<(Arc<Self>, Vec<ReactorParts>)> {
-        let (mut reactors, mut parts) = (Vec::new(), Vec::new());
-        for index in 0..replica.store.threads().get() {
-            let (poll, (sender, mail)) = (Poll::new()?, unbounded());
-            let (store_changed, is_woken) =
-                (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-            reactors.push(Arc::new(Mailbox {
-                mail: sender,
-                store_changed: store_changed.clone(),
-                is_woken: is_woken.clone(),
-                waker: Waker::new(poll.registry(), WAKER)?,
-            }));
-            parts.push(ReactorParts { index, poll, mail, store_changed, is_woken });
-        }
+    pub fn new(replica: Arc<Replica>, reactors: Vec<Arc<ReactorHandle>>) -> Arc<Self> {
+        let roster = Roster::new(replica.clone());
         let (running, stopped) = bounded(0);
-        let hub = Self {
+        Arc::new(Self {
             replica,
+            pools: roster.pools().clone(),
+            roster,
             metrics: Metrics::new(),
             reactors,
             next_reactor: 0.into(),
@@ -94,32 +67,29 @@ impl Hub {
             checking: 0.into(),
             running: Some(running).into(),
             stopped,
-        };
-        Ok((Arc::new(hub), parts))
+        })
     }
 
     /// Gives a connection to the next reactor in turn.
     pub fn adopt(&self, connection: Connection) {
         let index = self.next_reactor.fetch_add(1, SeqCst) % self.reactors.len();
-        self.reactors[index].post(Mail::Adopt(Box::new(connection)));
+        self.reactors[index].send(ReactorCommand::Adopt(Box::new(connection)));
     }
 
-    /// Queues what is left of a task, or tells its connection that nothing is.
+    /// Queues what is left of a task. If nothing is, it tells the connection that the task is done.
     pub fn route(&self, task: Option<Task>, owner: Owner) {
         let Some(task) = task else {
-            return self.reactors[owner.reactor].post(Mail::TaskDone(owner.token));
+            self.reactors[owner.reactor].send(ReactorCommand::TaskDone(owner.token));
+            return;
         };
         let lane = task.lane();
-        // The reactor that queues a check runs one too, so others join only for a backlog.
+        // A reactor that queues a check goes on to run one itself. The other reactors are woken to
+        // help only if there are more.
         let has_backlog = lane == Lane::Check && self.checking.fetch_add(1, SeqCst) > 0;
         self.lanes[lane as usize].0.send(Job { task, owner }).expect("the hub holds the receiver");
         if has_backlog {
-            self.reactors.iter().for_each(|reactor| reactor.wake());
+            self.wake_reactors();
         }
-    }
-
-    pub fn waker(&self, owner: Owner) -> task::Waker {
-        Arc::new(Bell(self.reactors[owner.reactor].clone(), owner.token)).into()
     }
 
     /// Does the work of a task's present lane, and routes what is left.
@@ -140,7 +110,7 @@ impl Hub {
         self.checking.load(SeqCst) > 0
     }
 
-    /// Whether the cores have enough to check, so that busy peers need not be read.
+    /// Whether enough checks are queued to keep every core busy.
     pub fn is_backlogged(&self) -> bool {
         self.queue(Lane::Check).len() >= 2 * self.reactors.len()
     }
@@ -157,48 +127,45 @@ impl Hub {
         }
     }
 
-    /// Has every connection polled that follows the store.
+    /// Has the reactors poll every connection that follows changes to the store.
     pub fn wake_followers(&self) {
         for reactor in &self.reactors {
-            reactor.store_changed.store(true, SeqCst);
-            reactor.wake();
+            reactor.note_store_change();
         }
+    }
+
+    /// Adds a subscription, and wakes the peers so that they start a Mirror for it.
+    pub fn subscribe(&self, filter: Filter) -> Result<bool> {
+        let is_new = self.replica.subscribe(filter)?;
+        self.wake_followers();
+        Ok(is_new)
+    }
+
+    pub fn unsubscribe(&self, filter: &Filter) -> Result<bool> {
+        let was_there = self.replica.unsubscribe(filter)?;
+        self.wake_followers();
+        Ok(was_there)
     }
 
     pub fn stop(&self) {
         *self.running.lock() = None;
-        self.reactors.iter().for_each(|reactor| reactor.wake());
+        self.wake_reactors();
     }
 
-    /// Drops the work that is still queued, which may hold the hub itself.
+    /// Drops the jobs that are still queued. A job may refer to the hub, and so keep it alive.
     pub fn clear(&self) {
-        self.lanes.iter().for_each(|(_, queue)| queue.try_iter().for_each(drop));
+        for (_, queue) in &self.lanes {
+            while queue.try_recv().is_ok() {}
+        }
     }
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.try_recv() == Err(TryRecvError::Disconnected)
     }
-}
 
-impl task::Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        self.0.post(Mail::Poll(self.1));
-    }
-}
-
-impl Mailbox {
-    fn post(&self, mail: Mail) {
-        // The reactor is gone only when the node stops.
-        if self.mail.send(mail).is_ok() {
-            self.wake();
-        }
-    }
-
-    fn wake(&self) {
-        if !self.is_woken.swap(true, SeqCst)
-            && let Err(error) = self.waker.wake()
-        {
-            log::error!("a reactor cannot be woken: {error}");
+    fn wake_reactors(&self) {
+        for reactor in &self.reactors {
+            reactor.wake();
         }
     }
 }

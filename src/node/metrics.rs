@@ -1,4 +1,5 @@
-//! What a node counts as it works. No label holds text from outside.
+//! What a node counts as it works. No label holds text from outside, so callers cannot make the
+//! number of series grow.
 
 use std::time::Duration;
 

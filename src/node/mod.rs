@@ -13,14 +13,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod acceptor;
+mod address;
 mod connection;
 mod dialer;
 mod http;
 mod hub;
-mod listener;
+mod inbox;
+mod meters;
 mod metrics;
 mod options;
+mod pools;
 mod reactor;
+mod roster;
 mod workers;
 
 use std::{
@@ -31,16 +36,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use crate::sync::{PeerStatus, Replication, Role, SyncProgress};
-pub use {http::HttpOptions, options::NodeOptions};
+pub use crate::sync::{Replication, Role, SyncProgress};
+pub use {http::HttpOptions, options::NodeOptions, roster::PeerStatus};
+// The simulator and the protocol tests run peers under the same limits as a node does.
+#[doc(hidden)]
+pub use {pools::Pools, roster::Roster};
 
 use crate::{
     Result, Store,
     record::{Filter, PublicKey, Signer},
-    store::{Listener as StoreListener, Maintenance},
-    sync::{Peer, Replica},
+    store::{Listener, Maintenance},
+    sync::Replica,
 };
-use {http::Api, hub::Hub, listener::Listener, reactor::Reactor};
+use {acceptor::Acceptor, http::Api, hub::Hub, inbox::Inbox, reactor::Reactor};
 
 /// How soon an expiry shows in the change log if nothing is written.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -52,7 +60,7 @@ pub struct Node {
     http: Option<(Arc<Api>, SocketAddr)>,
     threads: Vec<JoinHandle<()>>,
     _upkeep: Maintenance,
-    _on_commit: StoreListener,
+    _on_commit: Listener,
 }
 
 impl Node {
@@ -63,19 +71,24 @@ impl Node {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(io::Error::other)?;
         let replica = Replica::new(store.clone(), key, options.replication.clone(), seed)?;
-        let accepting = replica.clone();
-        let p2p = Listener::bind(options.listen, move |address| {
-            Ok(Box::new(Peer::new(&accepting, address, false, Instant::now())?))
+        let inboxes = (0..store.threads().get()).map(|_| Inbox::new());
+        let inboxes = inboxes.collect::<io::Result<Vec<_>>>()?;
+        let hub = Hub::new(replica, inboxes.iter().map(Inbox::handle).collect());
+        let roster = hub.roster.clone();
+        let p2p = Acceptor::bind(options.listen, move |address| {
+            Ok(Box::new(roster.connect(address, false, Instant::now())?))
         })?;
         for filter in &options.subscriptions {
-            replica.subscribe(filter.clone())?;
+            hub.replica.subscribe(filter.clone())?;
         }
-        options.warn_if_never_ready(&replica);
+        options.warn_if_never_ready(&hub.replica);
 
-        let (hub, reactors) = Hub::new(replica)?;
         let weak_hub = Arc::downgrade(&hub);
-        let on_commit: StoreListener =
-            Arc::new(move || _ = weak_hub.upgrade().inspect(|hub| hub.wake_followers()));
+        let on_commit: Listener = Arc::new(move || {
+            if let Some(hub) = weak_hub.upgrade() {
+                hub.wake_followers();
+            }
+        });
         store.listen(&on_commit);
         let mut node = Self {
             hub,
@@ -86,20 +99,25 @@ impl Node {
             _on_commit: on_commit,
         };
 
-        let mut listeners = vec![p2p];
-        if let Some(http) = options.http {
-            let (api, scans) = Api::new(node.hub.clone(), http)?;
-            let listener = api.listen()?;
-            node.http = Some((api, listener.address()));
-            listeners.push(listener);
-            scans.into_iter().try_for_each(|queue| node.spawn("scan", |hub| queue.run(hub)))?;
+        let mut acceptors = vec![p2p];
+        if let Some(options) = options.http {
+            let (api, read_workers) = Api::new(node.hub.clone(), options)?;
+            let acceptor = http::listen(&api)?;
+            node.http = Some((api, acceptor.address()));
+            acceptors.push(acceptor);
+            for worker in read_workers {
+                node.spawn(worker.name(), |hub| worker.run(hub))?;
+            }
         }
-        for parts in reactors {
-            let reactor = Reactor::new(parts, std::mem::take(&mut listeners))?;
+        for (index, inbox) in inboxes.into_iter().enumerate() {
+            // The first reactor takes all acceptors.
+            let reactor = Reactor::new(index, inbox, std::mem::take(&mut acceptors))?;
             node.spawn("reactor", move |hub| reactor.run(hub))?;
         }
         for (name, count, work) in workers::ALL {
-            (0..count).try_for_each(|_| node.spawn(name, work))?;
+            for _ in 0..count {
+                node.spawn(name, work)?;
+            }
         }
         for peer in options.peers {
             node.spawn("dialer", move |hub| dialer::keep_connected(hub, &peer))?;
@@ -140,7 +158,7 @@ impl Node {
 
     /// The connected peers.
     pub fn peers(&self) -> Vec<PeerStatus> {
-        self.hub.replica.peers()
+        self.hub.roster.peers()
     }
 
     /// The subscriptions, by type and then target. Only an ordinary node acts on them.
@@ -150,12 +168,12 @@ impl Node {
 
     /// Adds a subscription durably and starts a Mirror. Returns whether it is new.
     pub fn subscribe(&self, filter: Filter) -> Result<bool> {
-        self.hub.replica.subscribe(filter).inspect(|_| self.hub.wake_followers())
+        self.hub.subscribe(filter)
     }
 
     /// Removes a subscription durably, and returns whether it was there. Its records stay.
     pub fn unsubscribe(&self, filter: &Filter) -> Result<bool> {
-        self.hub.replica.unsubscribe(filter).inspect(|_| self.hub.wake_followers())
+        self.hub.unsubscribe(filter)
     }
 
     fn spawn(
@@ -163,8 +181,8 @@ impl Node {
         name: &str,
         work: impl FnOnce(&Arc<Hub>) + Send + 'static,
     ) -> io::Result<()> {
-        let (hub, thread) =
-            (self.hub.clone(), thread::Builder::new().name(format!("sealkv-{name}")));
+        let hub = self.hub.clone();
+        let thread = thread::Builder::new().name(format!("sealkv-{name}"));
         self.threads.push(thread.spawn(move || work(&hub))?);
         Ok(())
     }
@@ -179,7 +197,9 @@ impl Drop for Node {
             let _ = thread.join();
         }
         self.hub.clear();
-        self.http.iter().for_each(|(api, _)| api.finish());
+        if let Some((api, _)) = &self.http {
+            api.finish();
+        }
     }
 }
 

@@ -44,7 +44,7 @@ impl NodeOptions {
             && !self.allow_open_writes;
         let mut addresses = self.http.iter().map(|http| http.listen).chain([self.listen]);
         let exposed = addresses.find(|address| !address.ip().to_canonical().is_loopback());
-        if let Some(address) = exposed.filter(|_| is_open) {
+        if is_open && let Some(address) = exposed {
             return Err(Error::Settings(format!(
                 "listening on {address} with free fees lets anyone fill the disk: \
                  list the allowed signers, or allow open writes (--allow-open-writes)"

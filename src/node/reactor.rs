@@ -4,30 +4,33 @@
 use std::{
     collections::{BTreeSet, HashMap},
     io, mem,
-    sync::atomic::Ordering::SeqCst,
     time::{Duration, Instant},
 };
 
 use mio::{Events, Interest, Token};
 
 use super::{
+    acceptor::Acceptor,
     connection::Connection,
-    hub::{Hub, Mail, Owner, ReactorParts},
-    listener::Listener,
+    hub::{Hub, Owner},
+    inbox::{Inbox, ReactorCommand},
 };
 use crate::sync::Lane;
 
 const READ_BUFFER_BYTES: usize = 128 << 10;
-/// Enough to answer a request, see it gone, and find that no other follows, with no poll between.
+/// How many turns in a row a connection gets. Three are enough to answer a request, to see the
+/// reply sent, and to find that no other request follows, without a system call to poll between.
 const TURNS: usize = 3;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Reactor {
-    parts: ReactorParts,
-    /// Their tokens are their places here.
-    listeners: Vec<Listener>,
+    /// This reactor's place among the hub's.
+    index: usize,
+    inbox: Inbox,
+    /// The token of each is its index here.
+    acceptors: Vec<Acceptor>,
     connections: HashMap<Token, Box<Connection>>,
-    /// Tokens are not reused, so a task's word never reaches a later connection.
+    /// Tokens are not reused, so a late command cannot reach the wrong connection.
     next_token: usize,
     /// The connections to drive in the next turn.
     due: BTreeSet<Token>,
@@ -36,18 +39,19 @@ pub(super) struct Reactor {
 }
 
 impl Reactor {
-    pub fn new(parts: ReactorParts, mut listeners: Vec<Listener>) -> io::Result<Self> {
-        for (index, listener) in listeners.iter_mut().enumerate() {
-            parts.poll.registry().register(
-                &mut listener.socket,
-                Token(index),
+    pub fn new(index: usize, inbox: Inbox, mut acceptors: Vec<Acceptor>) -> io::Result<Self> {
+        for (place, acceptor) in acceptors.iter_mut().enumerate() {
+            inbox.poll.registry().register(
+                &mut acceptor.socket,
+                Token(place),
                 Interest::READABLE,
             )?;
         }
         Ok(Self {
-            parts,
-            next_token: listeners.len(),
-            listeners,
+            index,
+            inbox,
+            next_token: acceptors.len(),
+            acceptors,
             connections: HashMap::new(),
             due: BTreeSet::new(),
             next_wake: Instant::now(),
@@ -55,18 +59,19 @@ impl Reactor {
     }
 
     pub fn run(mut self, hub: &Hub) {
-        let (mut events, mut buffer) = (Events::with_capacity(256), vec![0; READ_BUFFER_BYTES]);
+        let mut events = Events::with_capacity(256);
+        let mut buffer = vec![0; READ_BUFFER_BYTES];
         while !hub.is_stopped() {
             let timeout = self.timeout(hub);
-            match self.parts.poll.poll(&mut events, Some(timeout)) {
-                Err(error) if error.kind() != io::ErrorKind::Interrupted => {
-                    return log::error!("a reactor has stopped: {error}");
-                }
-                _ => {}
+            if let Err(error) = self.inbox.poll.poll(&mut events, Some(timeout))
+                && error.kind() != io::ErrorKind::Interrupted
+            {
+                log::error!("a reactor has stopped: {error}");
+                return;
             }
             let now = Instant::now();
             self.handle_events(&events, now);
-            self.handle_mail(hub);
+            self.handle_commands();
             self.handle_time(hub, now);
             for token in mem::take(&mut self.due) {
                 self.drive(hub, token, &mut buffer);
@@ -79,7 +84,7 @@ impl Reactor {
         if !self.due.is_empty() || !hub.queue(Lane::Check).is_empty() {
             return Duration::ZERO;
         }
-        let accepts = self.listeners.iter().filter_map(|listener| listener.due);
+        let accepts = self.acceptors.iter().filter_map(|acceptor| acceptor.due);
         accepts.fold(self.next_wake, Instant::min).saturating_duration_since(Instant::now())
     }
 
@@ -88,34 +93,38 @@ impl Reactor {
             if let Some(connection) = self.connections.get_mut(&event.token()) {
                 connection.handle_event(event);
                 self.due.insert(event.token());
-            } else if let Some(listener) = self.listeners.get_mut(event.token().0) {
-                listener.due.get_or_insert(now);
+            } else if let Some(acceptor) = self.acceptors.get_mut(event.token().0) {
+                acceptor.due.get_or_insert(now);
             }
         }
     }
 
-    fn handle_mail(&mut self, hub: &Hub) {
-        self.parts.is_woken.store(false, SeqCst);
-        while let Ok(mail) = self.parts.mail.try_recv() {
-            match mail {
-                Mail::Adopt(connection) => self.adopt(hub, connection),
-                Mail::Poll(token) => _ = self.due.insert(token),
-                Mail::TaskDone(token) => {
-                    self.connections.entry(token).and_modify(|connection| connection.tasks -= 1);
+    fn handle_commands(&mut self) {
+        self.inbox.rearm();
+        while let Some(command) = self.inbox.next_command() {
+            match command {
+                ReactorCommand::Adopt(connection) => self.adopt(connection),
+                ReactorCommand::Poll(token) => {
                     self.due.insert(token);
+                }
+                ReactorCommand::TaskDone(token) => {
+                    if let Some(connection) = self.connections.get_mut(&token) {
+                        connection.tasks -= 1;
+                        self.due.insert(token);
+                    }
                 }
             }
         }
-        if self.parts.store_changed.swap(false, SeqCst) {
+        if self.inbox.take_store_change() {
             let followers = self.connections.iter().filter(|(_, it)| it.protocol.follows_store());
             self.due.extend(followers.map(|(token, _)| token));
         }
     }
 
     fn handle_time(&mut self, hub: &Hub, now: Instant) {
-        for listener in &mut self.listeners {
-            if listener.due.is_some_and(|due| due <= now) {
-                listener.accept(hub, now);
+        for acceptor in &mut self.acceptors {
+            if acceptor.due.is_some_and(|due| due <= now) {
+                acceptor.accept(hub, now);
             }
         }
         if self.next_wake <= now {
@@ -130,30 +139,42 @@ impl Reactor {
         }
     }
 
-    fn adopt(&mut self, hub: &Hub, mut connection: Box<Connection>) {
+    fn adopt(&mut self, mut connection: Box<Connection>) {
         let token = Token(self.next_token);
         self.next_token += 1;
         let interest = Interest::READABLE | Interest::WRITABLE;
         // Messages are batched already, and a delay would stall each request for a page.
         let registered = (connection.stream.set_nodelay(true)).and_then(|()| {
-            self.parts.poll.registry().register(&mut connection.stream, token, interest)
+            self.inbox.poll.registry().register(&mut connection.stream, token, interest)
         });
         if let Err(error) = registered {
-            return connection.protocol.handle_end(&error.to_string());
+            connection.protocol.handle_end(&error.to_string());
+            return;
         }
-        connection.protocol.set_waker(hub.waker(Owner { reactor: self.parts.index, token }));
+        connection.protocol.set_waker(self.inbox.waker(token));
         self.connections.insert(token, connection);
         self.due.insert(token);
     }
 
     fn drive(&mut self, hub: &Hub, token: Token, buffer: &mut [u8]) {
         let Some(connection) = self.connections.get_mut(&token) else { return };
-        let owner = Owner { reactor: self.parts.index, token };
-        let is_busy = (0..TURNS)
-            .all(|_| connection.drive(hub, owner, buffer) && !connection.protocol.is_closed());
+        let owner = Owner { reactor: self.index, token };
+        let mut is_busy = false;
+        for _ in 0..TURNS {
+            // While the cores are behind, a connection that already has tasks may not add more.
+            let may_read = connection.tasks == 0 || !hub.is_backlogged();
+            is_busy = connection.drive(may_read, buffer);
+            while let Some(task) = connection.protocol.poll_task() {
+                connection.tasks += 1;
+                hub.route(Some(task), owner);
+            }
+            if !is_busy || connection.protocol.is_closed() {
+                break;
+            }
+        }
         if connection.protocol.is_closed() {
             // Closing the socket follows at once, which ends the registration in any case.
-            let _ = self.parts.poll.registry().deregister(&mut connection.stream);
+            let _ = self.inbox.poll.registry().deregister(&mut connection.stream);
             self.connections.remove(&token);
         } else if is_busy || connection.wake <= Instant::now() {
             self.due.insert(token);

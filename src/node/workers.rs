@@ -11,12 +11,13 @@ use crate::sync::{Lane, Task};
 /// The longest that a commit waits for records that are still being checked.
 const MAX_LINGER: Duration = Duration::from_millis(250);
 const LINGER_STEP: Duration = Duration::from_millis(5);
-/// Smaller jobs come from someone who waits for the answer, not from a stream.
+/// A group of this size is taken to be part of a stream of records. A smaller one is committed at
+/// once, since its writer is probably waiting for the answer.
 const STREAM_JOB_BYTES: usize = 20 << 10;
 
 type Work = fn(&Arc<Hub>);
 
-/// Each kind's name, number and work.
+/// For each kind of worker: its name, how many threads it has, and what they run.
 pub(super) const ALL: [(&str, usize, Work); 3] = [
     ("commit", 1, commit),
     ("look-up", 4, |hub| run(hub, Lane::LookUp)),
@@ -33,7 +34,8 @@ fn commit(hub: &Arc<Hub>) {
     while let Some(first) = hub.next_job(Lane::Commit) {
         let group = gather(hub, first).into_iter().map(|job| (job.task, job.owner));
         let (tasks, owners): (Vec<_>, Vec<_>) = group.unzip();
-        let (records, started) = (tasks.iter().map(Task::record_count).sum(), Instant::now());
+        let records = tasks.iter().map(Task::record_count).sum();
+        let started = Instant::now();
         let count = |intake: &_| hub.metrics.count_verdicts(intake);
         let rests = Task::commit_observed(tasks, &hub.replica.store, count);
         hub.metrics.count_commit(records, started.elapsed());
@@ -43,11 +45,14 @@ fn commit(hub: &Arc<Hub>) {
     }
 }
 
-/// Takes all that waits. Under a stream it lingers too, since the larger a group is, the fewer
-/// pages each record dirties. Half the queue's memory stays for the next group.
+/// Collects the jobs for one commit. During a stream of records it also waits briefly for more,
+/// because a larger commit writes fewer disk pages for each record.
 fn gather(hub: &Hub, first: Job) -> Vec<Job> {
-    let (started, limit) = (Instant::now(), hub.replica.store.budget().queue * 2 / 5);
-    let (mut bytes, mut group) = (first.task.size_bytes(), vec![first]);
+    let started = Instant::now();
+    // Over half of the queue's memory is left for the next group to be checked meanwhile.
+    let limit = hub.pools.queue.limit() * 2 / 5;
+    let mut bytes = first.task.size_bytes();
+    let mut group = vec![first];
     while bytes < limit {
         let lingers =
             bytes >= STREAM_JOB_BYTES && hub.is_checking() && started.elapsed() < MAX_LINGER;

@@ -22,6 +22,7 @@ pub(crate) struct Budget {
     /// Hashes being sorted for a root, or index rows for a fold.
     pub sort: usize,
     /// Connections' buffers.
+    #[cfg_attr(not(feature = "node"), expect(dead_code))]
     pub connections: usize,
 }
 

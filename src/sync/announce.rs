@@ -1,4 +1,5 @@
-//! Telling a peer what changed. All that is kept for it is a place in the change log.
+//! Telling a peer what changed. Nothing is queued for a peer: it only has a position in the
+//! store's change log.
 
 use std::{ops::ControlFlow, sync::Arc};
 
@@ -19,7 +20,8 @@ pub(super) struct Announcer {
     pub cursor: u64,
     /// The replica's count of commits when there was last nothing to send.
     idle_at: Option<u64>,
-    /// What a peer that is no miner hears of: the filters of its last finished session.
+    /// The filters of the peer's last finished session. A peer that is not a miner is told only
+    /// of changes that match them.
     pub filters: Arc<[Filter]>,
     resend: Option<Resend>,
 }
@@ -30,18 +32,23 @@ struct Resend {
     last_key: Vec<u8>,
     /// The next chunk to send, while `last_key` is a blob's manifest.
     next_chunk: Option<u32>,
-    /// Keys that were sent, to be asked for again: the answer retires them.
+    /// Keys that were sent and will be asked back. The peer's copy confirms the write, which
+    /// removes it from the outbox.
     to_confirm: Vec<Vec<u8>>,
 }
 
 impl Announcer {
-    /// Sends the changes so far, or while a session is served, those up to its snapshot.
+    /// Sends the changes that the peer has not heard of. While we serve it a session, `pinned` is
+    /// that session's snapshot, and later changes are held back.
     pub fn poll(&mut self, link: &mut Link, pinned: Option<&View>) -> Result<()> {
         let commits = link.replica.commits();
         if self.idle_at == Some(commits) || !link.output.has_room() {
             return Ok(());
         }
-        let view = pinned.cloned().map_or_else(|| link.replica.store.view(), Ok)?;
+        let view = match pinned {
+            Some(view) => view.clone(),
+            None => link.replica.store.view()?,
+        };
         let head = view.head()?;
         if link.is_ready && (link.is_miner() || !self.filters.is_empty()) {
             self.send_changes(link, &view)?;
@@ -63,7 +70,8 @@ impl Announcer {
 
     pub fn poll_outbox(&mut self, link: &mut Link, gossip: &mut Gossip) -> Result<()> {
         let Some(resend) = &mut self.resend else { return Ok(()) };
-        let (view, room) = (link.replica.store.view()?, gossip.room(link));
+        let view = link.replica.store.view()?;
+        let room = gossip.room(link);
         let mut has_more = true;
         while has_more
             && link.output.has_room()
@@ -82,24 +90,26 @@ impl Announcer {
     }
 
     fn send_changes(&mut self, link: &mut Link, view: &View) -> Result<()> {
-        let (mut inventory, mut budget, mut failure) = (Vec::new(), CHANGES_PER_POLL, Ok(()));
-        let is_held = view.each_change(self.cursor, |number, entry| {
+        let mut inventory = Vec::new();
+        let mut budget = CHANGES_PER_POLL;
+        let mut sent = Ok(());
+        let is_in_log = view.each_change(self.cursor, |number, entry| {
             self.cursor = number;
             budget -= 1;
             if self.is_news(link, &entry) {
-                failure = send(link, view, &entry, &mut inventory);
+                sent = send(link, view, &entry, &mut inventory);
             }
-            let goes_on = budget > 0 && failure.is_ok() && link.output.has_room();
+            let goes_on = budget > 0 && sent.is_ok() && link.output.has_room();
             if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
-        if !is_held {
+        if !is_in_log {
             log::debug!("peer {}: fell behind the change log, and must sync", link.address);
             self.cursor = view.head()?;
         }
         if !inventory.is_empty() {
             link.send(&Message::Inv(inventory));
         }
-        failure
+        sent
     }
 
     fn is_news(&self, link: &Link, entry: &Entry<'_>) -> bool {
@@ -109,15 +119,15 @@ impl Announcer {
     }
 }
 
-/// What came by a sync is not announced, but it is listed, so that a peer that lacks it need
-/// not wait for its own next sync.
+/// Sends one change as a notify. A record that came by a sync is only added to `inventory`: most
+/// peers have it, and one that lacks it can ask without waiting for its own next sync.
 fn send(
     link: &mut Link,
     view: &View,
     entry: &Entry<'_>,
     inventory: &mut Vec<InvItem>,
 ) -> Result<()> {
-    // If it has been replaced, a later entry tells of that.
+    // A record that has since been replaced is skipped, as its successor has a later entry.
     let Some(record) = view.offer(entry.key)?.filter(|record| record.hash() == entry.hash) else {
         return Ok(());
     };
@@ -155,7 +165,9 @@ impl Resend {
                 view.offer(&self.last_key)?
             }
         };
-        record.inspect(|record| notify(link, Event::of_copy(record), record));
+        if let Some(record) = record {
+            notify(link, Event::of_copy(&record), &record);
+        }
         Ok(true)
     }
 }

@@ -1,5 +1,6 @@
 //! What can go wrong with a peer, and what it costs the peer.
 
+use super::supervisor::Penalty;
 use crate::{Error, wire::FrameError};
 
 /// Why a connection ends.
@@ -19,7 +20,8 @@ pub(super) enum Fault {
     Store(#[from] Error),
 }
 
-/// A breach of the protocol that the connection survives, up to a point.
+/// A breach of the protocol. Each adds to the peer's ban score, and the connection ends only when
+/// that is over the threshold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Offence {
     #[error("a notify whose data is not a record of its type")]
@@ -51,8 +53,8 @@ pub(super) enum Offence {
 }
 
 impl Offence {
-    pub fn score(self) -> u32 {
-        match self {
+    pub fn penalty(self) -> Penalty {
+        let points = match self {
             Self::Unrequested(count) => count,
             Self::BadNotify | Self::BadSession | Self::StrayPage | Self::TooManyGets => 5,
             Self::NotAMiner | Self::LoopingCursor => 10,
@@ -62,11 +64,8 @@ impl Offence {
             | Self::BadRecord
             | Self::WrongRoot
             | Self::WrongRanges => 20,
-        }
-    }
-
-    pub fn is_forgotten(self) -> bool {
-        self != Self::BadSignature
+        };
+        Penalty { points, is_lasting: self == Self::BadSignature }
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 use super::{
     fault::{Fault, Offence},
     link::Link,
+    supervisor::Memory,
 };
 use crate::{
     record::{Event, Hash, Record},
@@ -15,10 +16,12 @@ use crate::{
     wire::{InvItem, Message},
 };
 
-/// The records in one task: enough to share an inversion, few enough to spread over the cores.
+/// How many records go into one task. Signatures are cheaper to check in a batch, but smaller
+/// batches spread better over the cores.
 pub(super) const BATCH_RECORDS: usize = 100;
 const REQUEST_LIFETIME: Duration = Duration::from_secs(120);
-/// Two full gets, which is half of what we ourselves queue for a peer.
+/// How many keys may be awaited at once. It is half of what a sealkv node queues for one peer, so
+/// our gets are never dropped as too many.
 const MAX_REQUESTS: usize = 2048;
 
 #[derive(Debug, Default)]
@@ -41,19 +44,20 @@ impl Gossip {
         Ok(())
     }
 
-    /// Returns whether more is missing than can be asked for, so that a sync is the better way.
+    /// Asks for the listed records that we lack. Returns whether there were too many to ask for,
+    /// in which case a sync should fetch them.
     pub fn handle_inv(&mut self, link: &mut Link, items: Vec<InvItem>) -> Result<bool, Fault> {
         if !listens_to(link) {
             return Ok(false);
         }
-        let (view, mut missing) = (link.replica.store.view()?, Vec::new());
+        let view = link.replica.store.view()?;
+        let mut missing = Vec::new();
         for InvItem { key, hash, .. } in items {
             if link.wants(&key) && view.offer(&key)?.is_none_or(|held| held.hash() != hash) {
                 missing.push(key);
             }
         }
-        let can_ask =
-            !link.output.is_backlogged() && link.replica.buffers.has_room(link.is_known());
+        let can_ask = !link.output.is_backlogged() && link.has_room(Memory::Buffers);
         let room = if can_ask { self.room(link) } else { 0 };
         let overflow = missing.split_off(room.min(missing.len()));
         self.ask(link, missing);
@@ -76,11 +80,16 @@ impl Gossip {
                 _ => unrequested += 1,
             }
         }
-        not_found.iter().for_each(|hash| _ = self.requests.remove(hash));
+        for hash in not_found {
+            self.requests.remove(hash);
+        }
         if self.requests.is_empty() {
             self.requests.shrink_to_fit();
         }
-        if unrequested > 0 { link.punish(Offence::Unrequested(unrequested)) } else { Ok(()) }
+        if unrequested > 0 {
+            link.punish(Offence::Unrequested(unrequested))?;
+        }
+        Ok(())
     }
 
     pub fn expects_data(&self) -> bool {
@@ -108,7 +117,7 @@ impl Gossip {
         }
     }
 
-    /// Sends the records taken so far on their way.
+    /// Starts to store the records that were taken so far.
     pub fn flush(&mut self, link: &mut Link) {
         if self.batch.is_empty() {
             return;
@@ -117,7 +126,7 @@ impl Gossip {
         for (record, event) in std::mem::take(&mut self.batch) {
             intake.push(record, Announce::As(event));
         }
-        link.store(intake, 0);
+        link.store(intake, None);
     }
 
     fn take(&mut self, link: &mut Link, record: Record, event: Event) {
@@ -126,7 +135,7 @@ impl Gossip {
         }
     }
 
-    /// What we asked for is in scope, or else is a key of the outbox.
+    /// Skips the check of the scope, because we ask only for keys in scope or in the outbox.
     fn take_requested(&mut self, link: &mut Link, record: Record, event: Event) {
         self.batch.push((record, event));
         if self.batch.len() == BATCH_RECORDS {
@@ -135,6 +144,8 @@ impl Gossip {
     }
 }
 
+/// Whether pushed records are taken from this peer. An ordinary node takes them only from a
+/// proven source.
 fn listens_to(link: &Link) -> bool {
     link.is_ready && (link.replica.settings.role.stores_all() || link.is_proven)
 }

@@ -2,32 +2,40 @@
 
 use std::time::{Duration, Instant};
 
-use super::pool::Lease;
+use super::supervisor::Reservation;
 use crate::wire::{FrameError, Header, Message, Skip};
 
-/// The most that is read ahead of the frame in hand.
+/// The most bytes that are read beyond the current frame.
 const READ_BYTES: usize = 32 << 10;
-/// A frame has this long, and a second more for each 32 KiB.
+/// A frame must arrive within this time, plus a second for each `BYTES_PER_SECOND` of its length.
 const FRAME_TIME: Duration = Duration::from_secs(30);
 const BYTES_PER_SECOND: usize = 32 << 10;
 
 /// What to do with the payload that follows a header.
 pub(super) enum Admission {
-    Read(Option<Lease>),
+    Read(Option<Reservation>),
     Skip,
+}
+
+/// A frame that has arrived whole.
+pub(super) enum Frame {
+    Message(Message),
+    /// Its command is unknown, or its payload was unwanted.
+    Skipped,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Input {
     bytes: Vec<u8>,
-    /// How many of them are used up.
+    /// How many of `bytes` have been consumed.
     start: usize,
+    /// The payload that is arriving, and its deadline.
     frame: Option<(Payload, Instant)>,
 }
 
 #[derive(Debug)]
 enum Payload {
-    Reading { header: Header, _lease: Option<Lease> },
+    Reading { header: Header, _memory: Option<Reservation> },
     Skipping(Skip),
 }
 
@@ -38,7 +46,7 @@ impl Input {
 
     pub fn wants_bytes(&self) -> usize {
         match &self.frame {
-            // A header that is here and not admitted is waiting for room.
+            // A whole header that has not been admitted is waiting for memory or the rate limit.
             None if self.unread().len() >= Header::BYTES => 0,
             Some((Payload::Reading { header, .. }, _)) if header.length > READ_BYTES => {
                 header.length.saturating_sub(self.unread().len())
@@ -47,48 +55,52 @@ impl Input {
         }
     }
 
-    /// The next header, while no payload is in hand.
+    /// The next header, if it has arrived and the previous frame is finished.
     pub fn header(&self, magic: u32) -> Result<Option<Header>, FrameError> {
-        let bytes = self.unread().first_chunk().filter(|_| self.frame.is_none());
-        bytes.map(|bytes| Header::parse(bytes, magic)).transpose()
+        if self.frame.is_some() {
+            return Ok(None);
+        }
+        self.unread().first_chunk().map(|bytes| Header::parse(bytes, magic)).transpose()
     }
 
     pub fn admit(&mut self, header: Header, admission: Admission, now: Instant) {
         self.start += Header::BYTES;
         let payload = match admission {
-            Admission::Read(lease) => Payload::Reading { header, _lease: lease },
+            Admission::Read(memory) => Payload::Reading { header, _memory: memory },
             Admission::Skip => Payload::Skipping(Skip::new(&header)),
         };
         let time = FRAME_TIME + Duration::from_secs((header.length / BYTES_PER_SECOND) as u64);
         self.frame = Some((payload, now + time));
     }
 
-    /// Ends the frame in hand if all of it is here. One that was skipped gives `Some(None)`.
-    pub fn finish(&mut self) -> Result<Option<Option<Message>>, FrameError> {
+    /// Returns the current frame if all of it has arrived.
+    pub fn finish(&mut self) -> Result<Option<Frame>, FrameError> {
         let unread = &self.bytes[self.start..];
-        let message = match &mut self.frame {
-            None => None,
+        let frame = match &mut self.frame {
+            None => return Ok(None),
             Some((Payload::Reading { header, .. }, _)) => {
-                let payload = unread.get(..header.length);
-                self.start += payload.map_or(0, <[u8]>::len);
-                payload.map(|payload| header.decode(payload)).transpose()?
+                let Some(payload) = unread.get(..header.length) else { return Ok(None) };
+                self.start += payload.len();
+                header.decode(payload)?.map_or(Frame::Skipped, Frame::Message)
             }
             Some((Payload::Skipping(skip), _)) => {
                 self.start += skip.feed(unread);
-                skip.finish().transpose()?.map(|()| None)
+                let Some(checksum) = skip.finish() else { return Ok(None) };
+                checksum?;
+                Frame::Skipped
             }
         };
-        self.frame.take_if(|_| message.is_some());
-        Ok(message)
+        self.frame = None;
+        Ok(Some(frame))
     }
 
-    /// When the frame in hand must be complete.
+    /// When the current frame must be complete.
     pub fn deadline(&self) -> Option<Instant> {
         self.frame.as_ref().map(|(_, deadline)| *deadline)
     }
 
-    /// Keeps room for the frame in hand and no more, so that an idle peer costs nothing.
-    pub fn tidy(&mut self) {
+    /// Shrinks the buffer to what the current frame needs, so that an idle peer holds no memory.
+    pub fn shrink(&mut self) {
         self.bytes.drain(..std::mem::take(&mut self.start));
         let needed = match &self.frame {
             Some((Payload::Reading { header, .. }, _)) => header.length,

@@ -2,53 +2,63 @@
 
 use std::{
     collections::VecDeque,
+    fmt,
     net::SocketAddr,
-    sync::{Arc, mpsc::Sender},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    PeerStatus, Replica, Task,
     fault::{Fault, Offence},
-    meter::Score,
     output::Output,
-    pull::Progress,
-    roster::{Activity, Permit},
-    serve::Served,
+    replica::Replica,
+    supervisor::{Activity, Memory, Reservation, Supervisor},
+    task::{Reports, Task},
+    verdicts::Verdicts,
 };
 use crate::{
-    Error, Outcome, Result,
-    record::{Cause, Filter, Hash, PublicKey, Record},
+    Result,
+    record::{Filter, PublicKey},
     store::{Intake, Source},
     wire::{Message, Version, services},
 };
 
-/// How soon to look again for memory, and for a session slot or readiness.
-pub(super) const SOON: Duration = Duration::from_millis(10);
-pub(super) const LATER: Duration = Duration::from_millis(200);
-/// The most record bytes in a page or data message of ours.
-pub(super) const MESSAGE_BYTES: usize = 256 << 10;
+/// How long to wait before looking for free memory again.
+pub(super) const MEMORY_RETRY: Duration = Duration::from_millis(10);
+/// How long to wait before trying again to start a session that could not start.
+pub(super) const SESSION_RETRY: Duration = Duration::from_millis(200);
+/// A peer causes at most one warning in this time.
 const LOG_PERIOD: Duration = Duration::from_secs(10);
 
+/// The state of one connection that all of its parts use: who the peer is, what waits to be sent
+/// or run, and when the next poll is due.
 pub(super) struct Link {
     pub replica: Arc<Replica>,
+    pub supervisor: Box<dyn Supervisor>,
+    /// Marks this connection's records in the change log, so that they are not sent back to it.
     pub id: u64,
     pub address: SocketAddr,
+    /// Whether this node dialled the peer.
     pub is_configured: bool,
     pub remote: Remote,
-    /// It has signed a page for a fresh session of ours with a trusted key.
+    /// Whether the peer has proven that it holds a trusted key, by signing a reply in a session
+    /// of ours.
     pub is_proven: bool,
-    /// The time, and the replica's state, as of this poll.
+    /// The time of this poll.
     pub now: Instant,
+    /// Whether the replica was Ready at the start of this poll.
     pub is_ready: bool,
+    /// The replica's scope at the start of this poll.
     pub scope: Arc<[Filter]>,
+    /// The latest time for the next poll.
     pub wake: Instant,
     pub output: Output,
+    /// Tasks that the driver has not taken yet.
     pub tasks: VecDeque<Task>,
-    /// Batches of its records that have no verdicts yet.
+    /// How many batches of the peer's records are on their way to the store.
     pub in_flight: usize,
-    reports: Sender<Report>,
-    score: Score,
+    stored: Reports<StoredBatch>,
+    /// Until this time, warnings about the peer are logged at the debug level.
     quiet_until: Instant,
 }
 
@@ -60,35 +70,25 @@ pub(super) struct Remote {
     pub node_id: Option<PublicKey>,
 }
 
-/// What a task tells its connection.
-pub(super) enum Report {
-    /// With the session that brought the records, or 0.
-    Stored(u64, Result<Verdicts>),
-    Pull(u64, Progress),
-    Served(Result<Served>),
-    Keys(Result<Vec<(Hash, Option<Vec<u8>>)>>),
-}
-
-/// A summary of what became of some records.
-#[derive(Debug, Default)]
-pub(super) struct Verdicts {
-    pub changed: u64,
-    pub refused: u64,
-    pub first_reason: Option<String>,
-    /// One was refused that may be taken later.
-    pub is_unsettled: bool,
+/// The result of one call of [`Link::store`].
+pub(super) struct StoredBatch {
+    /// The sync session that brought the records, or `None` if the peer pushed them.
+    pub session: Option<u64>,
+    pub verdicts: Result<Verdicts>,
 }
 
 impl Link {
     pub fn new(
         replica: &Arc<Replica>,
+        supervisor: Box<dyn Supervisor>,
         id: u64,
-        (address, is_configured): (SocketAddr, bool),
-        reports: Sender<Report>,
+        address: SocketAddr,
+        is_configured: bool,
         now: Instant,
     ) -> Self {
         Self {
             replica: replica.clone(),
+            supervisor,
             id,
             address,
             is_configured,
@@ -101,8 +101,7 @@ impl Link {
             output: Output::default(),
             tasks: VecDeque::new(),
             in_flight: 0,
-            reports,
-            score: Score::new(now),
+            stored: Reports::default(),
             quiet_until: now,
         }
     }
@@ -117,16 +116,23 @@ impl Link {
 
     /// Whether a page or a data message may be built now.
     pub fn can_send_large(&mut self) -> bool {
-        let has_memory = self.replica.buffers.has_room(self.is_known());
+        let has_memory = self.has_room(Memory::Buffers);
         if !has_memory {
-            self.wake_in(SOON);
+            self.wake_in(MEMORY_RETRY);
         }
         has_memory && self.output.has_room()
     }
 
+    /// Whether this peer may start on something that needs `memory`. Known peers are favoured.
+    pub fn has_room(&self, memory: Memory) -> bool {
+        self.supervisor.has_room(memory, self.is_known())
+    }
+
+    /// Sends a message, and counts the output against the node's memory until it is sent.
     pub fn send_large(&mut self, message: &Message) {
         self.send(message);
-        self.output.lease = Some(self.replica.buffers.take(self.output.unsent().len()));
+        let bytes = self.output.unsent().len();
+        self.output.memory = Some(self.supervisor.reserve(Memory::Buffers, bytes));
     }
 
     pub fn wake_at(&mut self, instant: Instant) {
@@ -154,18 +160,24 @@ impl Link {
         self.remote.node_id.filter(|id| self.replica.settings.trusted.contains(id))
     }
 
-    /// Says why a peer that was configured will not make this node Ready, as no error ever would.
-    pub fn explain_mismatch(&self) {
+    /// Warns if a configured peer can never make this node Ready. Nothing fails in that case, so
+    /// without the warning the operator would see no reason.
+    pub fn warn_if_unsuitable(&self) {
+        if !self.is_configured || self.is_ready {
+            return;
+        }
         let serves_filters = self.remote.services & (services::CORE | services::BOOTSTRAP) != 0;
-        let problem = match self.trusted_id() {
-            _ if !self.is_configured || self.is_ready => return,
-            None => "its node id is not trusted, so no Mirror is taken from it",
-            Some(_) if self.replica.settings.role.stores_all() || serves_filters => return,
-            Some(_) => "it is no core or bootstrap node, so it will not serve a subscriber",
+        let problem = if self.trusted_id().is_none() {
+            "its node id is not trusted, so no Mirror is taken from it"
+        } else if !self.replica.settings.role.stores_all() && !serves_filters {
+            "it is no core or bootstrap node, so it will not serve a subscriber"
+        } else {
+            return;
         };
         log::warn!("peer {}: {problem}", self.address);
     }
 
+    /// Whether the peer is configured or proven. Any other peer is a stranger.
     pub fn is_known(&self) -> bool {
         self.is_configured || self.is_proven
     }
@@ -176,80 +188,79 @@ impl Link {
             || self.scope.iter().any(|filter| filter.matches(key))
     }
 
-    pub fn permit(&mut self, activity: Activity) -> Option<Permit> {
-        let stranger = Some(self.address).filter(|_| !self.is_known());
-        let permit = Permit::take(&self.replica, activity, stranger, self.now);
-        if permit.is_none() {
-            self.wake_in(LATER);
+    /// Takes a session slot. If there is none, the connection is polled again a little later.
+    pub fn reserve_session(&mut self, activity: Activity) -> Option<Reservation> {
+        let slot = self.supervisor.reserve_session(activity, !self.is_known(), self.now);
+        if slot.is_none() {
+            self.wake_in(SESSION_RETRY);
         }
-        permit
+        slot
     }
 
-    /// Makes a stranger's address wait for its next session, after a scan that began at `start`.
-    pub fn charge_scan(&self, start: Instant) {
+    /// Makes a stranger wait for its next session, after it made us scan since `started`.
+    pub fn charge_scan(&self, started: Instant) {
         if !self.is_known() {
-            self.replica.roster.lock().rest(self.address, self.now + (self.now - start) * 4);
+            self.supervisor.charge_scan(started, self.now);
         }
     }
 
     /// The source to give to the store for this peer's records.
     pub fn source(&self) -> Source {
-        // A Mirror's snapshot may be older than what a source shows meanwhile.
-        let confirms = self.is_proven && !self.replica.roster.lock().is_mirroring();
+        // A trusted peer's copy of a write confirms it, except during a Mirror. The Mirror's
+        // snapshot may be older than the copy, and installing it would remove the confirmed write.
+        let confirms = self.is_proven && !self.supervisor.is_any_mirroring();
         Source::Peer { connection: self.id, confirms }
     }
 
-    /// Sends records on their way to the store.
-    pub fn store(&mut self, intake: Intake, session: u64) {
-        let (lease, report) = (self.replica.queue.take(intake.size_bytes()), self.reporter());
+    /// Starts a task that stores records. [`next_stored`](Self::next_stored) returns its result.
+    pub fn store(&mut self, intake: Intake, session: Option<u64>) {
+        let memory = self.supervisor.reserve(Memory::Queue, intake.size_bytes());
+        let stored = self.stored.clone();
         self.in_flight += 1;
         self.tasks.push_back(Task::store(intake, move |intake| {
             let verdicts = intake.map(Verdicts::of);
-            drop(lease);
-            report(Report::Stored(session, verdicts));
+            drop(memory);
+            stored.push(StoredBatch { session, verdicts });
         }));
     }
 
-    /// Runs `job` where it may block.
-    pub fn spawn(&mut self, job: impl FnOnce(&Replica) -> Report + Send + 'static) {
-        let (replica, report) = (self.replica.clone(), self.reporter());
-        self.tasks.push_back(Task::slow(move || report(job(&replica))));
+    pub fn next_stored(&mut self) -> Option<StoredBatch> {
+        let batch = self.stored.pop()?;
+        self.in_flight -= 1;
+        Some(batch)
     }
 
-    pub fn reporter(&self) -> impl FnOnce(Report) + Send + use<> {
-        let reports = self.reports.clone();
-        // The connection may have ended meanwhile.
-        move |report| drop(reports.send(report))
+    /// Runs `job` on a thread where it may block, and adds its result to `reports`.
+    pub fn spawn<T: Send + 'static>(
+        &mut self,
+        reports: &Reports<T>,
+        job: impl FnOnce(&Replica) -> T + Send + 'static,
+    ) {
+        let replica = self.replica.clone();
+        let reports = reports.clone();
+        self.tasks.push_back(Task::slow(move || reports.push(job(&replica))));
     }
 
-    /// Scores an offence. Past the threshold the connection ends, unless the peer is trusted.
+    /// Scores an offence. Past the threshold the connection ends, unless the peer is proven.
     pub fn punish(&mut self, offence: Offence) -> Result<(), Fault> {
         self.log_sparingly(format_args!("sent {offence}"));
-        let settings = &self.replica.settings;
-        if self.score.add(offence, self.now) <= settings.ban_threshold || self.is_proven {
+        let is_over_threshold = self.supervisor.add_penalty(offence.penalty(), self.now);
+        if !is_over_threshold || self.is_proven {
             return Ok(());
         }
-        self.replica.roster.lock().ban(self.address, self.now + settings.ban_duration);
+        self.supervisor.ban(self.now);
         Err(Fault::Banned(offence))
     }
 
-    /// For what a peer can cause at will, and so could fill a log with.
-    pub fn log_sparingly(&mut self, what: std::fmt::Arguments<'_>) {
-        let mut level = log::Level::Debug;
-        if self.now >= self.quiet_until {
-            (level, self.quiet_until) = (log::Level::Warn, self.now + LOG_PERIOD);
+    /// Logs something that a peer can cause at will. Only some of these are warnings, so that a
+    /// peer cannot fill the log.
+    pub fn log_sparingly(&mut self, what: fmt::Arguments<'_>) {
+        if self.now < self.quiet_until {
+            log::debug!("peer {}: {what}", self.address);
+            return;
         }
-        log::log!(level, "peer {}: {what}", self.address);
-    }
-
-    pub fn update_status(&self, update: impl FnOnce(&mut PeerStatus)) {
-        self.replica.roster.lock().peers.get_mut(&self.id).map(update);
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.replica.roster.lock().peers.remove(&self.id);
+        self.quiet_until = self.now + LOG_PERIOD;
+        log::warn!("peer {}: {what}", self.address);
     }
 }
 
@@ -261,34 +272,5 @@ impl From<&Version> for Remote {
             has_id: !version.validator_id.is_empty(),
             node_id: id.and_then(|id| id.trim().parse().ok()),
         }
-    }
-}
-
-impl Verdicts {
-    fn of(intake: Intake) -> Self {
-        let mut verdicts = Self::default();
-        for (record, verdict) in intake.into_verdicts() {
-            match verdict {
-                Ok(Outcome::Stored) => verdicts.changed += 1,
-                Ok(Outcome::Pending) => verdicts.is_unsettled = true,
-                Ok(Outcome::Unchanged) => {}
-                Err(error) => verdicts.refuse(&record, &error),
-            }
-        }
-        verdicts
-    }
-
-    pub fn refuse(&mut self, record: &Record, error: &Error) {
-        self.refused += 1;
-        self.is_unsettled |= error.is_retryable() || error.cause() == Some(Cause::IssuedInFuture);
-        let key = record.key_bytes().escape_ascii();
-        self.first_reason.get_or_insert_with(|| format!("{key}: {error}"));
-    }
-
-    pub fn add(&mut self, more: Self) {
-        self.changed += more.changed;
-        self.refused += more.refused;
-        self.is_unsettled |= more.is_unsettled;
-        self.first_reason = self.first_reason.take().or(more.first_reason);
     }
 }

@@ -2,22 +2,24 @@
 
 use std::time::Instant;
 
-use super::pool::Lease;
+use super::supervisor::Reservation;
 use crate::wire::Message;
 
-/// Nothing that can wait is added past this, so a slow reader costs a cursor, not a buffer.
+/// The most record bytes in a page or data message of ours.
+pub(super) const MESSAGE_BYTES: usize = 256 << 10;
+/// Once this much is unsent, messages that can wait are not built, so a slow reader costs little.
 const LOW_WATER_BYTES: usize = 32 << 10;
-/// More than a page on top of that, so the peer is behind with more than one large message.
+/// With this much unsent, the peer is more than one large message behind.
 const BACKLOG_BYTES: usize = 384 << 10;
-/// Only a peer that answers what it has not read gets this far.
+/// Only a peer that keeps sending requests without reading the replies gets past this.
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Output {
     bytes: Vec<u8>,
     sent: usize,
-    /// Covers a page or a data message, until all is sent.
-    pub lease: Option<Lease>,
+    /// The memory reserved for a page or a data message, kept until all output is sent.
+    pub memory: Option<Reservation>,
     waiting_since: Option<Instant>,
 }
 
@@ -53,6 +55,9 @@ impl Output {
 
     /// Since when the peer has read nothing of what waits.
     pub fn waiting_since(&mut self, now: Instant) -> Option<Instant> {
-        (!self.unsent().is_empty()).then(|| *self.waiting_since.get_or_insert(now))
+        if self.unsent().is_empty() {
+            return None;
+        }
+        Some(*self.waiting_since.get_or_insert(now))
     }
 }

@@ -3,24 +3,23 @@
 use std::{
     fmt,
     net::SocketAddr,
-    sync::{
-        Arc,
-        mpsc::{Receiver, channel},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    Protocol, Replica, Task,
     announce::Announcer,
-    answer::Answers,
     fault::{Fault, Offence},
+    gets::Gets,
     gossip::Gossip,
-    input::{Admission, Input},
-    link::{Link, Remote, Report, SOON},
-    meter::Rate,
-    pull::{Progress, Puller},
-    serve::{Request, Server},
+    input::{Admission, Frame, Input},
+    link::{Link, MEMORY_RETRY, Remote, StoredBatch},
+    protocol::Protocol,
+    pull::Puller,
+    replica::Replica,
+    serve::{Server, SessionRequest},
+    supervisor::{Memory, PeerEvent, Supervisor},
+    task::Task,
 };
 use crate::wire::{
     Address, Ask, Command, Header, MAX_PAGE_RECORDS, MAX_PARTS, Message, Version, services,
@@ -38,10 +37,8 @@ pub struct Peer {
     link: Link,
     phase: Phase,
     input: Input,
-    reports: Receiver<Report>,
-    rate: Rate,
     gossip: Gossip,
-    answers: Answers,
+    gets: Gets,
     announcer: Announcer,
     server: Server,
     puller: Puller,
@@ -61,24 +58,22 @@ enum Phase {
 }
 
 impl Peer {
-    /// Starts a connection that this node dialled, or else accepted, unless there is no place
-    /// for it.
+    /// Starts a connection that this node dialled, or else accepted. `id` must differ from that
+    /// of every other connection of `replica`, and must not be 0.
     pub fn new(
         replica: &Arc<Replica>,
+        supervisor: Box<dyn Supervisor>,
+        id: u64,
         address: SocketAddr,
         is_dialled: bool,
         now: Instant,
-    ) -> Result<Self, &'static str> {
-        let id = replica.roster.lock().join(address, is_dialled, &replica.settings, now)?;
-        let (reporter, reports) = channel();
+    ) -> Self {
         let mut peer = Self {
-            link: Link::new(replica, id, (address, is_dialled), reporter, now),
+            link: Link::new(replica, supervisor, id, address, is_dialled, now),
             phase: Phase::AwaitingVersion,
             input: Input::default(),
-            reports,
-            rate: Rate::new(replica.settings.max_items_per_second, now),
             gossip: Gossip::default(),
-            answers: Answers::default(),
+            gets: Gets::default(),
             announcer: Announcer::default(),
             server: Server::default(),
             puller: Puller::new(now),
@@ -90,24 +85,24 @@ impl Peer {
         if is_dialled {
             peer.send_version();
         }
-        Ok(peer)
+        peer
     }
 
     fn advance(&mut self) -> Result<(), Fault> {
-        while let Ok(report) = self.reports.try_recv() {
-            self.handle_report(report)?;
-        }
+        self.handle_reports()?;
         self.link.is_ready = self.link.replica.is_ready();
         self.link.scope = self.link.replica.scope();
         let read = self.read_messages();
-        // What came before a bad frame is still good.
+        // The records that came before a bad frame are stored all the same.
         self.gossip.flush(&mut self.link);
         read?;
 
-        let is_held_up = self.input.wants_bytes() == 0;
+        let is_input_paused = self.input.wants_bytes() == 0;
         if self.phase == Phase::Established {
             let link = &mut self.link;
-            if let Some(nonce) = self.ping.take_if(|_| link.output.has_room()) {
+            if link.output.has_room()
+                && let Some(nonce) = self.ping.take()
+            {
                 link.send(&Message::Pong(nonce));
             }
             if link.is_past(self.next_ping) {
@@ -115,41 +110,36 @@ impl Peer {
                 link.wake_at(self.next_ping);
                 link.send(&Message::Ping(link.replica.random()));
             }
-            self.puller.poll(link, is_held_up)?;
-            self.answers.poll(link)?;
+            self.puller.poll(link, is_input_paused)?;
+            self.gets.poll(link)?;
             self.server.poll(link, &mut self.announcer)?;
-            let told = self.announcer.cursor;
+            let announced = self.announcer.cursor;
             self.announcer.poll(link, self.server.pinned())?;
-            if self.announcer.cursor != told && self.server.pinned().is_some() {
+            // The server may have been waiting for these announcements before it replies.
+            if self.announcer.cursor != announced && self.server.pinned().is_some() {
                 link.wake_at(link.now);
             }
             self.announcer.poll_outbox(link, &mut self.gossip)?;
         }
-        self.check_deadlines(is_held_up)
+        self.check_deadlines(is_input_paused)
     }
 
-    fn handle_report(&mut self, report: Report) -> Result<(), Fault> {
+    /// Gives each part the results of its finished tasks.
+    fn handle_reports(&mut self) -> Result<(), Fault> {
         let link = &mut self.link;
-        let (session, progress) = match report {
-            Report::Stored(session, verdicts) => {
-                link.in_flight -= 1;
-                let verdicts = verdicts?;
-                if let (0, Some(reason)) = (session, &verdicts.first_reason) {
-                    link.log_sparingly(format_args!(
-                        "{} records refused; first: {reason}",
-                        verdicts.refused
-                    ));
-                }
-                (session, Progress::Staged(Ok(verdicts)))
+        while let Some(StoredBatch { session, verdicts }) = link.next_stored() {
+            let verdicts = verdicts?;
+            if let Some(session) = session {
+                self.puller.handle_stored(session, verdicts);
+            } else if let Some(reason) = &verdicts.first_reason {
+                let count = verdicts.refused;
+                link.log_sparingly(format_args!("{count} records refused; first: {reason}"));
             }
-            Report::Pull(session, progress) => (session, progress),
-            Report::Served(served) => return Ok(self.server.handle_served(link, served?)?),
-            Report::Keys(keys) => {
-                self.answers.handle_keys(keys?);
-                return Ok(());
-            }
-        };
-        if self.puller.handle_progress(link, session, progress)? && link.is_proven {
+        }
+        self.server.handle_reports(link)?;
+        self.gets.handle_reports()?;
+        let has_synced = self.puller.handle_reports(link)?;
+        if has_synced && link.is_proven {
             self.announcer.resend_outbox();
         }
         Ok(())
@@ -161,11 +151,13 @@ impl Peer {
                 let Some(admission) = self.admit(&header)? else { break };
                 self.input.admit(header, admission, self.link.now);
             }
-            let Some(message) = self.input.finish()? else { break };
+            let Some(frame) = self.input.finish()? else { break };
             self.last_heard = self.link.now;
-            message.map_or(Ok(()), |message| self.handle_message(message))?;
+            if let Frame::Message(message) = frame {
+                self.handle_message(message)?;
+            }
         }
-        self.input.tidy();
+        self.input.shrink();
         Ok(())
     }
 
@@ -177,91 +169,97 @@ impl Peer {
         let is_greeting = matches!(header.command, None | Some(Version | Verack | SendAddrV2));
         if self.phase != Phase::Established && !is_greeting {
             return Err(Fault::Handshake("a message came before verack"));
-        } else if self.puller.blocks_input() {
+        }
+        if self.puller.blocks_input() {
             return Ok(None);
         }
         let is_large = header.length > SMALL_FRAME_BYTES;
         let is_page =
             matches!(header.command, Some(SyncResponse | RangeReply)) && self.puller.expects_page();
-        let (queue, buffers) = (&link.replica.queue, &link.replica.buffers);
         let brings_records = is_page || matches!(header.command, Some(Notify | Data));
         let needs_buffer = is_large && !is_page && header.command.is_some();
-        // Its records take as much again while a page is decoded.
-        let (pool, bytes) =
-            if is_page { (queue, 2 * header.length) } else { (buffers, header.length) };
-        // A stranger could announce a huge frame and then hold the whole pool by not sending it.
+        // While a page is decoded, its bytes and its records are both in memory.
+        let (memory, bytes) = if is_page {
+            (Memory::Queue, 2 * header.length)
+        } else {
+            (Memory::Buffers, header.length)
+        };
+        // A stranger could announce a huge frame and then hold all the memory by not sending it.
         let may_overdraw = link.is_known() || !is_large || header.command.is_none();
-        let has_room = (is_page || self.rate.has_room(link.now))
-            && (!brings_records || queue.has_room(link.in_flight == 0))
-            && (!needs_buffer || buffers.has_room(link.is_known()))
-            && (header.command != Some(Get) || link.replica.gets.has_room(link.is_known()))
-            && (may_overdraw || pool.fits(bytes));
+        let has_room = (is_page || link.supervisor.is_within_rate(link.now))
+            && (!brings_records || link.supervisor.has_room(Memory::Queue, link.in_flight == 0))
+            && (!needs_buffer || link.has_room(Memory::Buffers))
+            && (header.command != Some(Get) || link.has_room(Memory::Gets))
+            && (may_overdraw || link.supervisor.fits(memory, bytes));
         if !has_room {
-            link.wake_in(SOON);
+            link.wake_in(MEMORY_RETRY);
             return Ok(None);
         }
 
-        // Size counts too, or skipped frames would be free.
-        self.rate.charge(if is_page { 0 } else { 1 + header.length / 4096 }, link.now);
-        Ok(Some(match header.command {
+        // A frame is also charged for its size, or large frames that we skip would cost nothing.
+        let items = if is_page { 0 } else { 1 + header.length / 4096 };
+        link.supervisor.charge_items(items, link.now);
+        let admission = match header.command {
             None => Admission::Skip,
-            _ if is_page => Admission::Read(Some(pool.take(bytes))),
+            _ if is_page => Admission::Read(Some(link.supervisor.reserve(memory, bytes))),
             _ if !is_large => Admission::Read(None),
             Some(SyncResponse | RangeReply) => {
-                link.punish(Offence::StrayPage).map(|()| Admission::Skip)?
+                link.punish(Offence::StrayPage)?;
+                Admission::Skip
             }
             Some(Data) if !self.gossip.expects_data() => {
-                // The least that so many bytes can hold.
+                // The payload is not read, so the score counts the fewest records that it can hold.
                 let records =
                     header.length.div_ceil(crate::Record::MAX_BYTES).min(MAX_PAGE_RECORDS);
-                link.punish(Offence::Unrequested(records as u32)).map(|()| Admission::Skip)?
+                link.punish(Offence::Unrequested(records as u32))?;
+                Admission::Skip
             }
-            Some(_) => Admission::Read(Some(pool.take(bytes))),
-        }))
+            Some(_) => Admission::Read(Some(link.supervisor.reserve(memory, bytes))),
+        };
+        Ok(Some(admission))
     }
 
     fn handle_message(&mut self, message: Message) -> Result<(), Fault> {
         let link = &mut self.link;
         match message {
-            Message::Version(version) => return self.handle_version(&version),
-            Message::Verack => return self.handle_verack(),
+            Message::Version(version) => self.handle_version(&version)?,
+            Message::Verack => self.handle_verack()?,
             Message::SendAddrV2 | Message::Pong(_) => {}
             Message::Ping(nonce) if link.output.has_room() => link.send(&Message::Pong(nonce)),
             Message::Ping(nonce) => self.ping = Some(nonce),
             Message::Notify { event, data } => self.gossip.handle_notify(link, event, &data)?,
             Message::Inv(items) => {
-                self.rate.charge(items.len(), link.now);
-                if self.gossip.handle_inv(link, items)? {
+                link.supervisor.charge_items(items.len(), link.now);
+                let needs_sync = self.gossip.handle_inv(link, items)?;
+                if needs_sync {
                     self.puller.hurry(link.now);
                 }
             }
             Message::Get { keys, hashes } => {
-                self.rate.charge(keys.len() + hashes.len(), link.now);
-                self.answers.handle_get(link, keys, hashes)?;
+                link.supervisor.charge_items(keys.len() + hashes.len(), link.now);
+                self.gets.handle_get(link, keys, hashes)?;
             }
             Message::Data { records, not_found } => {
-                self.rate.charge(records.len(), link.now);
+                link.supervisor.charge_items(records.len(), link.now);
                 self.gossip.handle_data(link, records, &not_found)?;
             }
             Message::SyncRequest(request) => {
-                self.server.handle_request(link, Request::Page(request))?
+                self.server.handle_request(link, SessionRequest::Page(request))?;
             }
             Message::RangeRequest(request) => {
                 if let Ask::Ranges(ranges) = &request.ask {
-                    self.rate.charge(MAX_PARTS * ranges.len(), link.now);
+                    link.supervisor.charge_items(MAX_PARTS * ranges.len(), link.now);
                 }
-                self.server.handle_request(link, Request::Ranges(request))?;
+                self.server.handle_request(link, SessionRequest::Ranges(request))?;
             }
             Message::RangeReply(reply) => {
                 self.gossip.flush(link);
-                self.puller
-                    .handle_reply(link, reply.session, |it, link| it.handle_ranges(link, reply))?;
+                self.puller.handle_ranges(link, reply)?;
             }
             Message::SyncResponse(page) => {
-                // Notifies that came before the page are then on their way before it.
+                // The flush keeps records in order: notifies that came earlier are queued first.
                 self.gossip.flush(link);
-                self.puller
-                    .handle_reply(link, page.session, |it, link| it.handle_page(link, page))?;
+                self.puller.handle_page(link, page)?;
             }
         }
         Ok(())
@@ -270,7 +268,8 @@ impl Peer {
     fn handle_version(&mut self, version: &Version) -> Result<(), Fault> {
         if self.phase != Phase::AwaitingVersion {
             return Err(Fault::Handshake("a second version"));
-        } else if version.nonce == self.link.replica.nonce {
+        }
+        if version.nonce == self.link.replica.nonce {
             return Err(Fault::Ourselves);
         }
         self.link.remote = Remote::from(version);
@@ -279,7 +278,7 @@ impl Peer {
         }
         self.link.send(&Message::Verack);
         self.phase = Phase::AwaitingVerack;
-        // From here on the peer may think itself connected, and must miss nothing.
+        // Once it has our verack the peer counts as connected, so every later change is announced.
         self.announcer.cursor = self.link.replica.store.view()?.head()?;
         Ok(())
     }
@@ -293,18 +292,17 @@ impl Peer {
         let link = &self.link;
         let id = link.remote.node_id.map_or_else(|| "none".into(), |id| id.to_string());
         log::info!("peer {}: connected, with node id {id}", link.address);
-        link.explain_mismatch();
-        link.update_status(|status| {
-            (status.is_established, status.is_miner) = (true, link.is_miner());
-            status.node_id = link.remote.node_id;
-        });
+        link.warn_if_unsuitable();
+        let node_id = link.remote.node_id;
+        link.supervisor.report(PeerEvent::Established { node_id, is_miner: link.is_miner() });
         Ok(())
     }
 
     fn send_version(&mut self) {
-        let (replica, address) = (&self.link.replica, self.link.address);
+        let Link { ref replica, address, .. } = self.link;
         let ranges = if replica.settings.reconciles { services::RANGES } else { 0 };
-        let (now, services) = (replica.store.now(), replica.settings.role.services() | ranges);
+        let services = replica.settings.role.services() | ranges;
+        let now = replica.store.now();
         let ip = match address.ip() {
             std::net::IpAddr::V4(ip) => ip.to_ipv6_mapped(),
             std::net::IpAddr::V6(ip) => ip,
@@ -323,11 +321,13 @@ impl Peer {
         })));
     }
 
-    fn check_deadlines(&mut self, is_held_up: bool) -> Result<(), Fault> {
+    fn check_deadlines(&mut self, is_input_paused: bool) -> Result<(), Fault> {
         let link = &mut self.link;
         if link.output.is_overflowing() {
             return Err(Fault::Timeout("it goes on sending, but stopped reading"));
-        } else if is_held_up {
+        }
+        if is_input_paused {
+            // The peer cannot be blamed for silence while we are not reading.
             self.last_heard = link.now;
         }
         let stall_time = link.replica.settings.stall_timeout;
@@ -344,18 +344,25 @@ impl Peer {
                 "it stopped reading",
             ),
         ];
-        let missed = deadlines.into_iter().find(|(at, _)| at.is_some_and(|at| link.is_past(at)));
-        missed.map_or(Ok(()), |(_, cause)| Err(Fault::Timeout(cause)))
+        for (deadline, cause) in deadlines {
+            if deadline.is_some_and(|deadline| link.is_past(deadline)) {
+                return Err(Fault::Timeout(cause));
+            }
+        }
+        Ok(())
     }
 
     fn close(&mut self, level: log::Level, cause: impl fmt::Display) {
-        if self.phase != Phase::Closed {
-            log::log!(level, "peer {}: closed: {cause}", self.link.address);
-            self.phase = Phase::Closed;
-            self.puller.close(&mut self.link);
-            // Others need the memory and the slot sooner than its last task may end.
-            (self.input, self.answers, self.server) = Default::default();
+        if self.phase == Phase::Closed {
+            return;
         }
+        log::log!(level, "peer {}: closed: {cause}", self.link.address);
+        self.phase = Phase::Closed;
+        self.puller.close(&mut self.link);
+        // These hold memory and a session slot, which other peers should get without delay.
+        self.input = Input::default();
+        self.gets = Gets::default();
+        self.server = Server::default();
     }
 }
 
@@ -378,7 +385,8 @@ impl Protocol for Peer {
     }
 
     fn poll(&mut self, now: Instant) -> Instant {
-        (self.link.now, self.link.wake) = (now, now + IDLE_TIME);
+        self.link.now = now;
+        self.link.wake = now + IDLE_TIME;
         if !self.is_closed()
             && let Err(fault) = self.advance()
         {

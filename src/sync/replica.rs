@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{PeerStatus, Replication, Role, pool::Pool, roster::Roster};
+use super::settings::{Replication, Role};
 use crate::{
     Result, Store,
     merkle::SignedRoot,
@@ -24,17 +24,14 @@ pub struct Replica {
     pub(crate) store: Store,
     pub(crate) settings: Replication,
     pub(super) key: Signer,
-    /// Records on their way to a commit.
-    pub(crate) queue: Pool,
-    /// Large frames, in and out.
-    pub(crate) buffers: Pool,
-    /// Gets that wait. They have a pool of their own, or they could crowd out their answers.
-    pub(super) gets: Pool,
-    pub(super) roster: Mutex<Roster>,
+    /// Sent in each handshake, so that the node notices when it has dialled itself.
     pub(super) nonce: u64,
     baseline: RwLock<Option<Baseline>>,
-    /// The subscriptions, locked while a change is stored.
-    subscriptions: Mutex<BTreeSet<Filter>>,
+    subscriptions: RwLock<BTreeSet<Filter>>,
+    /// Held while a change to the subscriptions is stored. Readers do not take it, so they never
+    /// wait for the disk.
+    editing_subscriptions: Mutex<()>,
+    /// The subscriptions, widened to whole blobs.
     scope: RwLock<Arc<[Filter]>>,
     /// Counts commits, so that a peer with nothing to send need not look at the store.
     commits: Arc<AtomicU64>,
@@ -56,15 +53,14 @@ impl Replica {
         let subscriptions = BTreeSet::from_iter(store.subscriptions()?);
         let commits = Arc::new(AtomicU64::new(0));
         let counter = commits.clone();
-        let listener: Listener = Arc::new(move || _ = counter.fetch_add(1, SeqCst));
+        let listener: Listener = Arc::new(move || {
+            counter.fetch_add(1, SeqCst);
+        });
         store.listen(&listener);
         Ok(Arc::new(Self {
             settings,
             key,
-            queue: Pool::new(store.budget().queue),
-            buffers: Pool::new(store.budget().connections / 5 * 4),
-            gets: Pool::new(store.budget().connections / 5),
-            roster: Mutex::default(),
+            editing_subscriptions: Mutex::default(),
             nonce: draw(&seed, 0),
             baseline: store.baseline()?.into(),
             scope: widen(&subscriptions).into(),
@@ -82,17 +78,21 @@ impl Replica {
         self.key.public_key()
     }
 
-    /// The root of `tree`, signed by this node. An ordinary node gives none, as its word would
-    /// deny every record outside its subscriptions.
+    /// The root of `tree`, signed by this node. An ordinary node signs none: it lacks the records
+    /// outside its subscriptions, and a signed root would claim that they do not exist.
     pub fn sign_root(&self, tree: &Tree) -> Result<Option<SignedRoot>> {
-        self.settings.role.stores_all().then(|| tree.sign_root(&self.key)).transpose()
+        if !self.settings.role.stores_all() {
+            return Ok(None);
+        }
+        Ok(Some(tree.sign_root(&self.key)?))
     }
 
     /// Whether the node serves records: it has a recent baseline from a trusted source, or needs
     /// none, and knows the height if it has a chain.
     pub fn is_ready(&self) -> bool {
         let Replication { role, trusted, .. } = &self.settings;
-        // A day short of the window, by default, so that no delete can have been missed.
+        // A baseline lapses before the delete window ends (by a day, with the default window), so
+        // a node that is Ready cannot have missed a delete that its source has forgotten.
         let lifetime = self.store.policy().delete_window / 7 * 6;
         let is_recent = |baseline: &Baseline| {
             (baseline.is_whole || !role.stores_all())
@@ -103,19 +103,9 @@ impl Replica {
             && (needs_none || self.baseline.read().as_ref().is_some_and(is_recent))
     }
 
-    /// The connected peers.
-    pub fn peers(&self) -> Vec<PeerStatus> {
-        self.roster.lock().peers.values().cloned().collect()
-    }
-
-    /// The memory that connections and their tasks hold of the shared budget.
-    pub fn borrowed_bytes(&self) -> usize {
-        self.queue.used() + self.buffers.used() + self.gets.used()
-    }
-
     /// The subscriptions, by type and then target.
     pub fn subscriptions(&self) -> Vec<Filter> {
-        self.subscriptions.lock().iter().cloned().collect()
+        self.subscriptions.read().iter().cloned().collect()
     }
 
     /// Adds a subscription durably, and returns whether it is new.
@@ -144,7 +134,7 @@ impl Replica {
 
     /// Notes a finished session with a trusted source. It may wait for the disk.
     pub(super) fn note_trusted_sync(&self, filters: &[Filter]) -> Result<()> {
-        // Storing each would cost an idle node a sync a minute.
+        // A fresh baseline is not stored again, or an idle node would write to disk every minute.
         let slack = self.store.policy().delete_window / 1000;
         let is_fresh = self.store.baseline()?.is_some_and(|baseline| {
             baseline.is_whole == filters.is_empty() && self.store.now().time < baseline.at + slack
@@ -157,8 +147,8 @@ impl Replica {
     }
 
     fn edit_subscriptions(&self, edit: impl FnOnce(&mut BTreeSet<Filter>) -> bool) -> Result<bool> {
-        let mut current = self.subscriptions.lock();
-        let mut edited = current.clone();
+        let _editing = self.editing_subscriptions.lock();
+        let mut edited = self.subscriptions.read().clone();
         if !edit(&mut edited) {
             return Ok(false);
         }
@@ -166,7 +156,7 @@ impl Replica {
             .unless(edited.len() <= Filter::MAX_COUNT, "the limit is 256")?;
         self.store.set_subscriptions(&Vec::from_iter(edited.iter().cloned()))?;
         *self.scope.write() = widen(&edited);
-        *current = edited;
+        *self.subscriptions.write() = edited;
         Ok(true)
     }
 }
@@ -182,6 +172,7 @@ fn widen(filters: &BTreeSet<Filter>) -> Arc<[Filter]> {
     filters.iter().map(widen).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
+/// The random number at position `number` of the sequence that `seed` determines.
 fn draw(seed: &[u8; 32], number: u64) -> u64 {
     let hash = Hash::of([&seed[..], &number.to_le_bytes()].concat());
     u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes")).max(1)

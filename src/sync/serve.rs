@@ -5,16 +5,21 @@ use std::{sync::Arc, time::Instant};
 use super::{
     announce::Announcer,
     fault::{Fault, Offence},
-    link::{LATER, Link, MESSAGE_BYTES, Report},
+    link::{Link, SESSION_RETRY},
+    output::MESSAGE_BYTES,
     ranges,
-    roster::{Activity, Permit},
+    replica::Replica,
+    settings::Replication,
+    supervisor::{Activity, Reservation},
+    task::Reports,
 };
 use crate::{
     Result,
     record::{Filter, Hash, Record},
     store::{Scope, Tree, View},
     wire::{
-        Ask, MAX_PAGE_RECORDS, Message, Page, RangeReply, RangeRequest, RawFilter, SyncRequest,
+        Ask, MAX_PAGE_RECORDS, Message, Range, RangeReply, RangeRequest, RawFilter, SyncPage,
+        SyncRequest,
     },
 };
 
@@ -22,53 +27,60 @@ use crate::{
 const IN_RECORDS: u8 = 0;
 pub(super) const IN_DELETES: u8 = 1;
 const DEFAULT_PAGE_RECORDS: usize = 100;
-/// A tree has fewer than two ranges for each leaf, and a walk has each answered once.
+/// Limits the answers in one session. A tree has fewer than two ranges for each leaf, and an
+/// honest peer asks about each range once.
 const ANSWERS_PER_LEAF: u64 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Server {
     /// The request to answer next, and when it came.
-    request: Option<(Request, Instant)>,
-    session: Option<Session>,
-    /// A peer has one task at a time, however often it starts again.
+    request: Option<(SessionRequest, Instant)>,
+    session: Option<ServedSession>,
+    /// When the running task started. A peer has only one task at a time, even if it keeps
+    /// opening new sessions.
     busy_since: Option<Instant>,
+    reports: Reports<Result<TaskOutput>>,
 }
 
 #[derive(Debug)]
-pub(super) enum Request {
+pub(super) enum SessionRequest {
     Page(SyncRequest),
     Ranges(RangeRequest),
 }
 
 /// What a session's tasks report.
 #[derive(Debug)]
-pub(super) enum Served {
-    Opened(Basis),
+enum TaskOutput {
+    Opened(ReplySource),
     Reply(RangeReply),
 }
 
 /// What the replies of a session are made from.
 #[derive(Debug)]
-pub(super) enum Basis {
+enum ReplySource {
+    /// A session of pages reads its view, and signs this root in each page.
     Root(Hash),
+    /// A session about ranges reads this tree.
     Tree { tree: Tree, answers_left: u64 },
 }
 
 #[derive(Debug)]
-struct Session {
+struct ServedSession {
     id: u64,
     raw_filters: Vec<RawFilter>,
     filters: Arc<[Filter]>,
     scope: Scope,
     view: View,
+    /// The last change that `view` includes.
     head: u64,
-    basis: Option<Basis>,
+    /// `None` until the task that opens the session has reported.
+    source: Option<ReplySource>,
     started: Instant,
     last_page: Instant,
-    permit: Arc<Permit>,
+    slot: Reservation,
 }
 
-impl Request {
+impl SessionRequest {
     fn session(&self) -> u64 {
         match self {
             Self::Page(request) => request.session,
@@ -91,37 +103,41 @@ impl Request {
         }
     }
 
-    fn continues(&self, session: &Session) -> bool {
-        self.session() == session.id
-            && match (self, &session.basis) {
-                (Self::Page(_), Some(Basis::Tree { .. })) => false,
-                (Self::Page(request), _) => {
-                    request.filters == session.raw_filters
-                        && matches!(request.cursor[0], IN_RECORDS | IN_DELETES)
-                }
-                (
-                    Self::Ranges(RangeRequest { ask, .. }),
-                    Some(Basis::Tree { answers_left, .. }),
-                ) => {
-                    let covered = ranges::of_filters(&session.filters);
-                    let Ask::Ranges(asked) = ask else { return true };
-                    *answers_left > 0
-                        && !asked.is_empty()
-                        && asked
-                            .iter()
-                            .all(|range| covered.iter().any(|it| it.stem.includes(&range.stem)))
-                }
-                (Self::Ranges(_), _) => false,
+    /// Whether this is a valid next request of `session`.
+    fn continues(&self, session: &ServedSession) -> bool {
+        if self.session() != session.id {
+            return false;
+        }
+        match (self, &session.source) {
+            (Self::Page(_), Some(ReplySource::Tree { .. })) => false,
+            (Self::Page(request), _) => {
+                request.filters == session.raw_filters
+                    && matches!(request.cursor.first(), Some(&(IN_RECORDS | IN_DELETES)))
             }
+            (Self::Ranges(request), Some(ReplySource::Tree { answers_left, .. })) => {
+                let Ask::Ranges(asked) = &request.ask else { return true };
+                let covered = ranges::of_filters(&session.filters);
+                let is_covered =
+                    |range: &Range| covered.iter().any(|outer| outer.stem.includes(&range.stem));
+                *answers_left > 0 && !asked.is_empty() && asked.iter().all(is_covered)
+            }
+            (Self::Ranges(_), _) => false,
+        }
     }
 }
 
 impl Server {
-    pub fn handle_request(&mut self, link: &mut Link, request: Request) -> Result<(), Fault> {
+    pub fn handle_request(
+        &mut self,
+        link: &mut Link,
+        request: SessionRequest,
+    ) -> Result<(), Fault> {
         let settings = &link.replica.settings;
         let role = settings.role;
+        if matches!(request, SessionRequest::Ranges(_)) && !settings.reconciles {
+            return Ok(());
+        }
         match request.filters() {
-            _ if matches!(request, Request::Ranges(_)) && !settings.reconciles => return Ok(()),
             Some([]) if !link.is_miner() || !link.remote.has_id => {
                 return link.punish(Offence::NotAMiner);
             }
@@ -129,30 +145,40 @@ impl Server {
             _ => {}
         }
         let is_new = request.opens();
-        let continues = || self.session.as_ref().is_some_and(|session| request.continues(session));
-        if request.session() == 0 || !(is_new || continues()) {
+        let is_valid = is_new || self.session.as_ref().is_some_and(|open| request.continues(open));
+        if request.session() == 0 || !is_valid {
             return link.punish(Offence::BadSession);
         }
-        self.session.take_if(|_| is_new);
-        self.request = role.stores_all().then_some((request, link.now));
+        if is_new {
+            self.session = None;
+        }
+        if role.stores_all() {
+            self.request = Some((request, link.now));
+        }
         Ok(())
     }
 
-    pub fn handle_served(&mut self, link: &mut Link, served: Served) -> Result<()> {
-        // A scan is paid for even if the peer has dropped its session meanwhile.
-        let started = self.busy_since.take().filter(|_| matches!(served, Served::Opened(_)));
-        started.inspect(|&start| link.charge_scan(start));
+    /// Takes the result of the running task, if it has come.
+    pub fn handle_reports(&mut self, link: &mut Link) -> Result<()> {
+        let Some(output) = self.reports.pop().transpose()? else { return Ok(()) };
+        // A scan is charged even if the peer has dropped its session meanwhile.
+        if let Some(started) = self.busy_since.take()
+            && matches!(output, TaskOutput::Opened(_))
+        {
+            link.charge_scan(started);
+        }
         let Some(session) = &mut self.session else { return Ok(()) };
         session.last_page = link.now;
-        match served {
-            Served::Opened(basis) => {
-                if let Basis::Tree { tree, .. } = &basis {
-                    (session.view, session.head) = (tree.view().clone(), tree.view().head()?);
+        match output {
+            TaskOutput::Opened(source) => {
+                if let ReplySource::Tree { tree, .. } = &source {
+                    session.view = tree.view().clone();
+                    session.head = session.view.head()?;
                 }
-                session.basis = Some(basis);
+                session.source = Some(source);
             }
-            Served::Reply(reply) => {
-                if let Some(Basis::Tree { answers_left, .. }) = &mut session.basis {
+            TaskOutput::Reply(reply) => {
+                if let Some(ReplySource::Tree { answers_left, .. }) = &mut session.source {
                     *answers_left = answers_left.saturating_sub(reply.answers.len() as u64);
                 }
                 link.send_large(&Message::RangeReply(reply));
@@ -161,77 +187,72 @@ impl Server {
         Ok(())
     }
 
-    /// The snapshot of the open session. Later changes are held back until its end.
+    /// The snapshot of the open session. Later changes are not announced until the session ends.
     pub fn pinned(&self) -> Option<&View> {
         self.session.as_ref().map(|session| &session.view)
     }
 
     pub fn poll(&mut self, link: &mut Link, announcer: &mut Announcer) -> Result<()> {
-        let settings = &link.replica.settings;
-        let (patience, lifetime) = (settings.page_timeout, settings.session_timeout);
+        let Replication { page_timeout, session_timeout, .. } = link.replica.settings;
         let is_abandoned = self.session.as_ref().is_some_and(|session| {
-            link.is_past(session.started + lifetime)
-                || (self.busy_since.is_none() && link.is_past(session.last_page + patience))
+            link.is_past(session.started + session_timeout)
+                || (self.busy_since.is_none() && link.is_past(session.last_page + page_timeout))
         });
         if is_abandoned {
             log::warn!("peer {}: did not finish its session in time", link.address);
-            (self.session, self.request) = (None, None);
+            self.session = None;
+            self.request = None;
             link.wake_at(link.now);
         }
         let Some((_, came)) = &self.request else { return Ok(()) };
 
         let Some(session) = &self.session else {
-            // A request that came too early or found no slot is kept while its sender waits.
-            if link.is_past(*came + patience) {
+            // If this node is not Ready or has no free slot, the request is kept for as long as
+            // its sender will wait for the reply.
+            if link.is_past(*came + page_timeout) {
                 self.request = None;
             } else if !link.is_ready {
-                link.wake_in(LATER);
+                link.wake_in(SESSION_RETRY);
             } else if self.busy_since.is_none() {
                 self.open(link)?;
             }
             return Ok(());
         };
-        // Having heard all up to the snapshot, a peer that was in step finds the roots equal.
-        let is_told = announcer.cursor >= session.head;
-        if self.busy_since.is_none() && is_told && link.can_send_large() && self.answer(link)? {
-            self.session.take().inspect(|session| announcer.filters = session.filters.clone());
+        // All changes up to the snapshot are announced before the first reply. A peer that was up
+        // to date then finds the roots equal, and copies nothing.
+        let is_announced = announcer.cursor >= session.head;
+        if self.busy_since.is_some() || !is_announced || !link.can_send_large() {
+            return Ok(());
+        }
+        let is_over = self.answer(link)?;
+        if is_over && let Some(session) = self.session.take() {
+            announcer.filters = session.filters;
             link.wake_at(link.now);
         }
         Ok(())
     }
 
-    /// Returns whether that ends the session.
+    /// Answers the waiting request, and returns whether that ends the session.
     fn answer(&mut self, link: &mut Link) -> Result<bool> {
-        let (Some(session), Some((request, _))) = (&mut self.session, self.request.take()) else {
-            return Ok(false);
-        };
-        match (request, &session.basis) {
-            (Request::Page(request), &Some(Basis::Root(root))) => {
+        let Some(session) = &mut self.session else { return Ok(false) };
+        let Some((request, _)) = self.request.take() else { return Ok(false) };
+        match (request, &session.source) {
+            (SessionRequest::Page(request), &Some(ReplySource::Root(root))) => {
                 let page = session.page(link, &request, root)?;
                 let is_last = page.done;
                 session.last_page = link.now;
                 link.send_large(&Message::SyncResponse(page));
                 Ok(is_last)
             }
-            (Request::Ranges(RangeRequest { ask: Ask::Close, .. }), _) => Ok(true),
-            (Request::Ranges(request), Some(Basis::Tree { tree, .. })) => {
-                let (tree, filters, permit) =
-                    (tree.clone(), session.filters.clone(), session.permit.clone());
+            (SessionRequest::Ranges(RangeRequest { ask: Ask::Close, .. }), _) => Ok(true),
+            (SessionRequest::Ranges(request), Some(ReplySource::Tree { tree, .. })) => {
+                let tree = tree.clone();
+                let filters = session.filters.clone();
+                let slot = session.slot.clone();
                 self.busy_since = Some(link.now);
-                link.spawn(move |replica| {
-                    let _permit = permit;
-                    let answers = match &request.ask {
-                        Ask::Ranges(asked) => ranges::expand(&tree, asked),
-                        _ => ranges::summarise(&tree, &ranges::of_filters(&filters)),
-                    };
-                    Report::Served(answers.map(|answers| {
-                        let mut reply =
-                            RangeReply { session: request.session, answers, signature: Vec::new() };
-                        let digest =
-                            reply.signing_digest(replica.store.network().magic(), &request);
-                        reply.signature = replica.key.sign_digest(digest);
-                        Served::Reply(reply)
-                    }))
+                link.spawn(&self.reports, move |replica| {
+                    let _slot = slot;
+                    answer_ranges(replica, &tree, &filters, &request).map(TaskOutput::Reply)
                 });
                 Ok(false)
             }
@@ -239,6 +260,7 @@ impl Server {
         }
     }
 
+    /// Starts a session for the waiting request, if there is a free slot.
     fn open(&mut self, link: &mut Link) -> Result<()> {
         let Some((request, _)) = &self.request else { return Ok(()) };
         let raw_filters = request.filters().unwrap_or_default().to_vec();
@@ -251,45 +273,65 @@ impl Server {
                 return Ok(());
             }
         };
-        let Some(permit) = link.permit(Activity::Serving).map(Arc::new) else { return Ok(()) };
+        let Some(slot) = link.reserve_session(Activity::Serving) else { return Ok(()) };
         let view = link.replica.store.view()?;
         self.busy_since = Some(link.now);
-        self.session = Some(Session {
+        self.session = Some(ServedSession {
             id: request.session(),
             raw_filters,
             filters: Arc::clone(&filters),
             scope: Scope::of(&filters),
             head: view.head()?,
             view: view.clone(),
-            basis: None,
+            source: None,
             started: link.now,
             last_page: link.now,
-            permit: permit.clone(),
+            slot: slot.clone(),
         });
-        let is_paged = matches!(request, Request::Page(_));
-        link.spawn(move |replica| {
+        let is_paged = matches!(request, SessionRequest::Page(_));
+        link.spawn(&self.reports, move |replica| {
             // The slot stays taken until the scan ends, even if the peer leaves.
-            let _permit = permit;
-            let basis = || {
-                if is_paged {
-                    return Ok(Basis::Root(view.checkpoint(&filters)?.active_record_root));
-                }
-                let (tree, covered) = (replica.store.tree()?, ranges::of_filters(&filters));
-                let sizes =
-                    covered.iter().map(|range| Ok(ranges::subtree(&tree, range)?.count() + 1));
-                Ok(Basis::Tree {
-                    answers_left: ANSWERS_PER_LEAF * sizes.sum::<Result<u64>>()?,
-                    tree,
-                })
+            let _slot = slot;
+            let source = if is_paged {
+                ReplySource::Root(view.checkpoint(&filters)?.active_record_root)
+            } else {
+                open_tree(replica, &filters)?
             };
-            Report::Served(basis().map(Served::Opened))
+            Ok(TaskOutput::Opened(source))
         });
         Ok(())
     }
 }
 
-impl Session {
-    fn page(&self, link: &Link, request: &SyncRequest, root: Hash) -> Result<Page> {
+/// Takes the store's tree, and works out how many answers an honest peer can need of it.
+fn open_tree(replica: &Replica, filters: &[Filter]) -> Result<ReplySource> {
+    let tree = replica.store.tree()?;
+    let mut answers_left = 0;
+    for range in ranges::of_filters(filters) {
+        answers_left += ANSWERS_PER_LEAF * (ranges::subtree(&tree, &range)?.count() + 1);
+    }
+    Ok(ReplySource::Tree { tree, answers_left })
+}
+
+fn answer_ranges(
+    replica: &Replica,
+    tree: &Tree,
+    filters: &[Filter],
+    request: &RangeRequest,
+) -> Result<RangeReply> {
+    let answers = match &request.ask {
+        Ask::Ranges(asked) => ranges::expand(tree, asked)?,
+        _ => ranges::summarise(tree, &ranges::of_filters(filters))?,
+    };
+    let mut reply = RangeReply { session: request.session, answers, signature: Vec::new() };
+    let digest = reply.signing_digest(replica.store.network().magic(), request);
+    reply.signature = replica.key.sign_digest(digest);
+    Ok(reply)
+}
+
+impl ServedSession {
+    /// Reads and signs the page after the request's cursor. Records come first, then deletes.
+    fn page(&self, link: &Link, request: &SyncRequest, root: Hash) -> Result<SyncPage> {
         let limit = match request.limit as usize {
             limit @ 1..=MAX_PAGE_RECORDS => limit,
             _ => DEFAULT_PAGE_RECORDS,
@@ -302,18 +344,23 @@ impl Session {
         let records = records.iter().flat_map(|scope| self.view.records_in(scope));
         let mut rest = records.chain(self.view.deletes_in(&deletes)).peekable();
 
-        let (mut records, mut bytes) = (Vec::<Record>::new(), 0);
-        while let Some(record) = rest.next_if(|_| records.len() < limit && bytes < MESSAGE_BYTES) {
-            let record = record?;
+        let mut records = Vec::<Record>::new();
+        let mut bytes = 0;
+        while records.len() < limit
+            && bytes < MESSAGE_BYTES
+            && let Some(record) = rest.next().transpose()?
+        {
             bytes += record.as_bytes().len();
             records.push(record);
         }
-        let last = records.last().filter(|_| rest.peek().is_some());
-        let next_cursor = last.map_or_else(Vec::new, |last| {
-            [&[if last.is_delete() { IN_DELETES } else { IN_RECORDS }], last.key_bytes()].concat()
-        });
-        let (session, done) = (self.id, next_cursor.is_empty());
-        let mut page = Page { session, records, next_cursor, done, root, signature: Vec::new() };
+        let done = rest.peek().is_none();
+        let mut next_cursor = Vec::new();
+        if !done && let Some(last) = records.last() {
+            next_cursor.push(if last.is_delete() { IN_DELETES } else { IN_RECORDS });
+            next_cursor.extend(last.key_bytes());
+        }
+        let mut page =
+            SyncPage { session: self.id, records, next_cursor, done, root, signature: Vec::new() };
         page.signature = link.replica.key.sign_digest(page.signing_digest(link.magic(), request));
         Ok(page)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{record::PublicKey, wire::services};
+use crate::{Error, record::PublicKey, wire::services};
 
 /// What a node stores and serves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl Default for Replication {
 }
 
 impl Replication {
-    /// Keeps every deadline within what a clock can add, and every limit above zero.
+    /// Refuses a limit of zero, and a duration so long that adding it to a time could overflow.
     pub(super) fn check(&self) -> crate::Result<()> {
         let allowed = Duration::from_millis(1)..=Duration::from_secs(365 * 86_400);
         let spans = [
@@ -90,13 +90,19 @@ impl Replication {
             ("stall_timeout", self.stall_timeout),
             ("ban_duration", self.ban_duration),
         ];
-        let problem = match spans.iter().find(|(_, span)| !allowed.contains(span)) {
-            Some((name, _)) => format!("{name} must be from a millisecond to a year"),
-            None if self.max_sessions == 0 => "max_sessions must be above 0".into(),
-            None if self.max_items_per_second == 0 => "max_items_per_second must be above 0".into(),
-            None => return Ok(()),
-        };
-        Err(crate::Error::Settings(problem))
+        for (name, span) in spans {
+            if !allowed.contains(&span) {
+                let problem = format!("{name} must be from a millisecond to a year");
+                return Err(Error::Settings(problem));
+            }
+        }
+        if self.max_sessions == 0 {
+            return Err(Error::Settings("max_sessions must be above 0".into()));
+        }
+        if self.max_items_per_second == 0 {
+            return Err(Error::Settings("max_items_per_second must be above 0".into()));
+        }
+        Ok(())
     }
 }
 

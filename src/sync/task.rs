@@ -1,17 +1,19 @@
 //! Work that a connection hands off, sorted by what it may have to wait for.
 
-use std::fmt;
+use std::{collections::VecDeque, fmt, sync::Arc};
+
+use parking_lot::Mutex;
 
 use crate::{Result, Store, store::Intake};
 
 /// Where a [`Task`] must run next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// On any core. It only computes.
+    /// On any core, since checking signatures waits for nothing.
     Check,
     /// Where it may wait for the name service or the chain.
     LookUp,
-    /// With the others of its lane, through [`Task::commit`].
+    /// In one group with the other tasks of this lane, through [`Task::commit`].
     Commit,
     /// Where it may scan the store or wait for the disk.
     Slow,
@@ -19,6 +21,11 @@ pub enum Lane {
 
 /// A piece of work, which reports to its connection by itself when it is done.
 pub struct Task(Work);
+
+/// A queue that carries the results of tasks back to the part of a connection that started them.
+/// Clones share the queue.
+#[derive(Debug)]
+pub(super) struct Reports<T>(Arc<Mutex<VecDeque<T>>>);
 
 type Finish = Box<dyn FnOnce(Result<Intake>) + Send>;
 
@@ -28,7 +35,7 @@ enum Work {
 }
 
 impl Task {
-    /// Takes records to their verdicts. `finish` runs on the committer, so it must be quick.
+    /// Checks, admits and commits records. `finish` runs on the committer, so it must be quick.
     pub(crate) fn store(
         intake: Intake,
         finish: impl FnOnce(Result<Intake>) + Send + 'static,
@@ -70,7 +77,7 @@ impl Task {
         self.run_observed(store, |_| ())
     }
 
-    /// Also shows `observe` the records whose verdicts are all in.
+    /// Like [`run`](Self::run), and shows the records to `observe` once each has its verdict.
     pub(crate) fn run_observed(mut self, store: &Store, observe: impl Fn(&Intake)) -> Option<Self> {
         let result = match &mut self.0 {
             Work::Records { lane: Lane::Check, intake, .. } => intake.check(store),
@@ -86,6 +93,7 @@ impl Task {
         Self::commit_observed(tasks, store, |_| ())
     }
 
+    /// Like [`commit`](Self::commit), and shows each task's records to `observe`.
     pub(crate) fn commit_observed(
         mut tasks: Vec<Self>,
         store: &Store,
@@ -98,23 +106,52 @@ impl Task {
         tasks.into_iter().map(|task| task.advance(result.clone(), &observe)).collect()
     }
 
+    /// Takes the result of the present lane, and either moves to the next lane or finishes.
     fn advance(self, result: Result<()>, observe: impl Fn(&Intake)) -> Option<Self> {
-        match self.0 {
-            Work::Job(job) => job(),
-            Work::Records { lane, intake, last_lane, finish } => {
-                let is_settled =
-                    lane == Lane::Slow || (last_lane == Lane::Commit && intake.is_done());
-                if result.is_ok() && !is_settled {
-                    let lane = if intake.needs_look_up() { Lane::LookUp } else { last_lane };
-                    return Some(Self(Work::Records { lane, intake, last_lane, finish }));
-                }
-                if result.is_ok() && last_lane == Lane::Commit {
-                    observe(&intake);
-                }
-                finish(result.map(|()| intake));
+        let (lane, intake, last_lane, finish) = match self.0 {
+            Work::Records { lane, intake, last_lane, finish } => (lane, intake, last_lane, finish),
+            Work::Job(job) => {
+                job();
+                return None;
             }
+        };
+        if let Err(error) = result {
+            finish(Err(error));
+            return None;
         }
+        let is_settled = lane == Lane::Slow || (last_lane == Lane::Commit && intake.is_done());
+        if !is_settled {
+            let lane = if intake.needs_look_up() { Lane::LookUp } else { last_lane };
+            return Some(Self(Work::Records { lane, intake, last_lane, finish }));
+        }
+        if last_lane == Lane::Commit {
+            observe(&intake);
+        }
+        finish(Ok(intake));
         None
+    }
+}
+
+impl<T> Reports<T> {
+    pub fn push(&self, report: T) {
+        self.0.lock().push_back(report);
+    }
+
+    pub fn pop(&self) -> Option<T> {
+        self.0.lock().pop_front()
+    }
+}
+
+// Deriving these two would demand them of `T` as well.
+impl<T> Default for Reports<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for Reports<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
     }
 }
 

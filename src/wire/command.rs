@@ -1,3 +1,5 @@
+//! The names of the messages, and how long each may be.
+
 use strum::{Display, EnumString, IntoStaticStr};
 
 /// The width of a header's command field.
@@ -38,7 +40,7 @@ pub enum Command {
     /// Asks about ranges; an extension of ours.
     #[strum(serialize = "sealrangereq")]
     RangeRequest,
-    /// Answers that.
+    /// Answers a request about ranges.
     #[strum(serialize = "sealrangeres")]
     RangeReply,
 }

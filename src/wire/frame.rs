@@ -89,11 +89,11 @@ impl Header {
             return Err(FrameError::WrongLength { found: payload.len(), declared: self.length });
         }
         self.check_digest(Hash::of(payload))?;
-        let decode = |command| {
-            Message::decode(command, payload)
-                .map_err(|error| FrameError::Malformed { command, error })
-        };
-        self.command.map(decode).transpose()
+        let Some(command) = self.command else { return Ok(None) };
+        match Message::decode(command, payload) {
+            Ok(message) => Ok(Some(message)),
+            Err(error) => Err(FrameError::Malformed { command, error }),
+        }
     }
 
     /// Returns the magic as well.
@@ -104,8 +104,10 @@ impl Header {
     }
 
     fn check_digest(&self, payload_digest: Hash) -> Result<(), FrameError> {
-        let is_intact = checksum(payload_digest) == self.checksum;
-        is_intact.then_some(()).ok_or(FrameError::WrongChecksum)
+        if checksum(payload_digest) != self.checksum {
+            return Err(FrameError::WrongChecksum);
+        }
+        Ok(())
     }
 }
 

@@ -1,10 +1,14 @@
 //! Lists: a count, then the items.
 
-use super::MAX_PAGE_RECORDS;
 use crate::record::{
     DecodeError, Record,
     codec::{Put, Reader},
 };
+
+/// The most records in a sync page or a data message.
+pub const MAX_PAGE_RECORDS: usize = 200;
+/// The most items in a list of keys, hashes or inventory.
+pub const MAX_LIST_ITEMS: usize = 1024;
 
 pub(super) fn read<'a, T>(
     reader: &mut Reader<'a>,

@@ -1,4 +1,8 @@
-use super::{Command, MAX_LIST_ITEMS, Page, RangeReply, RangeRequest, SyncRequest, Version, list};
+//! The messages, and the encoding of their payloads.
+
+use super::{
+    Command, MAX_LIST_ITEMS, RangeReply, RangeRequest, SyncPage, SyncRequest, Version, list,
+};
 use crate::record::{
     DecodeError, Hash, MAX_KEY_BYTES, Record,
     codec::{Put, Reader},
@@ -43,10 +47,10 @@ pub enum Message {
     /// Asks for a sync page.
     SyncRequest(SyncRequest),
     /// Carries a sync page.
-    SyncResponse(Page),
+    SyncResponse(SyncPage),
     /// Asks about ranges.
     RangeRequest(RangeRequest),
-    /// Answers that.
+    /// Answers a request about ranges.
     RangeReply(RangeReply),
 }
 
@@ -84,7 +88,7 @@ impl Message {
     pub(super) fn decode(command: Command, payload: &[u8]) -> Result<Self, DecodeError> {
         let reader = &mut Reader(payload);
         let message = match command {
-            // This message grows by new fields at its end, so what follows ours is let be.
+            // Newer protocols add fields at the end of this message, so extra bytes are ignored.
             Command::Version => return Ok(Self::Version(Box::new(Version::read(reader)?))),
             Command::Verack => Self::Verack,
             Command::SendAddrV2 => Self::SendAddrV2,
@@ -101,7 +105,7 @@ impl Message {
                 not_found: list::read(reader, MAX_LIST_ITEMS, Reader::hash)?,
             },
             Command::SyncRequest => Self::SyncRequest(SyncRequest::read(reader)?),
-            Command::SyncResponse => Self::SyncResponse(Page::read(reader)?),
+            Command::SyncResponse => Self::SyncResponse(SyncPage::read(reader)?),
             Command::RangeRequest => Self::RangeRequest(RangeRequest::read(reader)?),
             Command::RangeReply => Self::RangeReply(RangeReply::read(reader)?),
         };

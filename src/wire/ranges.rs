@@ -57,14 +57,14 @@ pub struct RangeReply {
     /// The request's session.
     pub session: u64,
     /// One for each range, in order. They may stop early, but not before the first.
-    pub answers: Vec<Answer>,
+    pub answers: Vec<RangeAnswer>,
     /// DER-encoded ECDSA over the [`signing_digest`](Self::signing_digest).
     pub signature: Vec<u8>,
 }
 
 /// What a source has in one range.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum RangeAnswer {
     /// The subtree's hash and its number of leaves.
     Summary(Hash, u64),
     /// The subtrees that make it up, in key order.
@@ -75,7 +75,8 @@ pub enum Answer {
 
 impl RangeRequest {
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (session, mut stems) = (reader.u64()?, Stems::default());
+        let session = reader.u64()?;
+        let mut stems = Stems::default();
         let ask = match reader.u8()? {
             0 => Ask::Open(list::read(reader, Filter::MAX_COUNT, RawFilter::read)?),
             1 => Ask::Ranges(list::read(reader, MAX_RANGES, |reader| match reader.u8()? {
@@ -121,12 +122,13 @@ impl RangeReply {
     }
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (session, mut stems) = (reader.u64()?, Stems::default());
+        let session = reader.u64()?;
+        let mut stems = Stems::default();
         let answers = list::read(reader, MAX_ANSWERS, |reader| match reader.u8()? {
-            0 => Ok(Answer::Summary(reader.hash()?, reader.varint()?)),
+            0 => Ok(RangeAnswer::Summary(reader.hash()?, reader.varint()?)),
             1 => list::read(reader, MAX_PARTS, |reader| Ok((stems.read(reader)?, reader.hash()?)))
-                .map(Answer::Parts),
-            2 => list::read(reader, MAX_RANGE_RECORDS, Record::read).map(Answer::Records),
+                .map(RangeAnswer::Parts),
+            2 => list::read(reader, MAX_RANGE_RECORDS, Record::read).map(RangeAnswer::Records),
             _ => Err(DecodeError::Invalid("there is no such answer")),
         })?;
         Ok(Self { session, answers, signature: reader.varbytes(MAX_SIGNATURE_BYTES)?.to_vec() })
@@ -141,13 +143,15 @@ impl RangeReply {
         let mut stems = Stems::default();
         list::write(out.put_u64(self.session), &self.answers, |out, answer| {
             match answer {
-                Answer::Summary(hash, count) => drop(out.put([0]).put(hash).put_varint(*count)),
-                Answer::Parts(parts) => {
+                RangeAnswer::Summary(hash, count) => {
+                    out.put([0]).put(hash).put_varint(*count);
+                }
+                RangeAnswer::Parts(parts) => {
                     list::write(out.put([1]), parts, |out, (stem, hash)| {
                         stems.write(out, stem).put(hash)
                     });
                 }
-                Answer::Records(records) => list::write_records(out.put([2]), records),
+                RangeAnswer::Records(records) => list::write_records(out.put([2]), records),
             }
             out
         });
@@ -168,11 +172,12 @@ impl Stems {
                 limit: Stem::MAX_BITS.into(),
             });
         }
-        let (length, before) = (usize::from(bits.div_ceil(8)), self.0.as_bytes());
+        let length = usize::from(bits.div_ceil(8));
+        let before = self.0.as_bytes();
         let shared = reader.count(length.min(before.len()))?;
         let bytes = [&before[..shared], reader.take(length - shared)?].concat();
         let stem = Stem::new(&bytes, bits);
-        // A signature covers the encoding, so each stem has only one.
+        // A signature is checked by encoding the message again, so a stem may have only one form.
         if stem.as_bytes() != bytes || shared != self.shared_bytes(&stem) {
             return Err(DecodeError::Invalid("a stem is not in its shortest form"));
         }

@@ -2,7 +2,7 @@
 
 use sha2::Sha256;
 
-use super::{MAX_CURSOR_BYTES, list};
+use super::list;
 use crate::{
     record::{
         DecodeError, Filter, Hash, MAX_KEY_BYTES, MAX_SIGNATURE_BYTES, PublicKey, Record, Refusal,
@@ -11,6 +11,8 @@ use crate::{
     verify::Claim,
 };
 
+/// The longest sync cursor.
+pub const MAX_CURSOR_BYTES: usize = 512;
 const MAX_FILTER_KIND_BYTES: usize = 16;
 const SIGNING_DOMAIN: &[u8] = b"satsnet:dkvs:mirror:v1\0";
 
@@ -38,7 +40,7 @@ pub struct SyncRequest {
 
 /// Answers a [`SyncRequest`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Page {
+pub struct SyncPage {
     /// The request's session.
     pub session: u64,
     /// Active records and delete commands.
@@ -56,7 +58,7 @@ pub struct Page {
 impl RawFilter {
     /// Checks the filter and brings it into its normal form.
     pub fn parse(&self) -> Result<Filter, Refusal> {
-        // U+FFFD is valid in no type or target, so bad UTF-8 is refused for the right cause.
+        // Bad UTF-8 becomes U+FFFD, which no type or target may contain, so it is refused.
         Filter::new(&String::from_utf8_lossy(&self.kind), &String::from_utf8_lossy(&self.target))
     }
 
@@ -99,7 +101,7 @@ impl SyncRequest {
     }
 }
 
-impl Page {
+impl SyncPage {
     /// What the source signs. It ties the page to a network and to the request that it answers.
     pub fn signing_digest(&self, magic: u32, request: &SyncRequest) -> Hash {
         fn put_sized(hasher: &mut Sha256, bytes: &[u8]) {
@@ -124,7 +126,8 @@ impl Page {
     pub fn is_signed_by(&self, key: &PublicKey, magic: u32, request: &SyncRequest) -> bool {
         let digest = self.signing_digest(magic, request);
         let claim = Claim { pubkey: key.as_bytes(), signature: &self.signature, digest };
-        // The digest has the page's own session, which could be that of an old recording.
+        // The digest covers the page's session, not the request's. Without this comparison, a
+        // page recorded in an earlier session could be replayed.
         self.session == request.session && claim.holds_with_any_s()
     }
 

@@ -13,9 +13,10 @@ use sealkv::{
     Options, Record, Signer, Store,
     backend::Backend,
     host::ManualClock,
+    node::{PeerStatus, Roster},
     record::{Event, Filter, Hash, Timestamp},
-    sync::{Peer, PeerStatus, Protocol, Replica, Replication, Role, Task},
-    wire::{Header, InvItem, Message, Page, SyncRequest, Version, services},
+    sync::{Peer, Protocol, Replica, Replication, Role, Task},
+    wire::{Header, InvItem, Message, SyncPage, SyncRequest, Version, services},
 };
 use sealkv_memory::Memory;
 
@@ -75,10 +76,10 @@ pub fn opening(limit: u32, filters: &[&str]) -> SyncRequest {
 }
 
 /// An unsigned page, which is the last if it has no cursor.
-pub fn page(request: &SyncRequest, records: &[Record], cursor: &str, root: Hash) -> Page {
+pub fn page(request: &SyncRequest, records: &[Record], cursor: &str, root: Hash) -> SyncPage {
     let (next_cursor, done) = (cursor.into(), cursor.is_empty());
     let (session, records) = (request.session, records.into());
-    Page { session, records, next_cursor, done, root, signature: Vec::new() }
+    SyncPage { session, records, next_cursor, done, root, signature: Vec::new() }
 }
 
 /// The first message of a handshake, which claims these services and this id.
@@ -93,6 +94,7 @@ pub fn version(services: u64, id: Option<&Signer>) -> Message {
 pub struct ReplicaRig {
     pub store: Store,
     pub replica: Arc<Replica>,
+    pub roster: Arc<Roster>,
     backend: Arc<Memory>,
     clock: Arc<ManualClock>,
     start: (Instant, Timestamp),
@@ -124,7 +126,8 @@ impl ReplicaRig {
         let store = options.open_backend(backend.clone()).unwrap();
         let replica = Replica::new(store.clone(), key, settings, [9; 32]).unwrap();
         let (start, elapsed) = ((Instant::now(), time), Rc::default());
-        Self { store, replica, backend, clock, start, elapsed }
+        let roster = Roster::new(replica.clone());
+        Self { store, replica, roster, backend, clock, start, elapsed }
     }
 
     pub fn now(&self) -> Instant {
@@ -158,7 +161,7 @@ impl ReplicaRig {
 
     /// A connection before its handshake. The address is only a value: nothing is sent to it.
     pub fn connect(&self, address: &str, is_dialled: bool) -> Result<Script, &'static str> {
-        let peer = Peer::new(&self.replica, address.parse().unwrap(), is_dialled, self.now())?;
+        let peer = self.roster.connect(address.parse().unwrap(), is_dialled, self.now())?;
         let mut script = Script {
             node: self.clone(),
             peer,
@@ -251,7 +254,12 @@ impl Script {
     }
 
     /// Sends `page` as the answer of `key` to `request`, and returns it as it was sent.
-    pub fn send_signed(&mut self, mut page: Page, request: &SyncRequest, key: &Signer) -> Message {
+    pub fn send_signed(
+        &mut self,
+        mut page: SyncPage,
+        request: &SyncRequest,
+        key: &Signer,
+    ) -> Message {
         page.signature = key.sign_digest(page.signing_digest(self.magic(), request));
         let message = Message::SyncResponse(page);
         self.send(&message);
@@ -285,7 +293,7 @@ impl Script {
 
     /// The page that is the only answer to `request`, if any. Its signature must be the node's.
     #[track_caller]
-    pub fn ask(&mut self, request: &SyncRequest) -> Option<Page> {
+    pub fn ask(&mut self, request: &SyncRequest) -> Option<SyncPage> {
         match &self.exchange(&Message::SyncRequest(request.clone()))[..] {
             [] => None,
             [Message::SyncResponse(page)] => {
@@ -298,8 +306,8 @@ impl Script {
 
     /// All pages from `request` on.
     #[track_caller]
-    pub fn pages(&mut self, mut request: SyncRequest) -> Vec<Page> {
-        let mut pages: Vec<Page> = Vec::new();
+    pub fn pages(&mut self, mut request: SyncRequest) -> Vec<SyncPage> {
+        let mut pages: Vec<SyncPage> = Vec::new();
         while pages.last().is_none_or(|page| !page.done) {
             let page = self.ask(&request).expect("a page");
             assert_eq!(page.done, page.next_cursor.is_empty());
@@ -312,7 +320,7 @@ impl Script {
 
     /// What the replica reports about this connection.
     pub fn status(&self) -> PeerStatus {
-        let mut peers = self.node.replica.peers().into_iter();
+        let mut peers = self.node.roster.peers().into_iter();
         peers.rfind(|peer| peer.address.to_string() == self.address).unwrap()
     }
 

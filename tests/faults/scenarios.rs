@@ -11,10 +11,11 @@ use sealkv::{
     backend::{Backend, Durability},
     host::ManualClock,
     ledger::{self, Block, Executed, Ledger, Profile, Receipt, Transaction, Update},
+    node::Roster,
     private::{Directory, Event, Station, client::Author},
     record::BlobLimits,
     store::{Batch, BatchOutcome, Expected},
-    sync::{Peer, Protocol, Replica, Replication, Role},
+    sync::{Protocol, Replica, Replication, Role},
 };
 use sealkv_testkit::{
     alice::{key, record, sign},
@@ -163,8 +164,8 @@ fn mirror(source: &Store, receiver: &Store, reconciles: bool) -> Outcome {
     }
 
     let (mut now, address) = (Instant::now(), "127.0.0.1:1".parse()?);
-    let mut peers =
-        [Peer::new(&theirs, address, false, now)?, Peer::new(&ours, address, true, now)?];
+    let [theirs, ours] = [theirs, ours].map(Roster::new);
+    let mut peers = [theirs.connect(address, false, now)?, ours.connect(address, true, now)?];
     for _ in 0..20_000 {
         now += Duration::from_millis(1);
         for (from, store) in [source, receiver].into_iter().enumerate() {

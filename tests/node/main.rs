@@ -7,3 +7,4 @@ mod limits;
 mod merkle;
 mod processes;
 mod rest;
+mod scans;

@@ -8,9 +8,10 @@ use std::{
 use sealkv::{
     Draft, Key, Network, Record, Store,
     merkle::Stem,
+    node::Roster,
     record::{BlobLimits, Hash},
-    sync::{Peer, Protocol, Replica, Replication, Role},
-    wire::{Answer, Ask, Header, Message, Range, RangeReply, RangeRequest},
+    sync::{Protocol, Replica, Replication, Role},
+    wire::{Ask, Header, Message, Range, RangeAnswer, RangeReply, RangeRequest},
 };
 use sealkv_testkit::{
     alice::{key, record, sign},
@@ -22,8 +23,8 @@ use sealkv_testkit::{
 const MAGIC: u32 = 0x4c41_4553;
 
 struct Pair {
-    source: Arc<Replica>,
-    receiver: Arc<Replica>,
+    source: Arc<Roster>,
+    receiver: Arc<Roster>,
     stores: [Store; 2],
 }
 
@@ -37,16 +38,17 @@ struct Traffic {
     error: Option<String>,
 }
 
-fn replica(store: &Store, name: &str, settings: Replication) -> Arc<Replica> {
-    Replica::new(store.clone(), signer(name), settings, *Hash::of(name).as_bytes()).unwrap()
+fn roster(store: &Store, name: &str, settings: Replication) -> Arc<Roster> {
+    let seed = *Hash::of(name).as_bytes();
+    Roster::new(Replica::new(store.clone(), signer(name), settings, seed).unwrap())
 }
 
 impl Pair {
     fn miners(theirs: &[Record], ours: &[Record], reconciles: bool) -> Self {
         let (stores, mut settings) = ([in_memory(theirs), in_memory(ours)], Replication::default());
         settings.reconciles = reconciles;
-        let receiver = replica(&stores[1], "receiver", Replication::default());
-        Self { source: replica(&stores[0], "source", settings), receiver, stores }
+        let receiver = roster(&stores[1], "receiver", Replication::default());
+        Self { source: roster(&stores[0], "source", settings), receiver, stores }
     }
 
     /// A subscriber that has mirrored `records`, and holds `outside` too.
@@ -54,15 +56,12 @@ impl Pair {
         let (stores, mut settings) =
             ([in_memory(records), in_memory(outside)], Replication::default());
         (settings.role, settings.trusted) = (Role::Ordinary, vec![signer("source").public_key()]);
-        let receiver = replica(&stores[1], "receiver", settings);
-        filters
-            .iter()
-            .for_each(|filter| assert!(receiver.subscribe(filter.parse().unwrap()).unwrap()));
-        let pair = Self {
-            source: replica(&stores[0], "source", Replication::default()),
-            receiver,
-            stores,
-        };
+        let receiver = roster(&stores[1], "receiver", settings);
+        filters.iter().for_each(|filter| {
+            assert!(receiver.replica().subscribe(filter.parse().unwrap()).unwrap())
+        });
+        let pair =
+            Self { source: roster(&stores[0], "source", Replication::default()), receiver, stores };
         assert!(pair.sync().pages > 0);
         pair
     }
@@ -70,7 +69,7 @@ impl Pair {
     /// Gives the receiver another source with the same key.
     fn move_to(&mut self, records: &[Record]) {
         self.stores[0] = in_memory(records);
-        self.source = replica(&self.stores[0], "source", Replication::default());
+        self.source = roster(&self.stores[0], "source", Replication::default());
     }
 
     fn sync(&self) -> Traffic {
@@ -80,7 +79,7 @@ impl Pair {
     /// Connects, and runs until the receiver's session ends. The source's own is not delivered.
     fn sync_with(&self, mut meddle: impl FnMut(&mut Message, &Traffic)) -> Traffic {
         let (mut now, address) = (Instant::now(), "127.0.0.1:1".parse().unwrap());
-        let connect = |replica, dials| Peer::new(replica, address, dials, now).unwrap();
+        let connect = |roster: &Arc<Roster>, dials| roster.connect(address, dials, now).unwrap();
         let (mut peers, mut traffic) =
             ([connect(&self.source, false), connect(&self.receiver, true)], Traffic::default());
         for _ in 0..20_000 {
@@ -132,7 +131,9 @@ impl Traffic {
     fn records(&self) -> usize {
         let answers = self.replies.iter().flat_map(|reply| &reply.answers);
         answers
-            .map(|answer| if let Answer::Records(records) = answer { records.len() } else { 0 })
+            .map(
+                |answer| if let RangeAnswer::Records(records) = answer { records.len() } else { 0 },
+            )
             .sum()
     }
 }
@@ -253,26 +254,26 @@ fn pages_are_used_when_the_peer_lacks_the_extension_or_most_is_missing() {
 
 #[test]
 fn a_reply_that_is_unsigned_or_does_not_add_up_changes_nothing() {
-    let lies: [fn(&mut Vec<Answer>); 5] = [
+    let lies: [fn(&mut Vec<RangeAnswer>); 5] = [
         |answers| {
-            if let Answer::Parts(parts) = &mut answers[0] {
+            if let RangeAnswer::Parts(parts) = &mut answers[0] {
                 parts.remove(1);
             }
         },
         |answers| {
-            if let Answer::Parts(parts) = &mut answers[0] {
+            if let RangeAnswer::Parts(parts) = &mut answers[0] {
                 parts.swap(0, 1);
             }
         },
         |answers| {
-            if let Answer::Records(records) = &mut answers[0] {
+            if let RangeAnswer::Records(records) = &mut answers[0] {
                 records.pop();
             }
         },
-        |answers| answers.retain(|answer| !matches!(answer, Answer::Records(_))),
+        |answers| answers.retain(|answer| !matches!(answer, RangeAnswer::Records(_))),
         |answers| {
-            if let Answer::Parts(_) = answers[0] {
-                answers[0] = Answer::Records(Vec::new());
+            if let RangeAnswer::Parts(_) = answers[0] {
+                answers[0] = RangeAnswer::Records(Vec::new());
             }
         },
     ];

@@ -3,7 +3,8 @@
 use sealkv::{
     record::{DecodeError, Fields, Hash, Record, Signer},
     wire::{
-        Command, FrameError, Header, InvItem, Message, Page, RawFilter, Skip, SyncRequest, Version,
+        Command, FrameError, Header, InvItem, Message, RawFilter, Skip, SyncPage, SyncRequest,
+        Version,
     },
 };
 
@@ -43,8 +44,8 @@ fn filter(kind_bytes: usize, target_bytes: usize) -> RawFilter {
     RawFilter { kind: vec![b'k'; kind_bytes], target: vec![b't'; target_bytes] }
 }
 
-fn page() -> Page {
-    Page {
+fn page() -> SyncPage {
+    SyncPage {
         session: 1,
         records: vec![record(1), record(2)],
         next_cursor: vec![3; 4],
@@ -167,9 +168,9 @@ fn each_list_and_field_may_reach_its_limit_and_no_more() {
         (512, |n| Request(SyncRequest { cursor: vec![0; n], ..request() })),
         (256, |n| Request(SyncRequest { filters: vec![filter(1, 1); n], ..request() })),
         (16, |n| Request(SyncRequest { filters: vec![filter(n, 256)], ..request() })),
-        (200, |n| Response(Page { records: vec![record(1); n], ..page() })),
-        (512, |n| Response(Page { next_cursor: vec![0; n], ..page() })),
-        (256, |n| Response(Page { signature: vec![0; n], ..page() })),
+        (200, |n| Response(SyncPage { records: vec![record(1); n], ..page() })),
+        (512, |n| Response(SyncPage { next_cursor: vec![0; n], ..page() })),
+        (256, |n| Response(SyncPage { signature: vec![0; n], ..page() })),
     ];
     for (limit, fill) in limits {
         assert_eq!(Message::from_frame(&frame(&fill(limit)), MAGIC), Ok(Some(fill(limit))));
@@ -190,7 +191,7 @@ fn messages_that_are_full_in_every_way_fit_their_frames() {
         inv(1024, 256),
         get(1024, 256, 1024),
         data(200, value_bytes, 1024),
-        Message::SyncResponse(Page { records, next_cursor: cursor.clone(), ..page() }),
+        Message::SyncResponse(SyncPage { records, next_cursor: cursor.clone(), ..page() }),
         Message::SyncRequest(SyncRequest { cursor, filters, ..request() }),
     ] {
         let read = Message::from_frame(&frame(&message), MAGIC).unwrap();
@@ -248,7 +249,7 @@ fn a_skipped_payload_is_checked_however_it_arrives() {
 fn a_page_signature_binds_the_source_the_network_and_the_request() {
     let [source, stranger] = [1, 2].map(|byte| Signer::from_secret(&[byte; 32]).unwrap());
     let signature = source.sign_digest(page().signing_digest(MAGIC, &request()));
-    let (page, key) = (Page { signature, ..page() }, source.public_key());
+    let (page, key) = (SyncPage { signature, ..page() }, source.public_key());
     assert!(page.is_signed_by(&key, MAGIC, &request()));
     assert!(!page.is_signed_by(&stranger.public_key(), MAGIC, &request()));
     assert!(!page.is_signed_by(&key, MAGIC + 1, &request()));

@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use subtle::ConstantTimeEq;
 use ureq_proto::http::{HeaderValue, Method, StatusCode, uri::Authority};
 
-use super::{Failure, Handled, Request};
+use super::{answer::Handled, failure::Failure, request::Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     /// Anyone, and the web pages of the configured origins.
     Public,
-    /// Programs on this machine: no web page, and nobody through a proxy that says so.
+    /// Programs on this machine, except web pages and requests that a proxy marks as forwarded.
     Loopback,
     /// Whoever has the admin token.
     Admin,
@@ -21,7 +21,8 @@ impl Request {
     pub fn check_access(&self, access: Access) -> Handled<()> {
         let forbidden = |message| Failure::of_server(StatusCode::FORBIDDEN, "forbidden", message);
         match access {
-            // A browser sends a plain POST without asking first, and only hides the answer.
+            // A browser sends a simple POST to any origin without a preflight, and only hides the
+            // reply from the page. So the node must refuse such a write itself.
             Access::Public if self.is_foreign_write() => {
                 Err(forbidden("this origin is not among the node's cors_origins"))
             }
@@ -49,10 +50,10 @@ impl Request {
 
     fn is_local(&self) -> bool {
         self.caller.ip().to_canonical().is_loopback()
-            // A page that has its own name resolve to loopback still sends that name.
+            // A web page can make its own host name resolve to loopback, but `Host` gives it away.
             && self.header("host").is_none_or(names_loopback)
             && !self.has_foreign_origin()
-            // Images and frames are fetched with no origin.
+            // A browser fetches images and frames without `Origin`, but sends this header.
             && self.header("sec-fetch-site").is_none_or(|site| matches!(site, "none" | "same-origin"))
             && ["forwarded", "x-forwarded-for"].iter().all(|name| self.header(name).is_none())
     }
@@ -105,7 +106,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (store, key) = (Store::open(dir.path()).unwrap(), Signer::generate().unwrap());
         let replica = Replica::new(store, key, Replication::default(), [0; 32]).unwrap();
-        let (api, _) = Api::new(Hub::new(replica).unwrap().0, HttpOptions::default()).unwrap();
+        let (api, _) = Api::new(Hub::new(replica, Vec::new()), HttpOptions::default()).unwrap();
         let admits = |caller: &str, access| {
             let (api, caller) = (Arc::clone(&api), caller.parse().unwrap());
             let ((head, body, stream), waker) = (Default::default(), Waker::noop().clone());

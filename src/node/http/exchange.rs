@@ -1,9 +1,6 @@
 //! One request, from its head until there is a response to it.
 
-use std::{
-    mem,
-    time::{Duration, Instant},
-};
+use std::{mem, time::Instant};
 
 use crossbeam_channel::{Sender, TryRecvError};
 use ureq_proto::{
@@ -15,36 +12,53 @@ use ureq_proto::{
 };
 
 use super::{
-    Answer, Failure, Handled, PIECE_BYTES, Request, Response,
     access::Access,
-    pipe::BodyReader,
+    answer::{Answer, Handled},
+    failure::Failure,
+    request::Request,
+    response::{PIECE_BYTES, Response},
     routes::{self, Route},
-    session::{Buffers, MAX_HEAD_BYTES},
+    transfer::BodyReader,
     transmit::Transmission,
 };
 use crate::{Unavailable, sync::Task};
+
+/// The limit of a request's head. It also bounds a chunk's size line and a trailer.
+pub(super) const MAX_HEAD_BYTES: usize = 16 << 10;
+
+/// The bytes of one connection that are not yet parsed, and those not yet sent.
+#[derive(Default)]
+pub(super) struct Buffers {
+    pub input: Vec<u8>,
+    pub output: Vec<u8>,
+    /// How much of `output` has been sent.
+    pub sent: usize,
+}
 
 pub(super) struct Exchange {
     /// `None` only while it moves from one stage to the next.
     arrival: Option<Arrival>,
     route: Option<&'static Route>,
-    /// It waits here for its body, and for room in the queue.
+    /// The request, while it waits for its body or for room in the queue of writes.
     request: Option<Request>,
-    /// Where a streamed body goes, until its end has.
+    /// Takes the pieces of a streamed body. It is `None` once the body's end is sent.
     pieces: Option<Sender<Vec<u8>>>,
     answer: Option<Handled>,
     received: usize,
     allowed_origin: Option<HeaderValue>,
-    /// Whether it can be refused even after its handler has run.
+    /// Whether the request changes nothing, so that it may be refused even after its handler ran.
     pub only_reads: bool,
     /// Since when the client has been sending the request, or the present piece of its stream.
     since: Instant,
-    /// Since when the reader of its stream has been behind, which is not the client's fault.
+    /// Since when the handler has been behind in reading the stream. This time is not counted
+    /// against the client.
     held_up_since: Option<Instant>,
 }
 
+/// How much of the request's body has come.
 enum Arrival {
-    AskingLeave(Reply<Send100>),
+    /// The client sent `Expect: 100-continue`, and waits for our word before it sends the body.
+    AwaitingContinue(Reply<Send100>),
     UnderWay(Reply<RecvBody>),
     Complete(Reply<ProvideResponse>),
 }
@@ -53,7 +67,7 @@ impl Exchange {
     pub fn new(request: Request, arrival: RecvRequestResult, since: Instant) -> Self {
         let mut exchange = Self {
             arrival: Some(match arrival {
-                RecvRequestResult::Send100(wire) => Arrival::AskingLeave(wire),
+                RecvRequestResult::Send100(wire) => Arrival::AwaitingContinue(wire),
                 RecvRequestResult::RecvBody(wire) => Arrival::UnderWay(wire),
                 RecvRequestResult::ProvideResponse(wire) => Arrival::Complete(wire),
             }),
@@ -71,21 +85,25 @@ impl Exchange {
         exchange
     }
 
-    /// Returns an answer unless that has to wait for the body.
+    /// Finds the route and makes its checks. Returns `None` if the handler must wait for the body.
     fn admit(&mut self, mut request: Request) -> Handled<Option<Answer>> {
         let route = match routes::find(&request) {
             Ok(route) => *self.route.insert(route),
             Err(response) => return Ok(Some(Answer::Now(response))),
         };
-        self.allowed_origin.take_if(|_| route.access != Access::Public);
+        if route.access != Access::Public {
+            self.allowed_origin = None;
+        }
         request.check_access(route.access)?;
         let length = request.header("content-length").and_then(|length| length.parse().ok());
         check_size(route, length.unwrap_or(0))?;
         if route.needs_ready && !request.api.replica().is_ready() {
             return Err(Unavailable::NotReady.into());
-        } else if route.streams_body {
+        }
+        if route.streams_body {
             let (pieces, stream) = BodyReader::new(request.waker.clone());
-            (self.pieces, request.stream) = (Some(pieces), stream);
+            self.pieces = Some(pieces);
+            request.stream = stream;
             return (route.handler)(request).map(Some);
         }
         self.request = Some(request);
@@ -100,9 +118,11 @@ impl Exchange {
         }
         let is_complete = matches!(self.arrival, Some(Arrival::Complete(_)));
         let may_start = |request: &mut Request| {
-            is_complete && (request.body.is_empty() || request.api.replica().queue.has_room(true))
+            is_complete && (request.body.is_empty() || request.api.pools().queue.has_room(true))
         };
-        if let (Some(request), Some(route)) = (self.request.take_if(may_start), self.route) {
+        if let Some(route) = self.route
+            && let Some(request) = self.request.take_if(may_start)
+        {
             self.answer = Some((route.handler)(request));
         }
         match self.answer.take()? {
@@ -125,13 +145,13 @@ impl Exchange {
         if let Some(Ok(Answer::Later(task, _))) = &mut self.answer { task.take() } else { None }
     }
 
-    /// Since when it has waited for the client, if it does.
+    /// If more of the body must come from the client, the time from which its timeout runs.
     pub fn awaits_client(&self) -> Option<Instant> {
         let is_held_up = self.held_up_since.is_some();
         (matches!(self.arrival, Some(Arrival::UnderWay(_))) && !is_held_up).then_some(self.since)
     }
 
-    /// Since when it has been around, if it waits for room in the queue.
+    /// If the request waits for room in the queue of writes, the time when it began to arrive.
     pub fn awaits_room(&self) -> Option<Instant> {
         let is_complete = matches!(self.arrival, Some(Arrival::Complete(_)));
         (is_complete && self.request.is_some()).then_some(self.since)
@@ -156,10 +176,11 @@ impl Exchange {
         response
     }
 
-    /// A body that was not read to its end leaves the connection of no further use.
+    /// Starts to send `response`. If the request's body was not read to its end, the connection
+    /// closes afterwards, since the next request could not be found.
     pub fn respond(self, response: Response, output: &mut Vec<u8>) -> Option<Transmission> {
         let (wire, closes) = match self.arrival? {
-            Arrival::AskingLeave(wire) => (wire.reject(), true),
+            Arrival::AwaitingContinue(wire) => (wire.reject(), true),
             Arrival::UnderWay(wire) => (wire.abandon(), true),
             Arrival::Complete(wire) => (wire, false),
         };
@@ -168,7 +189,7 @@ impl Exchange {
 
     fn receive(&mut self, buffers: &mut Buffers, now: Instant) -> Handled<()> {
         self.arrival = match self.arrival.take() {
-            Some(Arrival::AskingLeave(wire)) => {
+            Some(Arrival::AwaitingContinue(wire)) => {
                 let mut line = [0; 64];
                 let (length, wire) = wire.accept(&mut line).expect("the line fits");
                 buffers.output.extend(&line[..length]);
@@ -176,7 +197,9 @@ impl Exchange {
             }
             other => other,
         };
-        self.since += self.held_up_since.take().map_or(Duration::ZERO, |since| now - since);
+        if let Some(held_up_since) = self.held_up_since.take() {
+            self.since += now - held_up_since;
+        }
         if self.pieces.as_ref().is_some_and(Sender::is_full) {
             self.held_up_since = Some(now);
             return Ok(());
@@ -191,12 +214,17 @@ impl Exchange {
         if let Some(request) = &mut self.request {
             request.body.reserve_exact(piece.len());
             request.body.extend(piece);
-        } else if let Some(pieces) = self.pieces.as_ref().filter(|_| !piece.is_empty()) {
+        } else if !piece.is_empty()
+            && let Some(pieces) = &self.pieces
+        {
             // The reader may have stopped early, and then its answer is on the way.
             let _ = pieces.try_send(piece);
             self.held_up_since = Some(now);
-        } else if matches!(self.arrival, Some(Arrival::Complete(_))) {
-            self.pieces.take().inspect(|pieces| _ = pieces.try_send(Vec::new()));
+        } else if matches!(self.arrival, Some(Arrival::Complete(_)))
+            && let Some(pieces) = self.pieces.take()
+        {
+            // An empty piece marks the end.
+            let _ = pieces.try_send(Vec::new());
         }
         Ok(())
     }
@@ -218,7 +246,8 @@ impl Exchange {
         if route.streams_body && total / PIECE_BYTES > before / PIECE_BYTES {
             self.since = now;
         }
-        check_size(route, total as u64).map(|()| piece)
+        check_size(route, total as u64)?;
+        Ok(piece)
     }
 }
 

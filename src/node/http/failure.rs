@@ -5,7 +5,7 @@ use std::{fmt::Display, io::ErrorKind};
 use serde::Serialize;
 use ureq_proto::http::{HeaderValue, StatusCode, header};
 
-use super::Response;
+use super::response::Response;
 use crate::{Error, Unavailable, record::Refusal};
 
 /// Why a request was not carried out.
@@ -20,7 +20,7 @@ pub(super) struct Failure {
     details: serde_json::Map<String, serde_json::Value>,
     #[serde(skip)]
     status: StatusCode,
-    /// Whether it concerns the caller or the connection, so that no route overrides its status.
+    /// Whether the status is sent even by a route that has one fixed status for its errors.
     #[serde(skip)]
     keeps_status: bool,
 }
@@ -29,11 +29,12 @@ impl Failure {
     /// `cause` is for programs, in snake case, and `message` is for people.
     pub fn new(status: StatusCode, cause: &'static str, message: impl Display) -> Self {
         let retryable = matches!(status.as_u16(), 408 | 429 | 503);
-        let (msg, details) = (message.to_string(), serde_json::Map::new());
+        let msg = message.to_string();
+        let details = serde_json::Map::new();
         Self { code: -1, msg, cause, retryable, details, status, keeps_status: false }
     }
 
-    /// A refusal by the server, as opposed to the route.
+    /// A failure of the caller or the connection, which has the same status on every route.
     pub fn of_server(status: StatusCode, cause: &'static str, message: impl Display) -> Self {
         Self { keeps_status: true, ..Self::new(status, cause, message) }
     }
@@ -59,13 +60,16 @@ impl Failure {
     /// `fixed` is the status that the route gives to all of its own errors, if it has one.
     pub fn into_response(self, fixed: Option<StatusCode>) -> Response {
         let mut response = Response::json(&self);
-        response.status = fixed.filter(|_| !self.keeps_status).unwrap_or(self.status);
+        response.status =
+            if self.keeps_status { self.status } else { fixed.unwrap_or(self.status) };
         let hint = match response.status.as_u16() {
             401 => Some((header::WWW_AUTHENTICATE, "Bearer")),
             429 | 503 => Some((header::RETRY_AFTER, "1")),
             _ => None,
         };
-        response.headers.extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        if let Some((name, value)) = hint {
+            response.headers.push((name, HeaderValue::from_static(value)));
+        }
         response
     }
 }
@@ -75,7 +79,7 @@ impl From<Error> for Failure {
         match error {
             Error::Refused(refusal) => refusal.into(),
             Error::Unavailable(reason) => reason.into(),
-            // Only a transfer's pipe breaks, when its client has left or stopped short.
+            // A broken pipe means that the client of a transfer has left or cut its body short.
             Error::Io(error) if error.kind() == ErrorKind::BrokenPipe => Self::bad_request(error),
             other => {
                 // The details can name files, which is not for strangers to see.

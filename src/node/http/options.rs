@@ -63,7 +63,10 @@ impl HttpOptions {
         if self.admin_token.is_none() {
             self.admin_token = store.directory().map(DataDir::admin_token).transpose()?;
         }
-        self.problem().map(Error::Settings).map_or(Ok(self), Err)
+        if let Some(problem) = self.problem() {
+            return Err(Error::Settings(problem));
+        }
+        Ok(self)
     }
 
     fn problem(&self) -> Option<String> {

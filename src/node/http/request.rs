@@ -5,7 +5,7 @@ use std::{borrow::Cow, net::SocketAddr, sync::Arc, task::Waker};
 use serde::de::DeserializeOwned;
 use ureq_proto::http;
 
-use super::{Api, Failure, pipe::BodyReader};
+use super::{api::Api, failure::Failure, transfer::BodyReader};
 use crate::Store;
 
 /// A request that has passed its route's checks.
@@ -17,7 +17,7 @@ pub(super) struct Request {
     pub body: Vec<u8>,
     /// The body, if the route streams it. Reading blocks: see [`Request::on_thread`].
     pub stream: BodyReader,
-    /// Has the connection polled, from any thread.
+    /// Lets any thread ask for the connection to be polled.
     pub waker: Waker,
 }
 

@@ -5,6 +5,8 @@ use std::time::Instant;
 use serde::Serialize;
 use ureq_proto::http::{HeaderName, HeaderValue, StatusCode, header};
 
+/// The size in which long bodies are read and written.
+pub(super) const PIECE_BYTES: usize = 32 << 10;
 pub(super) const JSON: &str = "application/json";
 /// How a successful reply begins, for those that are written piece by piece.
 pub(super) const OK_OPENING: &[u8] = br#"{"code":0,"msg":"ok""#;
@@ -17,16 +19,16 @@ pub(super) struct Response {
 
 pub(super) enum Body {
     Whole(Vec<u8>),
-    Stream(Box<dyn Source>),
+    Stream(Box<dyn BodyStream>),
 }
 
 /// A body that is made as fast as the client reads it.
-pub(super) trait Source: Send {
-    /// Puts the next [`PIECE_BYTES`](super::PIECE_BYTES) or so into `piece`, which is empty.
+pub(super) trait BodyStream: Send {
+    /// Puts the next [`PIECE_BYTES`] or so into `piece`, which is empty.
     ///
-    /// It is called on a reactor, and only when all before has left. An error cuts the
+    /// It is called on a reactor, and only when all earlier pieces are sent. An error cuts the
     /// connection, so that the client cannot take the body for complete.
-    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<Flow>;
+    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<AfterPiece>;
 
     /// Whether it is a feed, which is filled again when the store changes, and which ends when
     /// the client closes its side.
@@ -37,9 +39,9 @@ pub(super) trait Source: Send {
 
 /// What follows a piece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(super) enum AfterPiece {
     More,
-    /// Nothing for now. It is asked again at this time, and maybe sooner.
+    /// There is nothing more for now. The stream is asked again at this time, or sooner.
     Wait(Instant),
     End,
 }
@@ -77,7 +79,7 @@ impl Response {
         Self::new(content_type, Body::Whole(body.into()))
     }
 
-    pub fn stream(content_type: &'static str, source: impl Source + 'static) -> Self {
+    pub fn stream(content_type: &'static str, source: impl BodyStream + 'static) -> Self {
         Self::new(content_type, Body::Stream(Box::new(source)))
     }
 

@@ -10,31 +10,37 @@ use ureq_proto::{
     },
 };
 
-use super::{Flow, Response, Source, response::Body};
+use super::response::{AfterPiece, Body, BodyStream, Response};
 
-/// Room for a head, or for the framing of a piece. More takes another round.
+/// The room that is given to a head, or to the framing of a piece. A longer head is written in
+/// several steps.
 const STEP_BYTES: usize = 256;
 
 pub(super) enum Transmission {
-    Streaming { wire: Box<Reply<SendBody>>, source: Box<dyn Source> },
+    Streaming { wire: Box<Reply<SendBody>>, source: Box<dyn BodyStream> },
     Done { closes: bool },
 }
 
 impl Transmission {
-    /// Writes the head, and the body unless it is a stream. `None` is a fault of ours.
+    /// Writes the head, and the body unless it is a stream. `None` means a bug, and is logged.
     pub fn start(
         wire: Reply<ProvideResponse>,
         response: Response,
         closes: bool,
         output: &mut Vec<u8>,
     ) -> Option<Self> {
-        let logged = |error: &_| log::error!("an HTTP response cannot be written: {error}");
-        Self::try_start(wire, response, closes, output).inspect_err(logged).ok()
+        match Self::try_start(wire, response, closes, output) {
+            Ok(transmission) => Some(transmission),
+            Err(error) => {
+                log::error!("an HTTP response cannot be written: {error}");
+                None
+            }
+        }
     }
 
     /// Answers something that never became a request, and closes.
     pub fn refuse(response: Response, output: &mut Vec<u8>) -> Option<Self> {
-        // The library writes a response only to a request.
+        // ureq-proto writes a response only after it has read a request, so it is given a dummy.
         let mut wire = Reply::new().ok()?;
         wire.try_request(b"GET / HTTP/1.1\r\n\r\n").ok()?;
         let RecvRequestResult::ProvideResponse(wire) = wire.proceed()? else { return None };
@@ -45,12 +51,13 @@ impl Transmission {
     pub fn advance(self, output: &mut Vec<u8>, now: Instant) -> crate::Result<(Self, Instant)> {
         let Self::Streaming { mut wire, mut source } = self else { return Ok((self, now)) };
         let mut piece = Vec::new();
-        let flow = source.fill(&mut piece, now)?;
-        write_body(&mut wire, &piece, flow == Flow::End, output).map_err(std::io::Error::other)?;
-        Ok(match flow {
-            Flow::More => (Self::Streaming { wire, source }, now),
-            Flow::Wait(until) => (Self::Streaming { wire, source }, until),
-            Flow::End => (Self::Done { closes: wire.proceed().must_close_connection() }, now),
+        let after = source.fill(&mut piece, now)?;
+        write_body(&mut wire, &piece, after == AfterPiece::End, output)
+            .map_err(std::io::Error::other)?;
+        Ok(match after {
+            AfterPiece::More => (Self::Streaming { wire, source }, now),
+            AfterPiece::Wait(until) => (Self::Streaming { wire, source }, until),
+            AfterPiece::End => (Self::Done { closes: wire.proceed().must_close_connection() }, now),
         })
     }
 
@@ -97,7 +104,7 @@ fn write_body(
     is_last: bool,
     output: &mut Vec<u8>,
 ) -> Result<(), ureq_proto::Error> {
-    // Writing nothing is what ends a body.
+    // ureq-proto takes a write of no bytes as the end of the body.
     while !bytes.is_empty() || (is_last && !wire.is_finished()) {
         append(output, bytes.len() + STEP_BYTES, |space| {
             let (used, written) = wire.write(bytes, space)?;
@@ -119,5 +126,6 @@ fn append(
     output.resize(start + room, 0);
     let written = write(&mut output[start..]);
     output.truncate(start + written.as_ref().unwrap_or(&0));
-    written.map(drop)
+    written?;
+    Ok(())
 }

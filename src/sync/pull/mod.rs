@@ -1,5 +1,7 @@
 //! The receiver's side of syncing: when to start a session, and what follows from its end.
 
+mod mirror;
+mod progress;
 mod session;
 mod walk;
 
@@ -10,48 +12,43 @@ use std::{
 
 use super::{
     fault::{Abort, Fault, Offence},
-    link::{LATER, Link, Verdicts},
-    roster::Activity,
+    link::{Link, SESSION_RETRY},
+    supervisor::{Activity, PeerEvent},
+    verdicts::Verdicts,
 };
 use crate::{
-    Result,
-    record::{Filter, Hash},
-    wire::services,
+    record::Filter,
+    wire::{RangeReply, SyncPage, services},
 };
-use session::{Roots, Session};
-use walk::{Findings, Walk};
+use progress::Progress;
+use session::{PullSession, Roots};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY_DOUBLINGS: u32 = 8;
 const MAX_IDLE_DOUBLINGS: u32 = 4;
-/// A peer's sessions take at most about one part in this many of the time.
-const DUTY: u32 = 20;
+/// The pause after a session is at least this many times as long as the session took.
+const PAUSE_PER_SESSION_TIME: u32 = 20;
 /// How long roots that differ only by records that we refuse count as equal.
-const MEMO_LIFETIME: Duration = Duration::from_secs(3600);
+const KNOWN_DIFFERENCE_LIFETIME: Duration = Duration::from_secs(3600);
 
-/// What a session's tasks report.
-pub(super) enum Progress {
-    OwnRoot(Result<Hash>),
-    Compared(Result<(Box<Walk>, Findings), Abort>),
-    Staged(Result<Verdicts, Abort>),
-    Finished(Result<Verdicts, Abort>),
-}
-
+/// Runs our sync sessions with one peer, one at a time.
 #[derive(Debug)]
 pub(super) struct Puller {
-    session: Option<Session>,
+    session: Option<PullSession>,
+    /// When the next regular session starts.
     due: Instant,
-    /// The earliest start, whatever the reason.
-    rested: Instant,
+    /// Even a session that is hurried does not start before this.
+    not_before: Instant,
     /// The filters of the last session that finished.
     synced: Option<Arc<[Filter]>>,
+    /// How many sessions in a row were given up.
     failures: u32,
     /// The last walk found too much missing, so the next session copies page by page.
     prefers_pages: bool,
-    /// Full transfers in a row that changed nothing.
+    /// How many sessions in a row copied every record and changed nothing.
     fruitless: u32,
-    /// The roots of the last of those.
-    memo: Option<(Roots, Instant)>,
+    /// The roots of the last such session, and until when they count as equal.
+    known_difference: Option<(Roots, Instant)>,
 }
 
 impl Puller {
@@ -59,12 +56,12 @@ impl Puller {
         Self {
             session: None,
             due: now,
-            rested: now,
+            not_before: now,
             synced: None,
             failures: 0,
             prefers_pages: false,
             fruitless: 0,
-            memo: None,
+            known_difference: None,
         }
     }
 
@@ -74,146 +71,190 @@ impl Puller {
     }
 
     pub fn expects_page(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::expects_page)
+        self.session.as_ref().is_some_and(PullSession::expects_page)
     }
 
-    /// What a source sends after its last page must not be overwritten by the install.
+    /// Whether the socket must be left unread until a Mirror is installed. The install would
+    /// otherwise overwrite records that the source sent after its last page.
     pub fn blocks_input(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::awaits_install)
+        self.session.as_ref().is_some_and(PullSession::awaits_install)
     }
 
-    /// Has session `id` handle a page or a reply about ranges, if it awaits one.
-    pub fn handle_reply(
-        &mut self,
-        link: &mut Link,
-        id: u64,
-        handle: impl FnOnce(&mut Session, &mut Link) -> Result<(), Abort>,
-    ) -> Result<(), Fault> {
-        match self.session.as_mut().filter(|session| session.id() == id && session.expects_page()) {
-            Some(session) => handle(session, link).or_else(|abort| self.abort(link, &abort)),
-            None => link.punish(Offence::StrayPage),
+    pub fn handle_page(&mut self, link: &mut Link, page: SyncPage) -> Result<(), Fault> {
+        let Some(session) = self.awaiting(page.session) else {
+            return link.punish(Offence::StrayPage);
+        };
+        let result = session.handle_page(link, page);
+        self.abort_on_error(link, result)
+    }
+
+    pub fn handle_ranges(&mut self, link: &mut Link, reply: RangeReply) -> Result<(), Fault> {
+        let Some(session) = self.awaiting(reply.session) else {
+            return link.punish(Offence::StrayPage);
+        };
+        let result = session.handle_ranges(link, reply);
+        self.abort_on_error(link, result)
+    }
+
+    /// Takes the verdicts on records that session `id` merged, unless it has ended meanwhile.
+    pub fn handle_stored(&mut self, id: u64, verdicts: Verdicts) {
+        if let Some(session) = &mut self.session
+            && session.id() == id
+        {
+            session.handle_verdicts(verdicts);
         }
     }
 
-    /// Returns whether that finished a session.
-    pub fn handle_progress(
-        &mut self,
-        link: &mut Link,
-        id: u64,
-        progress: Progress,
-    ) -> Result<bool, Fault> {
-        let Some(session) = self.session.as_mut().filter(|session| session.id() == id) else {
-            return Ok(false);
-        };
-        let memo = self.memo.filter(|(_, until)| link.now < *until).map(|(roots, _)| roots);
-        let result = match progress {
-            Progress::OwnRoot(root) => {
-                root.map(|root| session.handle_own_root(link, root, memo)).map_err(Abort::from)
-            }
-            Progress::Staged(verdicts) => {
-                verdicts.map(|verdicts| session.handle_verdicts(verdicts))
-            }
-            Progress::Compared(Ok((_, findings))) if findings.is_too_different => {
-                self.close(link);
-                (self.prefers_pages, self.due, self.rested) = (true, link.now, link.now);
-                Ok(())
-            }
-            Progress::Compared(Ok((walk, findings))) => {
-                session.handle_findings(link, walk, findings)
-            }
-            Progress::Compared(Err(abort)) | Progress::Finished(Err(abort)) => Err(abort),
-            Progress::Finished(Ok(verdicts)) => {
-                session.verdicts.add(verdicts);
-                self.finish(link);
-                return Ok(true);
-            }
-        };
-        result.or_else(|abort| self.abort(link, &abort)).map(|()| false)
+    /// Takes the results of the session's tasks, and returns whether the session has finished.
+    pub fn handle_reports(&mut self, link: &mut Link) -> Result<bool, Fault> {
+        while let Some(session) = &mut self.session
+            && let Some(progress) = session.reports.pop()
+        {
+            let result = match progress {
+                Progress::OwnRoot(Ok(root)) => {
+                    let known = self.known_difference.filter(|(_, until)| link.now < *until);
+                    session.handle_own_root(link, root, known.map(|(roots, _)| roots));
+                    Ok(())
+                }
+                Progress::Staged(Ok(verdicts)) => {
+                    session.handle_verdicts(verdicts);
+                    Ok(())
+                }
+                Progress::Compared(Ok((_, findings))) if findings.is_too_different => {
+                    self.restart_with_pages(link);
+                    Ok(())
+                }
+                Progress::Compared(Ok((walk, findings))) => {
+                    session.handle_findings(link, walk, findings)
+                }
+                Progress::Finished(Ok(verdicts)) => {
+                    session.verdicts.add(verdicts);
+                    self.finish(link);
+                    return Ok(true);
+                }
+                Progress::OwnRoot(Err(error)) => Err(error.into()),
+                Progress::Staged(Err(abort))
+                | Progress::Compared(Err(abort))
+                | Progress::Finished(Err(abort)) => Err(abort),
+            };
+            self.abort_on_error(link, result)?;
+        }
+        Ok(false)
     }
 
-    pub fn poll(&mut self, link: &mut Link, is_held_up: bool) -> Result<(), Fault> {
+    pub fn poll(&mut self, link: &mut Link, is_input_paused: bool) -> Result<(), Fault> {
         if let Some(session) = &mut self.session {
-            return session.poll(link, is_held_up).or_else(|abort| self.abort(link, &abort));
+            let result = session.poll(link, is_input_paused);
+            return self.abort_on_error(link, result);
         }
         let Some((activity, filters)) = wanted(link) else { return Ok(()) };
         let start = match self.failures {
             0 if self.synced.as_ref() != Some(&filters) => link.now,
-            0 if !link.is_ready => self.rested,
-            _ => self.due.max(self.rested),
+            0 if !link.is_ready => self.not_before,
+            _ => self.due.max(self.not_before),
         };
-        if link.is_past(start)
-            && let Some(permit) = link.permit(activity)
-        {
-            // A first Mirror takes all that the source has, so there is nothing to walk.
-            let walks = link.replica.settings.reconciles
-                && link.remote.services & services::RANGES != 0
-                && link.is_ready
-                && !self.prefers_pages;
-            let is_mirror = activity == Activity::Mirroring;
-            self.session = Some(Session::start(link, is_mirror, walks, filters, permit));
-            link.wake_at(link.now);
+        if !link.is_past(start) {
+            return Ok(());
         }
+        let Some(slot) = link.reserve_session(activity) else { return Ok(()) };
+        // A node that is not Ready takes all that the source has, so comparing would gain nothing.
+        let reconciles = link.replica.settings.reconciles
+            && link.remote.services & services::RANGES != 0
+            && link.is_ready
+            && !self.prefers_pages;
+        let is_mirror = activity == Activity::Mirroring;
+        self.session = Some(PullSession::start(link, is_mirror, reconciles, filters, slot));
+        link.wake_at(link.now);
         Ok(())
     }
 
+    /// Ends the session, if there is one, without counting it as a failure.
     pub fn close(&mut self, link: &mut Link) {
         if let Some(session) = self.session.take() {
             session.discard(link);
         }
     }
 
-    fn finish(&mut self, link: &mut Link) {
-        let Some(session) = self.session.take() else { return };
-        let Session { verdicts, progress, .. } = &session;
-        let (address, name, changed) = (link.address, session.name(), verdicts.changed);
-        let level =
-            if changed > 0 || self.synced.is_none() { log::Level::Info } else { log::Level::Debug };
-        log::log!(
-            level,
-            "peer {address}: {name} done: {} received, {changed} changed",
-            progress.records
-        );
-        if let Some(reason) = &verdicts.first_reason {
-            log::warn!(
-                "peer {address}: {name} left out {} records; first: {reason}",
-                verdicts.refused
-            );
-        }
-
-        let in_vain = session.copied_between().filter(|_| changed == 0);
-        self.fruitless = in_vain.map_or(0, |_| (self.fruitless + 1).min(MAX_IDLE_DOUBLINGS));
-        if let Some(roots) = in_vain.filter(|_| !verdicts.is_unsettled) {
-            self.memo = Some((roots, link.now + MEMO_LIFETIME));
-        }
-        let interval = link.replica.settings.sync_interval * (1 << self.fruitless);
-        let took = link.now - session.first_page.unwrap_or(link.now);
-        // However slow the sessions, one must come before the baseline lapses.
-        let longest = link.replica.store.policy().delete_window / 4;
-        self.due = link.now + jitter(link, interval).max(took * DUTY).min(longest);
-        let shortest = FIRST_RETRY.min(link.replica.settings.sync_interval);
-        self.rested = link.now + (took * 2).min(longest).max(shortest);
-        // Where most records are refused, the memo and the growing pause are what helps.
-        (self.failures, self.prefers_pages) = (0, self.prefers_pages && in_vain.is_some());
-        self.synced = Some(session.filters.clone());
-        link.update_status(|status| {
-            (status.sync, status.last_error) = (None, None);
-            status.syncs += 1;
-        });
+    /// The session, if it has this id and is waiting for a reply.
+    fn awaiting(&mut self, id: u64) -> Option<&mut PullSession> {
+        self.session.as_mut().filter(|session| session.id() == id && session.expects_page())
     }
 
-    fn abort(&mut self, link: &mut Link, abort: &Abort) -> Result<(), Fault> {
+    fn restart_with_pages(&mut self, link: &mut Link) {
+        self.close(link);
+        self.prefers_pages = true;
+        self.due = link.now;
+        self.not_before = link.now;
+    }
+
+    fn finish(&mut self, link: &mut Link) {
+        let Some(session) = self.session.take() else { return };
+        self.log_finished(link, &session);
+        self.note_whether_fruitless(link, &session);
+        self.schedule_next(link, link.now - session.first_page.unwrap_or(link.now));
+        self.failures = 0;
+        self.synced = Some(session.filters.clone());
+        link.supervisor.report(PeerEvent::SyncFinished);
+    }
+
+    fn log_finished(&self, link: &Link, session: &PullSession) {
+        let Verdicts { changed, refused, first_reason, .. } = &session.verdicts;
+        let address = link.address;
+        let name = session.name();
+        let received = session.progress.records;
+        let is_notable = *changed > 0 || self.synced.is_none();
+        let level = if is_notable { log::Level::Info } else { log::Level::Debug };
+        log::log!(level, "peer {address}: {name} done: {received} received, {changed} changed");
+        if let Some(reason) = first_reason {
+            log::warn!("peer {address}: {name} left out {refused} records; first: {reason}");
+        }
+    }
+
+    /// A session that copied everything and changed nothing shows that the peer has records which
+    /// we refuse. Comparing trees would find those again each time, so the node stays with pages,
+    /// remembers the two roots, and pauses for longer.
+    fn note_whether_fruitless(&mut self, link: &Link, session: &PullSession) {
+        match session.roots_of_full_copy() {
+            Some(roots) if session.verdicts.changed == 0 => {
+                self.fruitless = (self.fruitless + 1).min(MAX_IDLE_DOUBLINGS);
+                if !session.verdicts.is_unsettled {
+                    self.known_difference = Some((roots, link.now + KNOWN_DIFFERENCE_LIFETIME));
+                }
+            }
+            _ => {
+                self.fruitless = 0;
+                self.prefers_pages = false;
+            }
+        }
+    }
+
+    fn schedule_next(&mut self, link: &Link, took: Duration) {
+        let sync_interval = link.replica.settings.sync_interval;
+        // However slow the sessions are, the next must come before the baseline lapses.
+        let longest = link.replica.store.policy().delete_window / 4;
+        let shortest = FIRST_RETRY.min(sync_interval);
+        let interval = jitter(link, sync_interval * (1 << self.fruitless));
+        self.due = link.now + interval.max(took * PAUSE_PER_SESSION_TIME).min(longest);
+        self.not_before = link.now + (took * 2).min(longest).max(shortest);
+    }
+
+    /// Gives the session up if `result` is an error, and schedules another try.
+    fn abort_on_error(&mut self, link: &mut Link, result: Result<(), Abort>) -> Result<(), Fault> {
+        let Err(abort) = result else { return Ok(()) };
         let Some(session) = self.session.take() else { return Ok(()) };
         let pause = jitter(link, FIRST_RETRY * (1 << self.failures.min(MAX_RETRY_DOUBLINGS)));
-        let (address, name) = (link.address, session.name());
-        log::warn!("peer {address}: {name} given up, to be tried in {pause:.1?}: {abort}");
+        let name = session.name();
+        log::warn!("peer {}: {name} given up, to be tried in {pause:.1?}: {abort}", link.address);
         self.failures += 1;
-        (self.due, self.rested) = (link.now + pause, link.now + pause);
+        self.due = link.now + pause;
+        self.not_before = self.due;
         link.wake_at(self.due);
-        link.update_status(|status| {
-            (status.sync, status.last_error) = (None, Some(abort.to_string()))
-        });
+        link.supervisor.report(PeerEvent::SyncFailed(abort.to_string()));
         session.discard(link);
-        abort.offence().map_or(Ok(()), |offence| link.punish(offence))
+        if let Some(offence) = abort.offence() {
+            link.punish(offence)?;
+        }
+        Ok(())
     }
 }
 
@@ -229,7 +270,7 @@ fn wanted(link: &mut Link) -> Option<(Activity, Arc<[Filter]>)> {
     } else if link.trusted_id().is_some() && link.replica.store.knows_height() {
         Some((Activity::Mirroring, filters))
     } else {
-        link.wake_in(LATER);
+        link.wake_in(SESSION_RETRY);
         None
     }
 }

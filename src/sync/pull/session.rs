@@ -1,29 +1,39 @@
-//! One session that we started: checking its pages, and passing their records on.
+//! One session that we started: checking the source's replies, and passing their records on.
+//!
+//! A session either copies page by page, or reconciles: it compares Merkle trees with the source,
+//! and copies only the ranges that differ.
 
-mod reconcile;
-
-use std::{sync::Arc, time::Instant};
+use std::{mem, sync::Arc, time::Instant};
 
 use sealkv_backend::KeyRange;
 
-use super::Progress;
+use super::{
+    mirror::Mirror,
+    progress::Progress,
+    walk::{Findings, Walk},
+};
 use crate::{
     record::{Filter, Hash, Record},
     store::{Announce, Intake},
     sync::{
-        SyncProgress,
         fault::{Abort, Offence},
         gossip::BATCH_RECORDS,
-        link::{LATER, Link, Report, Verdicts},
-        mirror::Mirror,
-        roster::Permit,
+        link::{Link, SESSION_RETRY},
+        replica::Replica,
         serve::IN_DELETES,
+        settings::Replication,
+        supervisor::{PeerEvent, Reservation, SyncProgress},
+        task::Reports,
+        verdicts::Verdicts,
     },
-    wire::{Ask, MAX_PAGE_RECORDS, Message, Page, RangeRequest, RawFilter, SyncRequest, services},
+    wire::{
+        Ask, MAX_PAGE_RECORDS, Message, RangeAnswer, RangeReply, RangeRequest, RawFilter, SyncPage,
+        SyncRequest, services,
+    },
 };
-use reconcile::Reconciling;
 
-/// Staging gains nothing from large groups, so it takes only what keeps the cores busy.
+/// How many pages of a Mirror may be on their way to the staging area, for each core. More would
+/// only take memory, since staging is no faster in large groups.
 const STAGED_PAGES_PER_THREAD: usize = 3;
 /// A source may send an empty page for each range and phase.
 const MAX_EMPTY_PAGES: u64 = 4 * Filter::MAX_COUNT as u64;
@@ -32,62 +42,79 @@ const MAX_EMPTY_PAGES: u64 = 4 * Filter::MAX_COUNT as u64;
 pub(super) type Roots = (Hash, Hash);
 
 #[derive(Debug)]
-pub(in crate::sync) struct Session {
+pub(super) struct PullSession {
     pub filters: Arc<[Filter]>,
     pub progress: SyncProgress,
     pub verdicts: Verdicts,
+    /// When the first reply came.
     pub first_page: Option<Instant>,
+    pub reports: Reports<Progress>,
     request: SyncRequest,
-    /// Set if it asks about ranges instead.
+    /// Set if the session asks about ranges instead of pages.
     reconciling: Option<Reconciling>,
     /// The ranges that go to the staging area with the next records.
     covered: Vec<KeyRange>,
     plan: Plan,
-    flow: Flow,
+    step: Step,
     root: Hash,
     own_root: Hash,
-    /// Tasks that have not reported yet.
+    /// How many batches of records are being stored or staged.
     in_flight: usize,
-    /// The cursor after the last page whose number was a power of two. A loop comes back to it.
-    landmark: Vec<u8>,
+    /// The cursor after the last page whose number was a power of two. A source that leads
+    /// us in a circle must come back to this cursor, so one is enough to detect any loop.
+    loop_marker: Vec<u8>,
     started: Instant,
-    permit: Arc<Permit>,
+    slot: Reservation,
+}
+
+/// The state of a session that asks about ranges.
+#[derive(Debug)]
+struct Reconciling {
+    /// The request that was sent last, or is to be sent next.
+    request: RangeRequest,
+    /// `None` while a task has it.
+    walk: Option<Box<Walk>>,
+    /// The reply that is to be compared next.
+    answers: Option<Vec<RangeAnswer>>,
 }
 
 /// What is done with the records.
 #[derive(Debug)]
 enum Plan {
-    /// The first page's are held until our own root is known.
-    Undecided {
-        held: Vec<Record>,
-        is_scanning: bool,
-    },
-    /// They wait for the staging area.
+    /// The first page's records wait until our own root is known.
+    Undecided { waiting: Vec<Record>, is_scanning: bool },
+    /// The records wait, because another Mirror is using the staging area.
     Queued(Vec<Record>),
-    /// We have them all, so only the delete commands can be news.
+    /// We already have the source's records, so only the delete commands can be news.
     DeletesOnly,
+    /// The records are stored as they come.
     Merge,
+    /// The records are staged, and installed together at the end.
     Stage(Mirror),
 }
 
+/// Where the session is in its exchange with the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Flow {
+enum Step {
     /// A page is asked for, and due by then.
     Awaiting(Instant),
     /// A reply about ranges is being compared with our tree.
     Comparing,
+    /// The next request is to be sent.
     MayAsk,
+    /// The last reply has come, but some records may not be stored or staged yet.
     Received,
+    /// The last task is running.
     Finishing,
 }
 
-impl Session {
+impl PullSession {
     pub fn start(
         link: &mut Link,
         is_mirror: bool,
-        walks: bool,
+        reconciles: bool,
         filters: Arc<[Filter]>,
-        permit: Permit,
+        slot: Reservation,
     ) -> Self {
         let mut session = Self {
             request: SyncRequest {
@@ -100,20 +127,26 @@ impl Session {
             progress: SyncProgress { is_mirror, ..SyncProgress::default() },
             verdicts: Verdicts::default(),
             first_page: None,
+            reports: Reports::default(),
             reconciling: None,
             covered: Vec::new(),
-            plan: Plan::Undecided { held: Vec::new(), is_scanning: false },
-            flow: Flow::MayAsk,
+            plan: Plan::Undecided { waiting: Vec::new(), is_scanning: false },
+            step: Step::MayAsk,
             root: Hash::default(),
             own_root: Hash::default(),
             in_flight: 0,
-            landmark: Vec::new(),
+            loop_marker: Vec::new(),
             started: link.now,
-            permit: Arc::new(permit),
+            slot,
         };
-        let ask = Ask::Open(session.request.filters.clone());
-        session.reconciling =
-            walks.then(|| Reconciling::new(RangeRequest { session: session.id(), ask }, is_mirror));
+        if reconciles {
+            let ask = Ask::Open(session.request.filters.clone());
+            session.reconciling = Some(Reconciling {
+                request: RangeRequest { session: session.id(), ask },
+                walk: Some(Box::new(Walk::new(is_mirror))),
+                answers: None,
+            });
+        }
         session.ask(link);
         session
     }
@@ -127,25 +160,25 @@ impl Session {
     }
 
     pub fn expects_page(&self) -> bool {
-        matches!(self.flow, Flow::Awaiting(_))
+        matches!(self.step, Step::Awaiting(_))
     }
 
     pub fn awaits_install(&self) -> bool {
-        self.progress.is_mirror && matches!(self.flow, Flow::Received | Flow::Finishing)
+        self.progress.is_mirror && matches!(self.step, Step::Received | Step::Finishing)
     }
 
-    /// The roots, if they made us take every record.
-    pub fn copied_between(&self) -> Option<Roots> {
+    /// The source's root and ours, if they differed so that the session copied every record.
+    pub fn roots_of_full_copy(&self) -> Option<Roots> {
         let took_all = self.reconciling.is_none() && !matches!(self.plan, Plan::DeletesOnly);
         took_all.then_some((self.root, self.own_root))
     }
 
-    pub fn handle_page(&mut self, link: &mut Link, page: Page) -> Result<(), Abort> {
+    pub fn handle_page(&mut self, link: &mut Link, page: SyncPage) -> Result<(), Abort> {
         if self.reconciling.is_some() {
             return Err(Offence::StrayPage.into());
         }
         self.check(link, &page)?;
-        self.flow = if page.done { Flow::Received } else { Flow::MayAsk };
+        self.step = if page.done { Step::Received } else { Step::MayAsk };
         self.request.cursor = page.next_cursor;
         let mut records = page.records;
         records.retain(|record| {
@@ -156,13 +189,67 @@ impl Session {
         Ok(())
     }
 
-    /// `memo` is a pair of roots whose difference is known to be records that we refuse.
-    pub fn handle_own_root(&mut self, link: &mut Link, own_root: Hash, memo: Option<Roots>) {
-        let Plan::Undecided { held, .. } = &mut self.plan else { return };
-        let held = std::mem::take(held);
+    pub fn handle_ranges(&mut self, link: &mut Link, reply: RangeReply) -> Result<(), Abort> {
+        let Some(state) = &mut self.reconciling else { return Err(Offence::StrayPage.into()) };
+        if let Some(key) = link.trusted_id() {
+            if !reply.is_signed_by(&key, link.magic(), &state.request) {
+                return Err(Offence::BadSignature.into());
+            }
+            link.is_proven = true;
+        }
+        state.answers = Some(reply.answers);
+        self.first_page.get_or_insert(link.now);
+        self.step = Step::Comparing;
+        Ok(())
+    }
+
+    /// Takes what comparing a reply with our tree showed, and prepares the next request.
+    pub fn handle_findings(
+        &mut self,
+        link: &mut Link,
+        mut walk: Box<Walk>,
+        findings: Findings,
+    ) -> Result<(), Abort> {
+        self.count(link, &findings.records)?;
+        if matches!(self.plan, Plan::Undecided { .. }) {
+            link.charge_scan(self.first_page.unwrap_or(link.now));
+            self.plan = if !self.progress.is_mirror {
+                Plan::Merge
+            } else if walk.has_records_to_visit() {
+                Plan::Queued(Vec::new())
+            } else {
+                Plan::DeletesOnly
+            };
+        }
+        self.covered = findings.covered;
+        self.take(link, findings.records);
+
+        let Some(state) = &mut self.reconciling else { return Ok(()) };
+        if walk.is_done() {
+            self.step = Step::Received;
+            link.send(&Message::RangeRequest(RangeRequest { ask: Ask::Close, ..state.request }));
+        } else {
+            self.step = Step::MayAsk;
+            state.request.ask = Ask::Ranges(walk.next_ranges());
+            state.walk = Some(walk);
+        }
+        Ok(())
+    }
+
+    /// Chooses the plan by comparing our root with the source's.
+    ///
+    /// `known_difference` is a pair of roots that differ only by records that we refuse.
+    pub fn handle_own_root(
+        &mut self,
+        link: &mut Link,
+        own_root: Hash,
+        known_difference: Option<Roots>,
+    ) {
+        let Plan::Undecided { waiting, .. } = &mut self.plan else { return };
+        let waiting = mem::take(waiting);
         self.own_root = own_root;
         link.charge_scan(self.first_page.unwrap_or(link.now));
-        self.plan = if own_root == self.root || memo == Some((self.root, own_root)) {
+        self.plan = if own_root == self.root || known_difference == Some((self.root, own_root)) {
             let can_skip = link.remote.services & services::SKIP_TO_DELETES != 0;
             if can_skip && self.request.cursor.first() != Some(&IN_DELETES) {
                 self.request.cursor = vec![IN_DELETES];
@@ -173,7 +260,7 @@ impl Session {
         } else {
             Plan::Merge
         };
-        self.take(link, held);
+        self.take(link, waiting);
     }
 
     pub fn handle_verdicts(&mut self, verdicts: Verdicts) {
@@ -181,22 +268,23 @@ impl Session {
         self.verdicts.add(verdicts);
     }
 
-    /// `is_held_up` says that we are not reading, so that silence is not the peer's fault.
-    pub fn poll(&mut self, link: &mut Link, is_held_up: bool) -> Result<(), Abort> {
-        let settings = &link.replica.settings;
-        let (patience, lifetime) = (settings.page_timeout, settings.session_timeout);
-        if self.flow != Flow::Finishing && link.is_past(self.started + lifetime) {
+    /// `is_input_paused` says that we are not reading, so that silence is not the peer's fault.
+    pub fn poll(&mut self, link: &mut Link, is_input_paused: bool) -> Result<(), Abort> {
+        let Replication { page_timeout, session_timeout, .. } = link.replica.settings;
+        if self.step != Step::Finishing && link.is_past(self.started + session_timeout) {
             return Err(Abort::TooSlow);
         }
-        if let Flow::Awaiting(deadline) = &mut self.flow {
-            if is_held_up {
-                *deadline = link.now + patience;
+        if let Step::Awaiting(deadline) = &mut self.step {
+            if is_input_paused {
+                *deadline = link.now + page_timeout;
+            }
+            if !link.is_past(*deadline) {
+                return Ok(());
             }
             let is_unserved = self.first_page.is_none() && !self.filters.is_empty();
-            let silence = if is_unserved { Abort::Unserved } else { Abort::Silence };
-            return if link.is_past(*deadline) { Err(silence) } else { Ok(()) };
+            return Err(if is_unserved { Abort::Unserved } else { Abort::Silence });
         }
-        if self.flow == Flow::Comparing {
+        if self.step == Step::Comparing {
             self.compare(link);
             return Ok(());
         }
@@ -204,11 +292,11 @@ impl Session {
             return Ok(());
         }
         let most_staged = STAGED_PAGES_PER_THREAD * link.replica.store.threads().get();
-        match self.flow {
-            Flow::MayAsk
-                if matches!(self.plan, Plan::Stage(_)) && self.in_flight >= most_staged => {}
-            Flow::MayAsk => self.ask(link),
-            Flow::Received if self.in_flight == 0 => self.finish(link),
+        let is_staging_behind =
+            matches!(self.plan, Plan::Stage(_)) && self.in_flight >= most_staged;
+        match self.step {
+            Step::MayAsk if !is_staging_behind => self.ask(link),
+            Step::Received if self.in_flight == 0 => self.finish(link),
             _ => {}
         }
         Ok(())
@@ -220,8 +308,8 @@ impl Session {
         }
     }
 
-    fn check(&mut self, link: &mut Link, page: &Page) -> Result<(), Abort> {
-        // A Merge needs no signature, but a trusted id must never go unproven.
+    fn check(&mut self, link: &mut Link, page: &SyncPage) -> Result<(), Abort> {
+        // A peer that claims a trusted id must prove it, even in a Merge, which needs no trust.
         if let Some(key) = link.trusted_id() {
             if !page.is_signed_by(&key, link.magic(), &self.request) {
                 return Err(Offence::BadSignature.into());
@@ -229,49 +317,58 @@ impl Session {
             link.is_proven = true;
         }
         if self.first_page.is_none() {
-            (self.first_page, self.root) = (Some(link.now), page.root);
+            self.first_page = Some(link.now);
+            self.root = page.root;
         } else if self.progress.is_mirror && page.root != self.root {
             return Err(Abort::RootChanged);
         }
 
         self.count(link, &page.records)?;
         let next = &page.next_cursor;
-        let is_stuck = next.is_empty() || *next == self.request.cursor || *next == self.landmark;
+        let is_stuck = next.is_empty() || *next == self.request.cursor || *next == self.loop_marker;
         if !page.done && is_stuck {
             return Err(Offence::LoopingCursor.into());
         }
         if self.progress.pages.is_power_of_two() {
-            self.landmark.clone_from(next);
+            self.loop_marker.clone_from(next);
         }
         Ok(())
     }
 
     /// Counts one more page, and holds the session to its limits.
     fn count(&mut self, link: &Link, records: &[Record]) -> Result<(), Abort> {
-        let (progress, policy) = (&mut self.progress, link.replica.store.policy());
+        let policy = link.replica.store.policy();
+        let progress = &mut self.progress;
         progress.pages += 1;
         progress.records += records.len() as u64;
         progress.bytes += records.iter().map(Record::size).sum::<u64>();
         if progress.pages > progress.records + MAX_EMPTY_PAGES {
             return Err(Offence::LoopingCursor.into());
-        } else if progress.records > policy.max_staged_records
-            || progress.bytes > policy.max_staged_bytes
+        }
+        if progress.records > policy.max_staged_records || progress.bytes > policy.max_staged_bytes
         {
             return Err(Offence::TooMuch.into());
         }
-        link.update_status(|status| {
-            (status.sync, status.is_trusted) = (Some(*progress), link.is_proven)
-        });
+        self.report_progress(link);
         Ok(())
     }
 
+    fn report_progress(&self, link: &Link) {
+        let event = PeerEvent::Syncing { progress: self.progress, is_proven: link.is_proven };
+        link.supervisor.report(event);
+    }
+
+    /// Does with the records of one reply what the plan says.
     fn take(&mut self, link: &mut Link, mut records: Vec<Record>) {
         match &mut self.plan {
-            Plan::Undecided { held, .. } | Plan::Queued(held) => return *held = records,
+            Plan::Undecided { waiting, .. } | Plan::Queued(waiting) => {
+                *waiting = records;
+                return;
+            }
             Plan::Stage(mirror) => {
                 self.in_flight += 1;
-                let covered = std::mem::take(&mut self.covered);
-                return mirror.stage(link, self.request.session, records, covered);
+                mirror.stage(link, &self.reports, records, mem::take(&mut self.covered));
+                return;
             }
             Plan::DeletesOnly => records.retain(Record::is_delete),
             Plan::Merge => {}
@@ -280,38 +377,58 @@ impl Session {
         while records.len() > 0 {
             let batch = records.by_ref().take(BATCH_RECORDS);
             self.in_flight += 1;
-            link.store(Intake::of(link.source(), Announce::Nothing, batch), self.id());
+            link.store(Intake::of(link.source(), Announce::Nothing, batch), Some(self.id()));
         }
+    }
+
+    /// Starts a task that compares the latest reply with our tree.
+    fn compare(&mut self, link: &mut Link) {
+        // The first comparison takes our tree. It waits until the records that the source pushed
+        // before its snapshot are stored, or they would look like differences.
+        if self.progress.pages == 0 && link.in_flight > 0 {
+            return;
+        }
+        let Some(state) = &mut self.reconciling else { return };
+        let Some(answers) = state.answers.take() else { return };
+        let Some(mut walk) = state.walk.take() else { return };
+        let filters = self.filters.clone();
+        let slot = self.slot.clone();
+        link.spawn(&self.reports, move |replica| {
+            let _slot = slot;
+            let findings = walk.compare(&replica.store, &filters, answers);
+            Progress::Compared(findings.map(|findings| (walk, findings)))
+        });
     }
 
     /// Works towards a plan, and returns whether there is one.
     fn settle_plan(&mut self, link: &mut Link) -> bool {
         match &mut self.plan {
-            // What the source sent before its snapshot must be in our root too.
+            // The scan waits until the records that the source pushed before its snapshot are
+            // stored, or the roots would differ for no reason.
             Plan::Undecided { is_scanning: is_scanning @ false, .. } if link.in_flight == 0 => {
                 *is_scanning = true;
-                let (id, filters, permit) = (self.id(), self.filters.clone(), self.permit.clone());
-                link.spawn(move |replica| {
-                    let _permit = permit;
-                    let ours = replica.store.view().and_then(|view| view.checkpoint(&filters));
-                    Report::Pull(id, Progress::OwnRoot(ours.map(|ours| ours.active_record_root)))
+                let filters = self.filters.clone();
+                let slot = self.slot.clone();
+                link.spawn(&self.reports, move |replica| {
+                    let _slot = slot;
+                    Progress::OwnRoot(own_root(replica, &filters))
                 });
                 false
             }
             Plan::Undecided { .. } => false,
-            Plan::Queued(held) => {
+            Plan::Queued(waiting) => {
                 // Another source's Mirror may have made this miner Ready meanwhile.
-                let plan = match self.filters.is_empty() && link.is_ready {
-                    true => Some(Plan::Merge),
-                    false => Mirror::begin(link).map(Plan::Stage),
-                };
-                let Some(plan) = plan else {
-                    link.wake_in(LATER);
+                let plan = if self.filters.is_empty() && link.is_ready {
+                    Plan::Merge
+                } else if let Some(mirror) = Mirror::begin(link) {
+                    Plan::Stage(mirror)
+                } else {
+                    link.wake_in(SESSION_RETRY);
                     return false;
                 };
-                let held = std::mem::take(held);
+                let waiting = mem::take(waiting);
                 self.plan = plan;
-                self.take(link, held);
+                self.take(link, waiting);
                 true
             }
             Plan::DeletesOnly | Plan::Merge | Plan::Stage(_) => true,
@@ -325,25 +442,29 @@ impl Session {
         });
         let deadline = link.now + link.replica.settings.page_timeout;
         link.wake_at(deadline);
-        self.flow = Flow::Awaiting(deadline);
-        link.update_status(|status| status.sync = Some(self.progress));
+        self.step = Step::Awaiting(deadline);
+        self.report_progress(link);
     }
 
     fn finish(&mut self, link: &mut Link) {
-        self.flow = Flow::Finishing;
-        let (id, filters) = (self.id(), self.filters.clone());
+        self.step = Step::Finishing;
+        let filters = self.filters.clone();
         if let Plan::Stage(mirror) = &self.plan {
-            let root = self.reconciling.is_none().then_some(self.root);
-            return mirror.install(link, id, root, filters);
+            let root = if self.reconciling.is_some() { None } else { Some(self.root) };
+            mirror.install(link, &self.reports, root, filters);
+            return;
         }
-        // A Merge removes nothing, so it can prolong a baseline but not revive one.
+        // A Merge removes nothing, so it can prolong a baseline but not revive one that has lapsed.
         let is_baseline = link.is_proven && (link.is_ready || self.progress.is_mirror);
-        link.spawn(move |replica| {
-            let noted = if is_baseline { replica.note_trusted_sync(&filters) } else { Ok(()) };
-            Report::Pull(
-                id,
-                Progress::Finished(noted.map(|()| Verdicts::default()).map_err(Abort::from)),
-            )
+        link.spawn(&self.reports, move |replica| {
+            if is_baseline && let Err(error) = replica.note_trusted_sync(&filters) {
+                return Progress::Finished(Err(error.into()));
+            }
+            Progress::Finished(Ok(Verdicts::default()))
         });
     }
+}
+
+fn own_root(replica: &Replica, filters: &[Filter]) -> crate::Result<Hash> {
+    Ok(replica.store.view()?.checkpoint(filters)?.active_record_root)
 }

@@ -16,17 +16,17 @@ use crate::{
         fault::{Abort, Offence},
         ranges,
     },
-    wire::{Answer, MAX_RANGES, Range},
+    wire::{MAX_RANGES, Range, RangeAnswer},
 };
 
 /// With more ranges waiting than this, the stores differ too much for a walk to pay.
 const MAX_UNVISITED: usize = 16_384;
 
 #[derive(Debug, Default)]
-pub(in crate::sync) struct Walk {
+pub(super) struct Walk {
     /// A Mirror must also learn what the source lacks.
     is_mirror: bool,
-    /// Ours, once the source has answered the opening.
+    /// Our own tree, which is taken when the source's first reply comes.
     tree: Option<Tree>,
     /// Ranges that differ, each with the hash that the source gave for it. The deepest are last
     /// and go first, which keeps their number small.
@@ -36,11 +36,11 @@ pub(in crate::sync) struct Walk {
 
 /// What one reply showed.
 #[derive(Debug, Default)]
-pub(in crate::sync) struct Findings {
+pub(super) struct Findings {
     pub records: Vec<Record>,
     /// Where the source has no active records but those among `records`.
     pub covered: Vec<KeyRange>,
-    /// Copying page by page would cost less.
+    /// Whether the stores differ so much that copying page by page would cost less.
     pub is_too_different: bool,
 }
 
@@ -64,30 +64,32 @@ impl Walk {
         self.unvisited.iter().any(|(range, _)| !range.is_deletes)
     }
 
-    /// Checks each answer against the hash that led to it, so that all hangs from the first
-    /// reply's roots, and compares it with our own tree. It reads the store.
+    /// Compares one reply with our own tree, which reads the store. Each answer must match the
+    /// hash that an earlier reply gave for its range, so the first reply's roots vouch for all.
     pub fn compare(
         &mut self,
         store: &Store,
         filters: &[Filter],
-        answers: Vec<Answer>,
+        answers: Vec<RangeAnswer>,
     ) -> Result<Findings, Abort> {
         let Some(tree) = self.tree.clone() else { return self.open(store, filters, &answers) };
         let mut asked = mem::take(&mut self.asked);
         if !(1..=asked.len()).contains(&answers.len()) {
             return Err(Offence::WrongRanges.into());
         }
-        // The reply was cut there.
+        // A reply may stop early to fit in a message. The other ranges are asked about again.
         self.unvisited.extend(asked.drain(answers.len()..));
         let mut findings = Findings::default();
         for ((range, hash), answer) in asked.into_iter().zip(answers) {
             match answer {
-                Answer::Parts(parts) if are_parts_of(&parts, &range.stem, hash) => {
+                RangeAnswer::Parts(parts) if are_parts_of(&parts, &range.stem, hash) => {
                     self.compare_parts(&tree, &range, parts, &mut findings)?;
                 }
-                Answer::Records(records) if are_records_of(&records, &range, hash) => {
+                RangeAnswer::Records(records) if are_records_of(&records, &range, hash) => {
                     findings.records.extend(records);
-                    findings.covered.extend((!range.is_deletes).then(|| range.stem.range()));
+                    if !range.is_deletes {
+                        findings.covered.push(range.stem.range());
+                    }
                 }
                 _ => return Err(Offence::WrongRanges.into()),
             }
@@ -100,20 +102,23 @@ impl Walk {
         &mut self,
         store: &Store,
         filters: &[Filter],
-        answers: &[Answer],
+        answers: &[RangeAnswer],
     ) -> Result<Findings, Abort> {
-        let (tree, ranges) = (self.tree.insert(store.tree()?), ranges::of_filters(filters));
+        let tree = self.tree.insert(store.tree()?);
+        let ranges = ranges::of_filters(filters);
         if answers.len() != ranges.len() {
             return Err(Offence::WrongRanges.into());
         }
-        let (mut ours, mut theirs) = (0, 0_u64);
+        let mut ours = 0;
+        let mut theirs = 0_u64;
         for (range, answer) in ranges.into_iter().zip(answers) {
-            let &Answer::Summary(hash, count) = answer else {
+            let &RangeAnswer::Summary(hash, count) = answer else {
                 return Err(Offence::WrongRanges.into());
             };
             let own = ranges::subtree(tree, &range)?.summary();
             if !range.is_deletes {
-                (ours, theirs) = (ours + own.count, theirs.saturating_add(count));
+                ours += own.count;
+                theirs = theirs.saturating_add(count);
             }
             if own.hash != hash {
                 self.unvisited.push((range, hash));
@@ -122,6 +127,8 @@ impl Walk {
         Ok(Findings { is_too_different: ours < theirs / 2, ..Findings::default() })
     }
 
+    /// Queues the parts that differ from ours. The source has nothing in the gaps between its
+    /// parts, so if we have records there, the gaps are noted for a Mirror to clear.
     fn compare_parts(
         &mut self,
         tree: &Tree,
@@ -129,7 +136,8 @@ impl Walk {
         parts: Vec<(Stem, Hash)>,
         findings: &mut Findings,
     ) -> Result<(), Abort> {
-        let (mut gaps, mut rest) = (Vec::new(), Some(whole.stem.range()));
+        let mut gaps = Vec::new();
+        let mut rest = Some(whole.stem.range());
         let mut in_gaps = ranges::subtree(tree, whole)?.count();
         for (stem, hash) in parts {
             gaps.extend(rest.clone().map(|rest| rest.before(stem.start())));
@@ -142,23 +150,25 @@ impl Walk {
             }
         }
         if in_gaps > 0 && !whole.is_deletes {
-            let is_open = |gap: &KeyRange| matches!(gap.bounds(), (Included(start), Excluded(end)) if start < end);
-            findings.covered.extend(gaps.into_iter().filter(is_open).chain(rest));
+            findings.covered.extend(gaps.into_iter().filter(has_width).chain(rest));
         }
         Ok(())
     }
 }
 
+/// Whether a gap can hold a key. The gap between two parts that touch cannot.
+fn has_width(gap: &KeyRange) -> bool {
+    matches!(gap.bounds(), (Included(start), Excluded(end)) if start < end)
+}
+
 fn are_parts_of(parts: &[(Stem, Hash)], whole: &Stem, hash: Hash) -> bool {
-    // With two or more, each is longer than the whole, so the walk ends.
+    let summaries =
+        parts.iter().map(|(stem, hash)| (stem.as_bytes(), Summary { hash: *hash, count: 0 }));
+    // With two or more parts, each has a longer stem than the whole, so every walk ends.
     parts.len() >= 2
         && parts.iter().all(|(stem, _)| whole.includes(stem))
         && parts.is_sorted_by(|(a, _), (b, _)| a < b && !a.includes(b))
-        && Builder::join(
-            parts.iter().map(|(stem, hash)| (stem.as_bytes(), Summary { hash: *hash, count: 0 })),
-        )
-        .hash
-            == hash
+        && Builder::join(summaries).hash == hash
 }
 
 fn are_records_of(records: &[Record], range: &Range, hash: Hash) -> bool {

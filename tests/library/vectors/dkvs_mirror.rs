@@ -5,7 +5,7 @@ use sealkv::{
     record::Timestamp,
     store::FeePolicy,
     sync::{Replication, Role},
-    wire::{Message, Page, SyncRequest},
+    wire::{Message, SyncPage, SyncRequest},
 };
 use sealkv_testkit::{
     replica::{NODE, ReplicaRig},
@@ -28,7 +28,7 @@ fn open(mirror: &Value, settings: Replication, key: Signer) -> ReplicaRig {
     ReplicaRig::open(settings, options, key, Timestamp(mirror["now"].to()))
 }
 
-fn exchanges(mirror: &Value) -> Vec<(SyncRequest, Page)> {
+fn exchanges(mirror: &Value) -> Vec<(SyncRequest, SyncPage)> {
     let read = |frame: &Value| Message::from_frame(&frame.bytes(), mirror["magic"].to()).unwrap();
     let exchange =
         |case: &Value| match (read(&case["request_frame"]), read(&case["response_frame"])) {
@@ -64,7 +64,7 @@ fn dkvs_mirror_is_installed_by_a_subscriber() {
         // Session ids are random, so each page is signed again for ours.
         let request = source.request();
         assert_eq!((&request.cursor, &request.filters), (&expected.cursor, &expected.filters));
-        let page = Page { session: request.session, ..page };
+        let page = SyncPage { session: request.session, ..page };
         source.send_signed(page, &request, &source_key(&mirror));
     }
     assert!(node.replica.is_ready(), "{:?}", source.status());

@@ -3,7 +3,7 @@
 use sealkv::{
     Network,
     record::{Event, Hash, PublicKey, Signer},
-    wire::{Address, InvItem, Message, Page, RawFilter, SyncRequest, Version},
+    wire::{Address, InvItem, Message, RawFilter, SyncPage, SyncRequest, Version},
 };
 use serde_json::Value;
 
@@ -149,8 +149,8 @@ fn filter(fields: &Value) -> RawFilter {
     RawFilter { kind: fields["type"].text().into(), target: fields["target"].text().into() }
 }
 
-fn page(fields: &Value) -> Page {
-    Page {
+fn page(fields: &Value) -> SyncPage {
+    SyncPage {
         session: fields["session_id"].to(),
         records: fields["records"].each(Vector::record),
         next_cursor: fields["next_cursor"].bytes(),

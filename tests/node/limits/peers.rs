@@ -8,8 +8,8 @@ use sealkv::{
     record::{BlobLimits, Event, Filter, Hash},
     sync::{Protocol, Role},
     wire::{
-        Answer, Ask, Command, Header, InvItem, Message, Range, RangeReply, RangeRequest, RawFilter,
-        services,
+        Ask, Command, Header, InvItem, Message, Range, RangeAnswer, RangeReply, RangeRequest,
+        RawFilter, services,
     },
 };
 use sealkv_testkit::{
@@ -39,7 +39,7 @@ fn ranges(count: usize, stem: Stem) -> Message {
     ask(Ask::Ranges(vec![Range { is_deletes: false, stem }; count]))
 }
 
-fn reply(count: usize, answer: Answer) -> Message {
+fn reply(count: usize, answer: RangeAnswer) -> Message {
     Message::RangeReply(RangeReply { session: 1, answers: vec![answer; count], signature: vec![] })
 }
 
@@ -50,9 +50,9 @@ fn each_list_of_a_reconciliation_may_be_full() {
         (256, |n| ask(Ask::Open(vec![filter("key:/tmp/a"); n]))),
         (256, |n| ranges(n, Stem::default())),
         (2056, |n| ranges(1, Stem::new(b"/", n as u16))),
-        (1024, |n| reply(n, Answer::Summary(Hash::default(), 0))),
-        (32, |n| reply(1, Answer::Parts(vec![Default::default(); n]))),
-        (4, |n| reply(1, Answer::Records(vec![record("a", 1); n]))),
+        (1024, |n| reply(n, RangeAnswer::Summary(Hash::default(), 0))),
+        (32, |n| reply(1, RangeAnswer::Parts(vec![Default::default(); n]))),
+        (4, |n| reply(1, RangeAnswer::Records(vec![record("a", 1); n]))),
     ];
     let peer = ReplicaRig::bootstrap().client(ADDRESS);
     for (limit, fill) in limits {

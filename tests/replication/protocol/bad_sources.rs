@@ -6,7 +6,7 @@ use sealkv::{
     Draft, Key, Record,
     record::Hash,
     sync::{Protocol, Role},
-    wire::{Page, services},
+    wire::{SyncPage, services},
 };
 use sealkv_testkit::{
     alice::{key, record, records, sign},
@@ -54,7 +54,7 @@ fn assert_staging_is_free(node: &ReplicaRig) {
     let mut snapshot = Vec::new();
     ReplicaRig::bootstrap().store.view().unwrap().export_snapshot(&mut snapshot).unwrap();
     assert_eq!(node.store.import_snapshot(&snapshot[..]).unwrap(), 0);
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }
 
 /// Lets `misbehave` spoil four sessions in a row, and then serves a good one.
@@ -145,7 +145,7 @@ fn a_missing_cursor_is_refused() {
     assert_survived("makes no progress", |source, offer| {
         offer.begin(source);
         let request = source.request();
-        let page = Page { done: false, ..page(&request, &[], "", offer.root) };
+        let page = SyncPage { done: false, ..page(&request, &[], "", offer.root) };
         source.send_signed(page, &request, &numbered_signer(TRUSTED));
     });
 }

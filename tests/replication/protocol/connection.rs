@@ -89,7 +89,7 @@ fn the_largest_unknown_frame_is_skipped_as_it_streams() {
     for piece in script.raw_frame("mineblock", &vec![5; 32 << 20]).chunks(1 << 20) {
         script.send_bytes(piece);
         assert!(script.unsent.is_empty() && script.peer.wants_bytes() <= 32 << 10);
-        assert_eq!(script.node.replica.borrowed_bytes(), 0);
+        assert_eq!(script.node.roster.pools().borrowed_bytes(), 0);
     }
     assert_eq!(script.exchange(&Message::Ping(3)), [Message::Pong(3)]);
 }
@@ -171,7 +171,7 @@ fn assert_closes_after(mut script: Script, span: std::time::Duration, cause: &st
     script.wait(MS);
     assert!(script.is_closed());
     assert_logged(cause);
-    assert_eq!(script.node.replica.borrowed_bytes(), 0);
+    assert_eq!(script.node.roster.pools().borrowed_bytes(), 0);
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn a_handshake_has_thirty_seconds() {
 fn a_frame_has_a_deadline_that_a_trickle_does_not_move() {
     let mut script = ReplicaRig::bootstrap().client(ADDRESS);
     script.send_bytes(&script.header("dkvsinv", 2 * (32 << 10), &[0; 4]));
-    assert_eq!(script.node.replica.borrowed_bytes(), 64 << 10);
+    assert_eq!(script.node.roster.pools().borrowed_bytes(), 64 << 10);
     script.wait(20 * SECOND);
     script.send_bytes(&[0; 100]);
     assert_closes_after(script, 12 * SECOND, "a frame took too long");

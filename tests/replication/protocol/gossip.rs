@@ -234,7 +234,7 @@ fn a_long_answer_is_split_at_200_records_with_not_found_last() {
         Message::Data { records: wanted[401..].into(), not_found: vec![key_hash(&wanted[0])] };
     let answer = [data(&wanted[1..201]), data(&wanted[201..401]), last];
     assert_eq!(node.client(FIRST).exchange(&get(&wanted)), answer);
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn peers_that_dial_in_are_limited_in_all_and_by_address() {
     assert!(node.connect("192.0.2.1:3", true).is_ok());
     peers.remove(0);
     assert!(node.connect("192.0.2.1:3", false).is_ok());
-    assert_eq!(node.replica.peers().len(), 4);
+    assert_eq!(node.roster.peers().len(), 4);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_peer_that_stops_reading_costs_little_delays_nobody_and_is_dropped() {
     assert!(stalled.is_closed());
     assert_logged("it stopped reading");
     drop(stalled);
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn waiting_gets_do_not_crowd_out_their_own_answers() {
     peer.is_reading = true;
     peer.wait(SECOND);
     assert_eq!(peer.received().len(), 4);
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn strangers_that_announce_huge_pages_do_not_hold_up_other_peers() {
     node.client("192.0.2.9:1").send(&notify(Event::Put, &record("a", 1)));
     assert_eq!(node.records(), [record("a", 1)]);
     drop(strangers);
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn a_full_queue_stops_the_reading_until_it_drains() {
     let (mut peer, sent) = (node.client(ADDRESS), records("r", 400, 10_000));
     peer.runs_tasks = false;
     sent.iter().for_each(|record| peer.send(&notify(Event::Put, record)));
-    assert!(peer.peer.wants_bytes() == 0 && node.replica.borrowed_bytes() < 3 << 20);
+    assert!(peer.peer.wants_bytes() == 0 && node.roster.pools().borrowed_bytes() < 3 << 20);
     // The silence is of our own making.
     peer.answers_pings = false;
     node.advance(10 * MINUTE);
@@ -224,5 +224,5 @@ fn a_full_queue_stops_the_reading_until_it_drains() {
     peer.runs_tasks = true;
     peer.run();
     assert!(node.records() == sent && !peer.is_closed());
-    assert_eq!(node.replica.borrowed_bytes(), 0);
+    assert_eq!(node.roster.pools().borrowed_bytes(), 0);
 }

@@ -4,7 +4,7 @@ use sealkv::{
     Draft, Key, Record,
     record::Event,
     sync::Role,
-    wire::{Message, Page, RawFilter, SyncRequest, services},
+    wire::{Message, RawFilter, SyncPage, SyncRequest, services},
 };
 use sealkv_testkit::{
     alice::{delete, key, record, records, sign},
@@ -26,11 +26,11 @@ fn prefix(path: &str) -> String {
     format!("prefix:{}", key(path))
 }
 
-fn after(page: &Page, request: &SyncRequest) -> SyncRequest {
+fn after(page: &SyncPage, request: &SyncRequest) -> SyncRequest {
     SyncRequest { cursor: page.next_cursor.clone(), ..request.clone() }
 }
 
-fn contents(pages: &[Page]) -> Vec<Record> {
+fn contents(pages: &[SyncPage]) -> Vec<Record> {
     pages.iter().flat_map(|page| page.records.clone()).collect()
 }
 

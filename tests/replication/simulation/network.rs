@@ -91,7 +91,7 @@ impl World {
         let open = |node: usize, other: usize| {
             // Only a label: these addresses are reserved for examples, and nothing is sent to them.
             let address = SocketAddr::from(([192, 0, 2, other as u8], 7420));
-            Peer::new(self.nodes[node].replica(), address, node == from, self.base + self.now)
+            self.nodes[node].roster().connect(address, node == from, self.base + self.now)
         };
         let (Ok(dialler), Ok(listener)) = (open(from, to), open(to, from)) else {
             return self.redial(route);

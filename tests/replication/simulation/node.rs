@@ -5,6 +5,7 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 use sealkv::{
     Key, Options, Record, Signer, Store,
     host::{Identity, ManualClock, StaticResolver},
+    node::Roster,
     record::{Filter, Height},
     store::BackendKind,
     sync::{Replica, Replication, Role, Task},
@@ -49,6 +50,7 @@ pub struct Node {
 pub struct Process {
     pub store: Store,
     pub replica: Arc<Replica>,
+    pub roster: Arc<Roster>,
     /// Tasks that wait for the next commit, each with its socket.
     pub commits: Vec<(Task, usize)>,
 }
@@ -98,7 +100,8 @@ impl Node {
 
         let store = options.open_backend(self.disk.clone()).unwrap();
         let replica = Replica::new(store.clone(), node_key(self.index), settings, seed).unwrap();
-        self.process = Some(Process { store, replica, commits: Vec::new() });
+        let roster = Roster::new(replica.clone());
+        self.process = Some(Process { store, replica, roster, commits: Vec::new() });
     }
 
     pub fn set_time(&self, now: Duration) {
@@ -113,6 +116,10 @@ impl Node {
 
     pub fn replica(&self) -> &Arc<Replica> {
         &self.process.as_ref().expect("the node is up").replica
+    }
+
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.process.as_ref().expect("the node is up").roster
     }
 
     pub fn get(&self, key: &Key) -> Option<Record> {

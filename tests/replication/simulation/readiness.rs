@@ -27,7 +27,7 @@ fn a_miner_away_past_the_window_mirrors_before_it_merges_or_serves() {
     world.nodes[SOURCE].side = 1;
     world.start(away);
     world.run_for(2 * SYNC_INTERVAL);
-    assert!(world.nodes[away].replica().peers()[0].is_established);
+    assert!(world.nodes[away].roster().peers()[0].is_established);
     assert!(!world.is_ready(away) && world.has(away, "old") && world.syncs(away) == 0);
 
     world.nodes[SOURCE].side = 0;

@@ -6,7 +6,7 @@ use sealkv::{
     Draft, Key, Record,
     record::Filter,
     sync::Role,
-    wire::{Message, Page},
+    wire::{Message, SyncPage},
 };
 
 use super::{
@@ -81,13 +81,13 @@ impl World {
     }
 
     pub fn is_mirroring(&self, node: usize) -> bool {
-        let peers = self.nodes[node].replica().peers();
+        let peers = self.nodes[node].roster().peers();
         peers.iter().any(|peer| peer.sync.is_some_and(|sync| sync.is_mirror && sync.pages > 0))
     }
 
     /// The sessions that a node has finished on its present connections.
     pub fn syncs(&self, node: usize) -> u64 {
-        self.nodes[node].replica().peers().iter().map(|peer| peer.syncs).sum()
+        self.nodes[node].roster().peers().iter().map(|peer| peer.syncs).sum()
     }
 
     /// Takes what has been sent since the last call.
@@ -97,7 +97,7 @@ impl World {
 }
 
 impl Sent {
-    pub fn page(&self) -> Option<&Page> {
+    pub fn page(&self) -> Option<&SyncPage> {
         if let Message::SyncResponse(page) = &self.message { Some(page) } else { None }
     }
 

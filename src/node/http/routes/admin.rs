@@ -1,28 +1,32 @@
-//! Snapshots, pruning and transfer marks.
+//! Snapshots, backups, pruning and transfer marks.
 
 use std::{io::Write, mem};
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{
-    Access::{Admin, Loopback},
-    Handled, Request, Response, Route,
+use super::route::Route;
+use crate::node::http::{
+    access::Access::{Admin, Loopback},
+    answer::Handled,
+    request::Request,
+    response::{JSON, OK_OPENING, Response},
 };
-use crate::node::http::response::{JSON, OK_OPENING};
 
 pub(super) const ROUTES: &[Route] = &[
     Route::dkvs("GET", "/v3/dkvs/snapshot", Loopback, export).when_ready(),
     Route::dkvs("POST", "/v3/dkvs/snapshot", Loopback, import).streamed_body(64 << 20),
     Route::dkvs("POST", "/v3/dkvs/prune", Loopback, prune),
     Route::new("POST", "/admin/names/transferred", Admin, mark_transfers).body(32 << 10),
+    Route::new("GET", "/admin/backup", Admin, backup),
 ];
 
 fn export(request: Request) -> Handled {
     request.pipe(JSON, |request, body| {
         body.write_all(&[OK_OPENING, br#","data":"#].concat())?;
         request.store().view()?.export_snapshot(&mut *body)?;
-        Ok(body.write_all(b"}\n")?)
+        body.write_all(b"}\n")?;
+        Ok(())
     })
 }
 
@@ -30,6 +34,13 @@ fn import(request: Request) -> Handled {
     request.on_thread(|mut request| {
         let body = mem::take(&mut request.stream);
         Ok(Response::ok(json!({ "applied": request.store().import_snapshot(body)? })))
+    })
+}
+
+fn backup(request: Request) -> Handled {
+    request.pipe("application/octet-stream", |request, body| {
+        request.store().backup(body)?;
+        Ok(())
     })
 }
 

@@ -4,12 +4,16 @@ use serde::Deserialize;
 use serde_json::json;
 use ureq_proto::http::StatusCode;
 
-use super::{
-    Access::{Loopback, Public},
-    Failure, Handled, Request, Response, Route,
-};
+use super::route::Route;
 use crate::{
     Key, Record,
+    node::http::{
+        access::Access::{Loopback, Public},
+        answer::Handled,
+        failure::Failure,
+        request::Request,
+        response::Response,
+    },
     record::Cause,
     store::{Announce, Batch, BatchOutcome, Intake, Source},
 };
@@ -25,7 +29,8 @@ pub(super) const ROUTES: &[Route] = &[
 ];
 
 fn key_state(request: Request) -> Handled {
-    let (key, view) = (Key::new(request.required("key")?)?, request.store().view()?);
+    let key = Key::new(request.required("key")?)?;
+    let view = request.store().view()?;
     let state = view.key_state(&key)?;
     let lapsed = if state.record.is_none() { view.get_retained(&key)? } else { None };
     Response::ok(json!({ "data": state, "lapsed": lapsed })).into()

@@ -2,13 +2,19 @@
 
 use serde::Serialize;
 
-use super::{
-    Access::{Loopback, Public},
-    Handled, Request, Response, Route,
-};
+use super::route::Route;
 use crate::{
     Network,
-    node::{PeerStatus, Role, http::response::JSON},
+    node::{
+        PeerStatus, Role,
+        http::{
+            access::Access::{Loopback, Public},
+            answer::Handled,
+            api::Api,
+            request::Request,
+            response::{JSON, Response},
+        },
+    },
     record::{Filter, Height, PublicKey},
     store::{Checkpoint, Usage},
 };
@@ -54,24 +60,32 @@ fn describe(request: Request) -> Handled {
 
 fn status(request: Request) -> Handled {
     let wants_roots = request.query("roots").is_some_and(|roots| !matches!(&*roots, "false" | "0"));
-    request.scan(move |request| {
-        let (replica, store) = (request.api.replica(), request.store());
+    let respond =
+        move |request: Request| Ok(Response::data(Status::read(&request.api, wants_roots)?));
+    if wants_roots { request.scan(respond) } else { request.report(respond) }
+}
+
+impl Status {
+    /// With `wants_roots`, this reads every record.
+    fn read(api: &Api, wants_roots: bool) -> crate::Result<Self> {
+        let replica = api.replica();
+        let store = api.store();
         let view = store.view()?;
-        Ok(Response::data(Status {
+        Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
             node_id: replica.node_id(),
             role: replica.settings.role,
             network: store.network(),
             backend: store.directory().map(|directory| directory.backend().to_string()),
             ready: replica.is_ready(),
-            uptime_seconds: request.api.started.elapsed().as_secs(),
+            uptime_seconds: api.started.elapsed().as_secs(),
             height: view.now().height,
             usage: view.total_usage()?,
-            disk_bytes: store.backend().size_bytes().map_err(crate::Error::from)?,
-            http_connections: request.api.seats.open(),
-            peers: replica.peers(),
+            disk_bytes: store.backend().size_bytes()?,
+            http_connections: api.connections.open(),
+            peers: api.hub.roster.peers(),
             subscriptions: replica.subscriptions(),
-            checkpoint: wants_roots.then(|| view.checkpoint(&[])).transpose()?,
-        }))
-    })
+            checkpoint: if wants_roots { Some(view.checkpoint(&[])?) } else { None },
+        })
+    }
 }

@@ -1,16 +1,18 @@
-//! Pages of records, and what summarises many.
+//! Listings, counts and checkpoints.
 
 use std::time::Instant;
 
 use serde::Serialize;
 use ureq_proto::http::StatusCode;
 
-use super::{Access::Public, Handled, Request, Response, Route};
+use super::route::Route;
 use crate::{
     Prefix,
     node::http::{
-        Flow, PIECE_BYTES, Source,
-        response::{JSON, OK_OPENING, append_json},
+        access::Access::Public,
+        answer::Handled,
+        request::Request,
+        response::{AfterPiece, BodyStream, JSON, OK_OPENING, PIECE_BYTES, Response, append_json},
     },
     store::{Scope, Usage, View},
 };
@@ -21,14 +23,16 @@ const MAX_LIMIT: u64 = 1000;
 pub(super) const ROUTES: &[Route] = &[
     Route::dkvs("GET", "/v3/dkvs/records/prefix", Public, list).when_ready(),
     Route::dkvs("GET", "/v3/dkvs/usage", Public, usage).when_ready(),
+    Route::new("GET", "/v3/dkvs/usage/total", Public, total_usage).when_ready(),
     Route::new("GET", "/v3/dkvs/path-meta", Public, path_meta)
         .errors_as(StatusCode::BAD_REQUEST)
         .when_ready(),
     Route::dkvs("GET", "/v3/dkvs/checkpoint", Public, checkpoint).when_ready(),
 ];
 
-/// The end of a reply: its `data`, read from one view as the client takes it, and `next`.
-pub(super) struct Page {
+/// A reply that ends with the members `data` and `next`. The records in `data` are read from one
+/// view, as fast as the client takes them.
+pub(super) struct RecordList {
     view: View,
     scope: Scope,
     /// The members before `data`, until they are written.
@@ -46,16 +50,25 @@ fn list(request: Request) -> Handled {
     let mut scope =
         Scope::from(&prefix).after(request.query("after").unwrap_or_default().as_bytes());
     let wants_total = request.query("total").is_none_or(|total| total != "false");
+    if !wants_total && start == 0 {
+        // Nothing is counted or skipped, so this listing need not wait behind scans.
+        let view = request.store().view()?;
+        return RecordList::response(view, scope, OK_OPENING.to_vec(), limit).into();
+    }
     request.scan(move |request| {
-        let (view, mut opening) = (request.store().view()?, OK_OPENING.to_vec());
+        let view = request.store().view()?;
+        let mut opening = OK_OPENING.to_vec();
         if wants_total {
             opening.extend(format!(r#","total":{}"#, view.usage(&prefix)?.active_records).bytes());
         }
-        let skipped = view.records_in(&scope).take(start).try_fold(None, |_, it| it.map(Some))?;
-        if let Some(record) = skipped {
+        let mut last_skipped = None;
+        for record in view.records_in(&scope).take(start) {
+            last_skipped = Some(record?);
+        }
+        if let Some(record) = last_skipped {
             scope = scope.after(record.key_bytes());
         }
-        Ok(Page::response(view, scope, opening, limit))
+        Ok(RecordList::response(view, scope, opening, limit))
     })
 }
 
@@ -72,6 +85,10 @@ fn usage(request: Request) -> Handled {
     })
 }
 
+fn total_usage(request: Request) -> Handled {
+    request.report(|request| Ok(Response::data(request.store().view()?.total_usage()?)))
+}
+
 fn path_meta(request: Request) -> Handled {
     let path = Prefix::new(&request.required("path")?)?;
     request.scan(move |request| Ok(Response::data(request.store().view()?.path_meta(&path)?)))
@@ -81,25 +98,26 @@ fn checkpoint(request: Request) -> Handled {
     request.scan(|request| Ok(Response::data(request.store().checkpoint()?)))
 }
 
-impl Page {
+impl RecordList {
     pub fn response(view: View, scope: Scope, opening: Vec<u8>, limit: u64) -> Response {
         Response::stream(JSON, Self { view, scope, opening, last: None, left: limit })
     }
 }
 
-impl Source for Page {
-    fn fill(&mut self, piece: &mut Vec<u8>, _: Instant) -> crate::Result<Flow> {
+impl BodyStream for RecordList {
+    fn fill(&mut self, piece: &mut Vec<u8>, _: Instant) -> crate::Result<AfterPiece> {
         *piece = std::mem::take(&mut self.opening);
         let rest = self.scope.after(self.last.as_deref().unwrap_or_default().as_bytes());
         let mut records = self.view.records_in(&rest);
         while self.left > 0 {
             if piece.len() >= PIECE_BYTES {
-                return Ok(Flow::More);
+                return Ok(AfterPiece::More);
             }
             let Some(record) = records.next().transpose()? else { break };
             piece.extend(if self.last.is_none() { r#","data":["# } else { "," }.as_bytes());
             append_json(piece, &record);
-            (self.last, self.left) = (Some(record.key().into_owned()), self.left - 1);
+            self.last = Some(record.key().into_owned());
+            self.left -= 1;
         }
         if let Some(last) = &self.last {
             piece.push(b']');
@@ -109,6 +127,6 @@ impl Source for Page {
             }
         }
         piece.extend(b"}\n");
-        Ok(Flow::End)
+        Ok(AfterPiece::End)
     }
 }

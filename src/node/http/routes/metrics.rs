@@ -9,10 +9,16 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Access::Public, Failure, Handled, Request, Response, Route};
+use super::route::Route;
 use crate::{
     Error,
-    node::{PeerStatus, SyncProgress, http::Api},
+    node::{
+        PeerStatus, SyncProgress,
+        http::{
+            access::Access::Public, answer::Handled, api::Api, failure::Failure, request::Request,
+            response::Response,
+        },
+    },
     sync::Lane,
 };
 
@@ -22,14 +28,14 @@ pub(super) const ROUTES: &[Route] = &[Route::new("GET", "/metrics", Public, metr
 
 struct Gauges(Registry);
 
-/// Asking a backend for its size can walk its files.
+/// This does not run on the reactor, because a backend may walk its files to find its size.
 fn metrics(request: Request) -> Handled {
-    request.scan(|request| {
+    request.report(|request| {
         let mut gauges = Gauges(Registry::with_prefix("sealkv"));
         request.api.hub.metrics.register(&mut gauges.0);
         gauges.read_store(&request.api)?;
         gauges.read_load(&request.api);
-        gauges.read_peers(&request.api.replica().peers());
+        gauges.read_peers(&request.api.hub.roster.peers());
         let mut text = String::new();
         encode(&mut text, &gauges.0).map_err(Failure::internal)?;
         Ok(Response::whole(OPEN_METRICS, text))
@@ -38,7 +44,8 @@ fn metrics(request: Request) -> Handled {
 
 impl Gauges {
     fn read_store(&mut self, api: &Api) -> Result<(), Error> {
-        let (store, usage) = (api.store(), api.store().view()?.total_usage()?);
+        let store = api.store();
+        let usage = store.view()?.total_usage()?;
         self.one("ready", "Whether the node serves records", u8::from(api.replica().is_ready()));
         self.one("height", "The chain's height", store.now().height.0);
         self.one("records", "Active records", usage.active_records);
@@ -49,7 +56,7 @@ impl Gauges {
     }
 
     fn read_load(&mut self, api: &Api) {
-        let (replica, budget) = (api.replica(), api.store().budget());
+        let pools = api.pools();
         let depth = |lane| api.hub.queue(lane).len();
         let depths = [
             ("check", depth(Lane::Check)),
@@ -57,15 +64,16 @@ impl Gauges {
             ("commit", depth(Lane::Commit)),
             ("slow", depth(Lane::Slow)),
             ("scan", api.scans.waiting()),
+            ("report", api.reports.waiting()),
         ];
         self.each("queue_depth", "Tasks that wait for a thread", "lane", depths);
-        self.one("http_connections", "Open HTTP connections", api.seats.open());
+        self.one("http_connections", "Open HTTP connections", api.connections.open());
 
-        let used = [("queue", replica.queue.used()), ("buffers", replica.buffers.used())];
-        let limits = [("queue", replica.queue.limit()), ("buffers", replica.buffers.limit())];
+        let used = [("queue", pools.queue.used()), ("buffers", pools.buffers.used())];
+        let limits = [("queue", pools.queue.limit()), ("buffers", pools.buffers.limit())];
         self.each("pool_used_bytes", "Memory lent to connections", "pool", used);
         self.each("pool_limit_bytes", "Memory that can be lent", "pool", limits);
-        self.one("memory_budget_bytes", "The memory budget", budget.total);
+        self.one("memory_budget_bytes", "The memory budget", api.store().budget().total);
         if let Some(bytes) = resident_bytes() {
             self.one("memory_resident_bytes", "The process's resident memory", bytes);
         }
@@ -110,7 +118,7 @@ impl Gauges {
     }
 }
 
-/// Only Linux tells it without a call into C.
+/// The process's resident memory. Only Linux offers it without a call into C.
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;

@@ -1,21 +1,23 @@
 //! The route table. Each group has a file, and each route an entry in `docs/openapi.json`.
 
 mod admin;
-mod backup;
 mod batches;
 mod health;
 mod listing;
 mod metrics;
 #[cfg(feature = "private")]
-pub(super) mod private;
+mod private;
 mod proofs;
 mod records;
+mod route;
 mod subscriptions;
 mod watch;
 
 use ureq_proto::http::{HeaderValue, Method, StatusCode, header};
 
-use super::{Failure, Handled, Request, Response, access::Access};
+pub(super) use route::Route;
+
+use super::{access::Access, failure::Failure, request::Request, response::Response};
 
 const GROUPS: &[&[Route]] = &[
     records::ROUTES,
@@ -25,79 +27,16 @@ const GROUPS: &[&[Route]] = &[
     proofs::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
-    backup::ROUTES,
     health::ROUTES,
     metrics::ROUTES,
 ];
-
-type Handler = fn(Request) -> Handled;
-
-pub(super) struct Route {
-    pub method: &'static str,
-    pub path: &'static str,
-    pub handler: Handler,
-    pub access: Access,
-    pub max_body_bytes: u64,
-    pub streams_body: bool,
-    pub needs_ready: bool,
-    /// The status of all its errors, in place of the one that fits each.
-    pub error_status: Option<StatusCode>,
-}
-
-impl Route {
-    /// A route that ignores a small body, and answers whether or not the node is Ready.
-    const fn new(
-        method: &'static str,
-        path: &'static str,
-        access: Access,
-        handler: Handler,
-    ) -> Self {
-        Self {
-            method,
-            path,
-            handler,
-            access,
-            max_body_bytes: 4 << 10,
-            streams_body: false,
-            needs_ready: false,
-            error_status: None,
-        }
-    }
-
-    /// A route of the DKVS protocol, whose errors have status 200.
-    const fn dkvs(
-        method: &'static str,
-        path: &'static str,
-        access: Access,
-        handler: Handler,
-    ) -> Self {
-        Self::new(method, path, access, handler).errors_as(StatusCode::OK)
-    }
-
-    const fn errors_as(self, status: StatusCode) -> Self {
-        Self { error_status: Some(status), ..self }
-    }
-
-    /// The handler runs once the whole body is in memory.
-    const fn body(self, max_body_bytes: u64) -> Self {
-        Self { max_body_bytes, ..self }
-    }
-
-    /// The handler runs at once, and has the body in [`Request::stream`].
-    const fn streamed_body(self, max_body_bytes: u64) -> Self {
-        Self { max_body_bytes, streams_body: true, ..self }
-    }
-
-    const fn when_ready(self) -> Self {
-        Self { needs_ready: true, ..self }
-    }
-}
 
 fn all() -> impl Iterator<Item = &'static Route> + Clone {
     GROUPS.iter().copied().flatten()
 }
 
-/// The request's route, or else the whole answer to it.
+/// Finds the request's route. If there is none, the error is the response to send: a refusal, or
+/// the answer to a preflight.
 pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
     let path = request.head.uri().path().strip_prefix(request.api.prefix());
     let at_path = all().filter(|route| Some(route.path) == path);
@@ -113,7 +52,7 @@ pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
 
     let refusal = |status, cause, message| Failure::new(status, cause, message).into_response(None);
     if at_path.clone().next().is_none() {
-        // Not "not found", which wallets take for a missing record.
+        // The message avoids the words "not found", which wallets take to mean a missing record.
         let message = format!("no such route: {}/openapi.json lists them", request.api.prefix());
         return Err(refusal(StatusCode::NOT_FOUND, "no_route", message));
     }

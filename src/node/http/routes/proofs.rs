@@ -3,8 +3,14 @@
 use serde_json::json;
 use ureq_proto::http::StatusCode;
 
-use super::{Access::Public, Failure, Handled, Request, Response, Route};
-use crate::Key;
+use super::route::Route;
+use crate::{
+    Key,
+    node::http::{
+        access::Access::Public, answer::Handled, failure::Failure, request::Request,
+        response::Response,
+    },
+};
 
 pub(super) const ROUTES: &[Route] = &[
     Route::dkvs("GET", "/v3/dkvs/root", Public, root).when_ready(),

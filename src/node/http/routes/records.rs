@@ -3,9 +3,13 @@
 use serde::Serialize;
 use ureq_proto::http::StatusCode;
 
-use super::{Access::Public, Failure, Handled, Request, Response, Route};
+use super::route::Route;
 use crate::{
     Key, Outcome, Record,
+    node::http::{
+        access::Access::Public, answer::Handled, failure::Failure, request::Request,
+        response::Response,
+    },
     record::{Cause, Hash},
     store::{Announce, Intake, Source},
 };
@@ -33,7 +37,7 @@ fn get(request: Request) -> Handled {
     let hash = hash.ok_or_else(|| Failure::bad_request("the query needs key= or hash="))?;
     let hash: Hash =
         hash.parse().map_err(|error| Failure::bad_request(format!("hash: {error}")))?;
-    // The newest hashes are in no index yet.
+    // The newest hashes are not indexed yet, so finding one can take a scan.
     request.scan(move |request| found(request.store().get_by_hash(hash.reversed())?))
 }
 
@@ -50,8 +54,8 @@ fn put(request: Request) -> Handled {
 fn delete(request: Request) -> Handled {
     let record = Record::from_json(request.text())?;
     if !record.is_delete() {
-        let (cause, message) = (Cause::InvalidRecord.into(), "invalid dkvs tombstone record");
-        return Err(Failure::new(StatusCode::BAD_REQUEST, cause, message));
+        let message = "invalid dkvs tombstone record";
+        return Err(Failure::new(StatusCode::BAD_REQUEST, Cause::InvalidRecord.into(), message));
     }
     write(request, record)
 }
@@ -60,7 +64,8 @@ fn write(request: Request, record: Record) -> Handled {
     request.commit(Intake::of(Source::Local, Announce::Write, [record]), |intake| {
         let (data, verdict) = intake.into_verdicts().next().expect("each record has a verdict");
         let outcome = verdict?;
-        let (changed, pending) = (outcome == Outcome::Stored, outcome == Outcome::Pending);
+        let changed = outcome == Outcome::Stored;
+        let pending = outcome == Outcome::Pending;
         Ok(Response::ok(Written { data, changed, pending }))
     })
 }

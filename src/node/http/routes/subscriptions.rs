@@ -2,9 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access::Loopback, Handled, Request, Response, Route, listing::Page};
+use super::{listing::RecordList, route::Route};
 use crate::{
-    node::http::response::{OK_OPENING, append_json},
+    node::http::{
+        access::Access::Loopback,
+        answer::Handled,
+        request::Request,
+        response::{OK_OPENING, Response, append_json},
+    },
     record::{Filter, FilterKind},
     store::Scope,
 };
@@ -35,25 +40,21 @@ struct Listed {
     total: Option<usize>,
 }
 
-/// The list is locked while a change to it is stored, so even reading it can wait for the disk.
 fn list(request: Request) -> Handled {
-    request.slow(|request| {
-        let subscriptions = request.api.replica().subscriptions();
-        let total = Some(subscriptions.len()).filter(|&total| total > 0);
-        Ok(Response::ok(Listed { subscriptions, total }))
-    })
+    let subscriptions = request.api.replica().subscriptions();
+    let total = if subscriptions.is_empty() { None } else { Some(subscriptions.len()) };
+    Response::ok(Listed { subscriptions, total }).into()
 }
 
 fn subscribe(request: Request) -> Handled {
     let filter = read_filter(&request)?;
     request.scan(move |request| {
-        let replica = request.api.replica();
-        replica.subscribe(filter.clone())?;
-        request.api.hub.wake_followers();
+        request.api.hub.subscribe(filter.clone())?;
 
-        let (view, mut opening) = (replica.store.view()?, OK_OPENING.to_vec());
+        let view = request.store().view()?;
+        let mut opening = OK_OPENING.to_vec();
         opening.extend(br#","subscriptions":"#);
-        append_json(&mut opening, &replica.subscriptions());
+        append_json(&mut opening, &request.api.replica().subscriptions());
         let total = match filter.kind() {
             FilterKind::Key => view.active(filter.target().as_ref())?.is_some().into(),
             _ => view.usage(filter.target())?.active_records,
@@ -61,17 +62,16 @@ fn subscribe(request: Request) -> Handled {
         if total > 0 {
             opening.extend(format!(r#","total":{total}"#).bytes());
         }
-        Ok(Page::response(view, Scope::of(&[filter]), opening, SHOWN_MATCHES))
+        Ok(RecordList::response(view, Scope::of(&[filter]), opening, SHOWN_MATCHES))
     })
 }
 
 fn unsubscribe(request: Request) -> Handled {
     let filter = read_filter(&request)?;
     request.slow(move |request| {
-        let replica = request.api.replica();
-        replica.unsubscribe(&filter)?;
-        request.api.hub.wake_followers();
-        Ok(Response::ok(Listed { subscriptions: replica.subscriptions(), total: None }))
+        request.api.hub.unsubscribe(&filter)?;
+        let subscriptions = request.api.replica().subscriptions();
+        Ok(Response::ok(Listed { subscriptions, total: None }))
     })
 }
 

@@ -4,10 +4,16 @@ use std::time::{Duration, Instant};
 
 use ureq_proto::http::{HeaderValue, header};
 
-use super::{Access::Public, Failure, Handled, Request, Response, Route};
+use super::route::Route;
 use crate::{
     Prefix, Store,
-    node::http::{Flow, Source, response::append_json},
+    node::http::{
+        access::Access::Public,
+        answer::Handled,
+        failure::Failure,
+        request::Request,
+        response::{AfterPiece, BodyStream, Response, append_json},
+    },
     store::Cursor,
 };
 
@@ -16,7 +22,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 pub(super) const ROUTES: &[Route] =
     &[Route::new("GET", "/v3/dkvs/watch", Public, watch).when_ready()];
 
-/// It is filled only when all before has left, so a client that stops reading costs one page.
+/// One client's stream of events. Changes are read only once the earlier ones are sent, so a
+/// client that stops reading costs one piece of memory.
 struct Feed {
     store: Store,
     prefix: Option<Prefix>,
@@ -27,7 +34,7 @@ struct Feed {
 
 fn watch(request: Request) -> Handled {
     let prefix = request.query("prefix").map(|prefix| Prefix::new(&prefix)).transpose()?;
-    // A browser reconnects to the same URL, so its header is the newer of the two.
+    // A browser reconnects with the URL that it first used, so the header wins over `cursor=`.
     let resumed = request.header("last-event-id").filter(|id| !id.is_empty());
     let cursor = match resumed.map(Into::into).or_else(|| request.query("cursor")) {
         Some(text) => text.parse().map_err(Failure::bad_request)?,
@@ -39,8 +46,8 @@ fn watch(request: Request) -> Handled {
     response.into()
 }
 
-impl Source for Feed {
-    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<Flow> {
+impl BodyStream for Feed {
+    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<AfterPiece> {
         if self.last_sent.is_none() {
             piece.extend(format!("event: ready\nid: {0}\ndata: \"{0}\"\n\n", self.cursor).bytes());
         }
@@ -52,12 +59,13 @@ impl Source for Feed {
         }
         self.cursor = page.end;
         if piece.is_empty() && self.last_sent.is_some_and(|last| now >= last + KEEP_ALIVE) {
-            // The id carries a client on a quiet prefix past the changes to other keys.
+            // The id moves a client with a quiet prefix past the changes to other keys, so that
+            // its cursor does not fall out of the change log.
             piece.extend(format!(": keep-alive\nid: {}\n\n", self.cursor).bytes());
         }
-        let last_sent = self.last_sent.filter(|_| piece.is_empty()).unwrap_or(now);
+        let last_sent = if piece.is_empty() { self.last_sent.unwrap_or(now) } else { now };
         self.last_sent = Some(last_sent);
-        Ok(if page.is_last { Flow::Wait(last_sent + KEEP_ALIVE) } else { Flow::More })
+        Ok(if page.is_last { AfterPiece::Wait(last_sent + KEEP_ALIVE) } else { AfterPiece::More })
     }
 
     fn follows_store(&self) -> bool {

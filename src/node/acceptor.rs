@@ -17,28 +17,35 @@ const ACCEPTS_PER_TURN: usize = 64;
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Makes the protocol for a caller, or says why there is no place for it.
-type Greet = dyn Fn(SocketAddr) -> Result<Box<dyn Protocol>, &'static str> + Send;
+type StartProtocol = dyn Fn(SocketAddr) -> Result<Box<dyn Protocol>, &'static str> + Send;
 
-pub(super) struct Listener {
+/// A listening socket, and the protocol that its callers are to speak.
+pub(super) struct Acceptor {
     pub socket: TcpListener,
     address: SocketAddr,
-    greet: Box<Greet>,
-    /// When to accept next, unless mio will tell.
+    start_protocol: Box<StartProtocol>,
+    /// When to accept next. It is `None` while no caller waits, until mio reports one.
     pub due: Option<Instant>,
     quiet_until: Instant,
 }
 
-impl Listener {
+impl Acceptor {
     pub fn bind(
         address: SocketAddr,
-        greet: impl Fn(SocketAddr) -> Result<Box<dyn Protocol>, &'static str> + Send + 'static,
+        start: impl Fn(SocketAddr) -> Result<Box<dyn Protocol>, &'static str> + Send + 'static,
     ) -> io::Result<Self> {
         let named = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
         };
         let socket = TcpListener::bind(address).map_err(named)?;
         let address = socket.local_addr()?;
-        Ok(Self { socket, address, greet: Box::new(greet), due: None, quiet_until: Instant::now() })
+        Ok(Self {
+            socket,
+            address,
+            start_protocol: Box::new(start),
+            due: None,
+            quiet_until: Instant::now(),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -49,23 +56,27 @@ impl Listener {
         self.due = Some(now);
         for _ in 0..ACCEPTS_PER_TURN {
             match self.socket.accept() {
-                Ok((stream, address)) => match (self.greet)(address) {
+                Ok((stream, address)) => match (self.start_protocol)(address) {
                     Ok(protocol) => hub.adopt(Connection::new(stream, protocol, None)),
                     Err(reason) => {
                         self.warn(format_args!("{address} was turned away: {reason}"), now)
                     }
                 },
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return self.due = None,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.due = None;
+                    return;
+                }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     self.warn(format_args!("cannot accept a connection: {error}"), now);
-                    return self.due = Some(now + PAUSE);
+                    self.due = Some(now + PAUSE);
+                    return;
                 }
             }
         }
     }
 
-    /// Callers can cause these at will, so most are left out.
+    /// Logs at most one warning in each `PAUSE`, since callers can cause them at will.
     fn warn(&mut self, what: std::fmt::Arguments<'_>, now: Instant) {
         if now >= self.quiet_until {
             log::warn!("{what}");

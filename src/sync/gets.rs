@@ -4,8 +4,10 @@ use std::collections::{HashSet, VecDeque};
 
 use super::{
     fault::{Fault, Offence},
-    link::{Link, MESSAGE_BYTES, Report},
-    pool::Lease,
+    link::Link,
+    output::MESSAGE_BYTES,
+    supervisor::{Memory, Reservation},
+    task::Reports,
 };
 use crate::{
     Result,
@@ -13,15 +15,21 @@ use crate::{
     wire::{MAX_LIST_ITEMS, MAX_PAGE_RECORDS, Message},
 };
 
-/// The keys and hashes that may wait for their answers: two of the largest gets.
+/// How many keys and hashes may wait for their answers: as many as two of the largest gets hold.
 const MAX_WAITING: usize = 4 * MAX_LIST_ITEMS;
-/// What one of them takes in memory, besides its key.
+/// What one waiting key or hash takes in memory, besides its key.
 const ITEM_BYTES: usize = 128;
 
+/// Record hashes, each with the key of its record if the store has one.
+type FoundKeys = Vec<(Hash, Option<Vec<u8>>)>;
+
+/// The gets that are not fully answered yet, oldest first.
 #[derive(Debug, Default)]
-pub(super) struct Answers {
+pub(super) struct Gets {
     gets: VecDeque<Get>,
+    /// The number of keys and hashes in all of `gets`.
     waiting: usize,
+    look_ups: Reports<Result<FoundKeys>>,
 }
 
 #[derive(Debug)]
@@ -33,10 +41,10 @@ struct Get {
     not_found: Vec<Hash>,
     sent: HashSet<Hash>,
     items: usize,
-    _lease: Lease,
+    _memory: Reservation,
 }
 
-impl Answers {
+impl Gets {
     pub fn handle_get(
         &mut self,
         link: &mut Link,
@@ -46,7 +54,8 @@ impl Answers {
         let items = (keys.len() + hashes.len()).max(1);
         if !link.is_ready {
             return Ok(());
-        } else if self.waiting + items > MAX_WAITING {
+        }
+        if self.waiting + items > MAX_WAITING {
             return link.punish(Offence::TooManyGets);
         }
         self.waiting += items;
@@ -57,13 +66,15 @@ impl Answers {
             not_found: Vec::new(),
             sent: HashSet::new(),
             items,
-            _lease: link.replica.gets.take(bytes),
+            _memory: link.supervisor.reserve(Memory::Gets, bytes),
         });
         Ok(())
     }
 
-    pub fn handle_keys(&mut self, keys: Vec<(Hash, Option<Vec<u8>>)>) {
-        let Some(get) = self.gets.front_mut() else { return };
+    /// Takes the result of looking up the first get's hashes, if it has come.
+    pub fn handle_reports(&mut self) -> Result<()> {
+        let Some(keys) = self.look_ups.pop().transpose()? else { return Ok(()) };
+        let Some(get) = self.gets.front_mut() else { return Ok(()) };
         get.hashes = Some(Vec::new());
         for (hash, key) in keys {
             match key {
@@ -71,18 +82,16 @@ impl Answers {
                 None => get.not_found.push(hash),
             }
         }
+        Ok(())
     }
 
     pub fn poll(&mut self, link: &mut Link) -> Result<()> {
         let Some(get) = self.gets.front_mut() else { return Ok(()) };
         if let Some(hashes) = get.hashes.take_if(|hashes| !hashes.is_empty()) {
-            // The hash index has a tail that must be scanned.
-            link.spawn(move |replica| {
-                let found = replica.store.view().and_then(|view| view.keys_by_hash(&hashes));
-                let with_keys = |found: std::collections::BTreeMap<_, Vec<u8>>| {
-                    hashes.iter().map(|hash| (*hash, found.get(hash).cloned())).collect()
-                };
-                Report::Keys(found.map(with_keys))
+            // The newest hashes are not indexed yet, so finding them takes a scan.
+            link.spawn(&self.look_ups, move |replica| {
+                let found = replica.store.view()?.keys_by_hash(&hashes)?;
+                Ok(hashes.iter().map(|hash| (*hash, found.get(hash).cloned())).collect())
             });
         }
         if get.hashes.is_some() && link.can_send_large() {
@@ -97,9 +106,11 @@ impl Answers {
 }
 
 impl Get {
-    /// Returns whether that was the last message.
+    /// Sends one data message, and returns whether that completes the answer.
     fn send_some(&mut self, link: &mut Link) -> Result<bool> {
-        let (view, mut records, mut bytes) = (link.replica.store.view()?, Vec::new(), 0);
+        let view = link.replica.store.view()?;
+        let mut records = Vec::new();
+        let mut bytes = 0;
         while records.len() < MAX_PAGE_RECORDS
             && bytes < MESSAGE_BYTES
             && let Some((key, hash)) = self.wanted.pop_front()

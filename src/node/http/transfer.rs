@@ -3,6 +3,7 @@
 use std::{
     io::{self, Cursor, Read, Write},
     mem,
+    net::SocketAddr,
     task::Waker,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -12,17 +13,19 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use parking_lot::Mutex;
 
 use super::{
-    Failure, Flow, Handled, PIECE_BYTES, Request, Response, Source,
-    answer::{Replier, WakeOnDrop},
+    answer::{Handled, Replier, WakeOnDrop},
+    failure::Failure,
+    response::{AfterPiece, BodyStream, PIECE_BYTES, Response},
 };
 use crate::Error;
 
 const MAX_TRANSFERS: usize = 4;
-/// The writing thread wakes the connection, so this only has to be some time.
+/// How long a connection sleeps while it has no piece. Any long time will do, because the writing
+/// thread wakes the connection.
 const LONG_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Threads(Mutex<Vec<JoinHandle<()>>>);
+pub(super) struct TransferThreads(Mutex<Vec<JoinHandle<()>>>);
 
 /// A request's body as it arrives. It fails if the body is cut short.
 #[derive(Default)]
@@ -44,59 +47,25 @@ pub(super) struct BodyWriter {
 /// The connection's end of a [`BodyWriter`].
 struct Piped(Receiver<Vec<u8>>);
 
-impl Request {
-    /// Runs `job` on a thread of its own, where it may read [`stream`](Self::stream).
-    pub fn on_thread(
-        self,
-        job: impl FnOnce(Self) -> Handled<Response> + Send + 'static,
-    ) -> Handled {
-        self.spawn(|request, replier| replier.reply(job(request)))
-    }
-
-    /// Answers with what `write` writes, on a thread of its own.
-    pub fn pipe(
-        self,
-        content_type: &'static str,
-        write: impl FnOnce(Self, &mut BodyWriter) -> crate::Result<()> + Send + 'static,
-    ) -> Handled {
-        self.spawn(move |request, replier| {
-            let (pieces, receiver) = bounded(1);
-            let unsent = Some((replier, Response::stream(content_type, Piped(receiver))));
-            let (caller, wake) = (request.caller, WakeOnDrop(request.waker.clone()));
-            let mut writer = BodyWriter { piece: Vec::new(), pieces, unsent, wake };
-            match (write(request, &mut writer).and_then(|()| Ok(writer.end()?)), writer.unsent) {
-                (Ok(()), _) => {}
-                (Err(error), Some((replier, _))) => replier.reply(Err(error.into())),
-                (Err(Error::Io(error)), None) if error.kind() == io::ErrorKind::BrokenPipe => {}
-                (Err(error), None) => log::warn!("client {caller}: a transfer ended: {error}"),
-            }
-        })
-    }
-
-    fn spawn(self, job: impl FnOnce(Self, Replier) + Send + 'static) -> Handled {
-        let api = self.api.clone();
-        let mut threads = api.threads.0.lock();
+impl TransferThreads {
+    /// Runs `job` on a new thread, unless too many transfers are under way.
+    pub fn spawn(&self, job: impl FnOnce() + Send + 'static) -> Handled<()> {
+        let mut threads = self.0.lock();
         threads.retain(|thread| !thread.is_finished());
         if threads.len() >= MAX_TRANSFERS {
             return Err(Failure::overloaded(format!("{MAX_TRANSFERS} transfers are under way")));
         }
-        let lease = api.replica().buffers.take(2 * PIECE_BYTES);
-        self.defer(|request, replier| {
-            let thread = thread::Builder::new().name("sealkv-transfer".into()).spawn(move || {
-                job(request, replier);
-                drop(lease);
-            });
-            threads.push(thread.map_err(Failure::overloaded)?);
-            Ok(None)
-        })
+        let thread = thread::Builder::new().name("sealkv-transfer".into()).spawn(job);
+        threads.push(thread.map_err(Failure::overloaded)?);
+        Ok(())
     }
-}
 
-impl Threads {
     pub fn join(&self) {
         let threads = mem::take(&mut *self.0.lock());
-        // A panic has been reported by its own thread.
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        for thread in threads {
+            // A panic has been reported by its own thread.
+            let _ = thread.join();
+        }
     }
 }
 
@@ -110,10 +79,12 @@ impl BodyReader {
 impl Read for BodyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let is_used_up = self.piece.position() == self.piece.get_ref().len() as u64;
-        if let Some((pieces, waker)) = self.pieces.as_ref().filter(|_| is_used_up) {
+        if is_used_up && let Some((pieces, waker)) = &self.pieces {
             let piece = pieces.recv().map_err(|_| cut_short())?;
             waker.wake_by_ref();
-            self.pieces.take_if(|_| piece.is_empty());
+            if piece.is_empty() {
+                self.pieces = None;
+            }
             self.piece = Cursor::new(piece);
         }
         self.piece.read(buffer)
@@ -121,6 +92,27 @@ impl Read for BodyReader {
 }
 
 impl BodyWriter {
+    pub fn new(content_type: &'static str, replier: Replier, waker: Waker) -> Self {
+        let (pieces, receiver) = bounded(1);
+        let unsent = Some((replier, Response::stream(content_type, Piped(receiver))));
+        Self { piece: Vec::new(), pieces, unsent, wake: WakeOnDrop(waker) }
+    }
+
+    /// Ends the body if it was `written` without error. Otherwise the client gets the error, or a
+    /// cut connection if the reply has already begun.
+    pub fn finish(mut self, written: crate::Result<()>, caller: SocketAddr) {
+        let Err(error) = written.and_then(|()| Ok(self.end()?)) else { return };
+        if let Some((replier, _)) = self.unsent.take() {
+            replier.reply(Err(error.into()));
+            return;
+        }
+        let has_client_left =
+            matches!(&error, Error::Io(error) if error.kind() == io::ErrorKind::BrokenPipe);
+        if !has_client_left {
+            log::warn!("client {caller}: a transfer ended: {error}");
+        }
+    }
+
     fn send(&mut self) -> io::Result<()> {
         if let Some((replier, response)) = self.unsent.take() {
             replier.reply(Ok(response));
@@ -132,7 +124,8 @@ impl BodyWriter {
 
     /// An empty piece marks the end.
     fn end(&mut self) -> io::Result<()> {
-        self.flush().and_then(|()| self.send())
+        self.flush()?;
+        self.send()
     }
 }
 
@@ -152,14 +145,16 @@ impl Write for BodyWriter {
     }
 }
 
-impl Source for Piped {
-    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<Flow> {
+impl BodyStream for Piped {
+    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<AfterPiece> {
         match self.0.try_recv() {
             Ok(next) => *piece = next,
-            Err(TryRecvError::Empty) => return Ok(Flow::Wait(now + LONG_WAIT)),
-            Err(TryRecvError::Disconnected) => Err(io::Error::other("its writer failed"))?,
+            Err(TryRecvError::Empty) => return Ok(AfterPiece::Wait(now + LONG_WAIT)),
+            Err(TryRecvError::Disconnected) => {
+                return Err(io::Error::other("its writer failed").into());
+            }
         }
-        Ok(if piece.is_empty() { Flow::End } else { Flow::More })
+        Ok(if piece.is_empty() { AfterPiece::End } else { AfterPiece::More })
     }
 }
 

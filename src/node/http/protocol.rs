@@ -11,29 +11,37 @@ use std::{
 use ureq_proto::{http::StatusCode, server::Reply};
 
 use super::{
-    Api, Failure, Handled, PIECE_BYTES, Request, Response,
-    exchange::{Exchange, malformed},
-    response::Body,
-    seats::Seat,
+    answer::Handled,
+    api::Api,
+    exchange::{Buffers, Exchange, MAX_HEAD_BYTES, malformed},
+    failure::Failure,
+    limits::ConnectionSlot,
+    request::Request,
+    response::{Body, PIECE_BYTES, Response},
+    transfer::BodyReader,
     transmit::Transmission,
 };
-use crate::sync::{Lease, Protocol, Task};
+use crate::{
+    node::pools::Lease,
+    sync::{Protocol, Task},
+};
 
-pub(super) const MAX_HEAD_BYTES: usize = 16 << 10;
 /// A request or reply up to this size is served however short memory is.
 const SMALL_BYTES: usize = 4 << 10;
-/// The time that a client has instead of its own while half the buffers' memory is in use.
-const SHORT_PATIENCE: Duration = Duration::from_secs(2);
-/// Closing with bytes unread would reset the connection, and could destroy the last reply.
+/// Takes the place of `request_timeout` while over half of the memory for buffers is in use.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long input is read and discarded before a connection is closed. Closing with bytes unread
+/// would reset the connection, and the client could lose the last reply.
 const LINGER: Duration = Duration::from_secs(2);
 /// How often to look for room in a pool.
-const SOON: Duration = Duration::from_millis(20);
+const MEMORY_RETRY: Duration = Duration::from_millis(20);
 const SHORT_OF_MEMORY: &str = "the node is short of memory for connections";
 
-pub(super) struct Session {
+/// The protocol of one connection from an HTTP client.
+pub(super) struct HttpProtocol {
     api: Arc<Api>,
     caller: SocketAddr,
-    seat: Seat,
+    slot: ConnectionSlot,
     waker: Waker,
     phase: Phase,
     buffers: Buffers,
@@ -44,13 +52,6 @@ pub(super) struct Session {
     sending_since: Option<Instant>,
     now: Instant,
     wake: Instant,
-}
-
-#[derive(Default)]
-pub(super) struct Buffers {
-    pub input: Vec<u8>,
-    pub output: Vec<u8>,
-    sent: usize,
 }
 
 enum Phase {
@@ -68,12 +69,12 @@ enum Step {
     Stay(Phase),
 }
 
-impl Session {
-    pub fn new(api: Arc<Api>, caller: SocketAddr, seat: Seat, now: Instant) -> Self {
+impl HttpProtocol {
+    pub fn new(api: Arc<Api>, caller: SocketAddr, slot: ConnectionSlot, now: Instant) -> Self {
         Self {
             api,
             caller,
-            seat,
+            slot,
             waker: Waker::noop().clone(),
             phase: Phase::Idle { since: now },
             buffers: Buffers::default(),
@@ -107,7 +108,7 @@ impl Session {
     }
 
     fn await_request(&mut self, since: Instant) -> Step {
-        if let Some(reason) = self.seat.refusal {
+        if let Some(reason) = self.slot.refusal {
             self.refuse(Failure::overloaded(reason))
         } else if !self.buffers.input.is_empty() {
             Step::Go(Phase::Head { since: self.now })
@@ -123,29 +124,42 @@ impl Session {
             let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
             Failure::of_server(status, "too_large", format!("the request's head has over {what}"))
         };
-        let (mut wire, input) = (Reply::new().map_err(malformed)?, &mut self.buffers.input);
-        // Or the body of a GET or a DELETE would be taken for the next request.
+        let mut wire = Reply::new().map_err(malformed)?;
+        let input = &mut self.buffers.input;
+        // Without this, the body of a GET or a DELETE would be taken for the next request.
         wire.force_recv_body();
         let (used, head) = match wire.try_request(&input[..input.len().min(MAX_HEAD_BYTES)]) {
             Ok((used, Some(head))) => (used, head),
             Ok(_) if input.len() >= MAX_HEAD_BYTES => return Err(too_large("16 KiB")),
-            Ok(_) => return self.check_arrival(since, 0).map(|()| None),
+            Ok(_) => {
+                self.check_arrival(since, 0)?;
+                return Ok(None);
+            }
             Err(ureq_proto::Error::HttpParseTooManyHeaders) => {
                 return Err(too_large("128 headers"));
             }
             Err(error) => return Err(malformed(error)),
         };
         input.drain(..used);
-        let (api, caller, waker) = (self.api.clone(), self.caller, self.waker.clone());
-        let (body, stream) = Default::default();
-        let request = Request { api, caller, head, body, stream, waker };
+        let request = Request {
+            api: self.api.clone(),
+            caller: self.caller,
+            head,
+            body: Vec::new(),
+            stream: BodyReader::default(),
+            waker: self.waker.clone(),
+        };
         Ok(wire.proceed().map(|arrival| Exchange::new(request, arrival, since)))
     }
 
     fn exchange(&mut self, mut exchange: Box<Exchange>) -> Step {
-        let outcome = exchange.advance(&mut self.buffers, self.now);
-        let outcome = outcome.or_else(|| self.check_exchange(&exchange).err().map(Err));
-        let Some(mut outcome) = outcome else { return Step::Stay(Phase::Exchanging(exchange)) };
+        let mut outcome = match exchange.advance(&mut self.buffers, self.now) {
+            Some(outcome) => outcome,
+            None => match self.check_exchange(&exchange) {
+                Ok(()) => return Step::Stay(Phase::Exchanging(exchange)),
+                Err(failure) => Err(failure),
+            },
+        };
         let is_large = |response: &Response| match &response.body {
             Body::Whole(bytes) => bytes.len() > SMALL_BYTES,
             Body::Stream(_) => true,
@@ -164,7 +178,7 @@ impl Session {
         if let Some(since) = exchange.awaits_client() {
             self.check_arrival(since, exchange.held_bytes())?;
         } else if let Some(since) = exchange.awaits_room() {
-            self.wake_at(self.now + SOON);
+            self.wake_at(self.now + MEMORY_RETRY);
             if self.is_overdue(since) {
                 return Err(Failure::overloaded("the queue of writes is full"));
             }
@@ -172,7 +186,7 @@ impl Session {
         Ok(())
     }
 
-    /// Whether to go on waiting for the rest of a request.
+    /// Fails if the rest of a request is no longer worth waiting for.
     fn check_arrival(&mut self, since: Instant, body_bytes: usize) -> Handled<()> {
         if self.has_input_ended {
             Err(malformed("the request is cut short"))
@@ -196,7 +210,7 @@ impl Session {
                 Step::Stay(Phase::Closed)
             }
             Transmission::Streaming { .. } if !self.has_room_to_reply() => {
-                self.wake_at(self.now + SOON);
+                self.wake_at(self.now + MEMORY_RETRY);
                 Step::Stay(Phase::Responding(transmission))
             }
             Transmission::Streaming { .. } => {
@@ -235,35 +249,37 @@ impl Session {
         }
     }
 
-    /// Keeps what is in use and no more, so that an idle connection costs nothing.
+    /// Shrinks the buffers and leases what is left, so that an idle connection holds no memory.
     fn settle_memory(&mut self) {
         let Buffers { input, output, .. } = &mut self.buffers;
         input.shrink_to_fit();
         let body = if let Phase::Exchanging(it) = &self.phase { it.held_bytes() } else { 0 };
         let held = input.len() + output.capacity() + body;
-        self.lease = (held > 0).then(|| self.api.replica().buffers.take(held));
+        self.lease = (held > 0).then(|| self.api.pools().buffers.take(held));
     }
 
-    /// Under a small budget a body can be larger than the pool, and no retry would help it.
+    /// Whether more of a request may be buffered. With a small budget a body can be larger than
+    /// the whole pool, so it may outgrow the pool while others use little of it.
     fn has_room(&self) -> bool {
-        let pool = &self.api.replica().buffers;
+        let pool = &self.api.pools().buffers;
         pool.has_room(false) || self.lease.as_ref().is_some_and(|own| pool.is_left_to(own))
     }
 
     /// Loopback is favoured, so that the operator can still see what is going on.
     fn has_room_to_reply(&self) -> bool {
-        self.api.replica().buffers.has_room(self.caller.ip().to_canonical().is_loopback())
+        self.api.pools().buffers.has_room(self.caller.ip().to_canonical().is_loopback())
     }
 
-    /// Slow clients go early when memory is short, so that they cannot keep it from the others.
+    /// Whether the client has been too slow. It has less time while memory is short, so that slow
+    /// clients cannot keep the memory from others.
     fn is_overdue(&mut self, since: Instant) -> bool {
-        let is_short = self.api.replica().buffers.used() > self.api.replica().buffers.limit() / 2;
-        self.wake_at(self.now + SHORT_PATIENCE / 2);
+        let is_short = self.api.pools().buffers.used() > self.api.pools().buffers.limit() / 2;
+        self.wake_at(self.now + SHORT_TIMEOUT / 2);
         self.is_past(since + self.api.options.request_timeout)
-            || (is_short && self.is_past(since + SHORT_PATIENCE))
+            || (is_short && self.is_past(since + SHORT_TIMEOUT))
     }
 
-    /// If not, it is polled then.
+    /// Whether `deadline` has passed. If not, the next poll comes no later.
     fn is_past(&mut self, deadline: Instant) -> bool {
         if self.now < deadline {
             self.wake_at(deadline);
@@ -276,14 +292,14 @@ impl Session {
     }
 }
 
-impl Protocol for Session {
+impl Protocol for HttpProtocol {
     fn wants_bytes(&self) -> usize {
         match &self.phase {
             _ if self.has_input_ended => 0,
             Phase::Idle { .. } | Phase::Head { .. } => SMALL_BYTES,
             Phase::Exchanging(exchange) if exchange.awaits_client().is_some() => PIECE_BYTES,
             Phase::Lingering { .. } => PIECE_BYTES,
-            // Only by reading is it seen that a feed's client has left.
+            // A feed's connection is read only to notice when its client leaves.
             _ if self.follows_store() => SMALL_BYTES.saturating_sub(self.buffers.input.len()),
             Phase::Exchanging(_) | Phase::Responding(_) | Phase::Closed => 0,
         }
@@ -306,13 +322,16 @@ impl Protocol for Session {
         let buffers = &mut self.buffers;
         buffers.sent += count;
         if buffers.sent == buffers.output.len() {
-            (buffers.output, buffers.sent, self.sending_since) = (Vec::new(), 0, None);
+            buffers.output = Vec::new();
+            buffers.sent = 0;
+            self.sending_since = None;
             self.settle_memory();
         }
     }
 
     fn poll(&mut self, now: Instant) -> Instant {
-        (self.now, self.wake) = (now, now + self.api.options.idle_timeout);
+        self.now = now;
+        self.wake = now + self.api.options.idle_timeout;
         let mut phase = mem::replace(&mut self.phase, Phase::Closed);
         self.phase = loop {
             match self.step(phase) {

@@ -1,0 +1,47 @@
+//! Counting what the store did with a peer's records.
+
+use crate::{
+    Error, Outcome,
+    record::{Cause, Record},
+    store::Intake,
+};
+
+/// A summary of what became of some records.
+#[derive(Debug, Default)]
+pub(super) struct Verdicts {
+    pub changed: u64,
+    pub refused: u64,
+    /// The key of the first refused record and why it was refused, for the log.
+    pub first_reason: Option<String>,
+    /// Whether a record that was not stored now may be stored if it is offered again.
+    pub is_unsettled: bool,
+}
+
+impl Verdicts {
+    pub fn of(intake: Intake) -> Self {
+        let mut verdicts = Self::default();
+        for (record, verdict) in intake.into_verdicts() {
+            match verdict {
+                Ok(Outcome::Stored) => verdicts.changed += 1,
+                Ok(Outcome::Pending) => verdicts.is_unsettled = true,
+                Ok(Outcome::Unchanged) => {}
+                Err(error) => verdicts.refuse(&record, &error),
+            }
+        }
+        verdicts
+    }
+
+    pub fn refuse(&mut self, record: &Record, error: &Error) {
+        self.refused += 1;
+        self.is_unsettled |= error.is_retryable() || error.cause() == Some(Cause::IssuedInFuture);
+        let key = record.key_bytes().escape_ascii();
+        self.first_reason.get_or_insert_with(|| format!("{key}: {error}"));
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.changed += more.changed;
+        self.refused += more.refused;
+        self.is_unsettled |= more.is_unsettled;
+        self.first_reason = self.first_reason.take().or(more.first_reason);
+    }
+}
