@@ -52,24 +52,28 @@ impl Backup {
         let write = |to: &mut dyn Write| {
             let bar = output::progress("backing up", Extent::Bytes(None));
             let to = bar.wrap_write(Stoppable { to, stop: &context.stop });
-            take(context, to).map_err(|failure| context.stop.explain(failure))
+            write_backup(context, to).map_err(|failure| context.stop.explain(failure))
         };
         match output::named_file(Some(&self.file)) {
             Some(path) => {
-                report(context, "backed up", output::save_for(Readers::OwnerAlone, path, write)?)
+                let contents = output::save_for(Readers::OwnerAlone, path, write)?;
+                report(context, "backed up", contents)
             }
             None if io::stdout().is_terminal() => {
                 Err(Failure::Usage("a backup is not text; name a file, or use a pipe".into()))
             }
-            None => write(&mut io::stdout().lock()).map(drop),
+            None => {
+                write(&mut io::stdout().lock())?;
+                Ok(())
+            }
         }
     }
 }
 
-fn take(context: &Context, mut to: impl Write) -> Result<Contents> {
+fn write_backup(context: &Context, mut to: impl Write) -> Result<Contents> {
     let path = context.directory.path();
     let empty = || Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into();
-    // A node on the memory backend has no files, and something to back up all the same.
+    // A running node on the memory backend has data to back up, although it has no database file.
     let may_have_data =
         context.directory.has_database() || context.directory.backend() == BackendKind::Memory;
     if !may_have_data && context.node_url.is_none() {
@@ -81,12 +85,13 @@ fn take(context: &Context, mut to: impl Write) -> Result<Contents> {
         Records::Remote(node) => {
             let from = Input::of(node.download("/admin/backup")?, None, &context.stop)?;
             let contents = verify_backup(Tee { from, to: &mut to })?;
-            Ok(to.flush().map(|()| contents)?)
+            to.flush()?;
+            Ok(contents)
         }
     })
 }
 
-/// Writes on what is read through it.
+/// A reader that also writes everything that it reads to `to`.
 struct Tee<R, W> {
     from: R,
     to: W,
@@ -95,7 +100,8 @@ struct Tee<R, W> {
 impl<R: Read, W: Write> Read for Tee<R, W> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.from.read(buffer)?;
-        self.to.write_all(&buffer[..count]).map(|()| count)
+        self.to.write_all(&buffer[..count])?;
+        Ok(count)
     }
 }
 
@@ -103,13 +109,15 @@ impl Restore {
     pub fn run(self, context: &Context) -> Result {
         let input = Input::open(&self.file, &context.stop)?;
         let bar = output::progress("reading", Extent::Bytes(input.size_bytes));
-        let (options, input) = (context.options.clone(), bar.wrap_read(input));
-        let (done, contents) = match self.dry_run {
-            true => ("verified", verify_backup(input)),
-            false => ("restored", options.restore(context.directory.path(), input)),
+        let input = bar.wrap_read(input);
+        let contents = if self.dry_run {
+            verify_backup(input)
+        } else {
+            context.options.clone().restore(context.directory.path(), input)
         };
         drop(bar);
-        report(context, done, contents.map_err(|error| context.stop.explain(error))?)
+        let contents = contents.map_err(|error| context.stop.explain(error))?;
+        report(context, if self.dry_run { "verified" } else { "restored" }, contents)
     }
 }
 

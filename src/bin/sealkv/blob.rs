@@ -78,17 +78,18 @@ fn put(context: &Context, name: &str, file: &Path, terms: &Terms) -> Result {
     if content.is_empty() {
         return Err(Failure::Refused("the input is empty, and a blob cannot be".into()));
     }
-    let receipt = context.with_records(Access::Write, |records| {
+    let written = context.with_records(Access::Write, |records| {
         let draft = terms.apply(Draft::new(&manifest_key(context, name)?, content), context)?;
         records.write_blob(&context.signer()?, &draft, &context.options.policy.blobs)
     })?;
-    receipt.print("stored", context)
+    written.print("stored", context)
 }
 
 fn get(context: &Context, name: &str, out: Option<&Path>) -> Result {
     let (content, key) = context.with_records(Access::Read, |records| {
         let key = manifest_key(context, name)?;
-        Ok((records.get_blob(&key)?.ok_or_else(|| Failure::not_found(name))?, key))
+        let content = records.get_blob(&key)?.ok_or_else(|| Failure::not_found(name))?;
+        Ok((content, key))
     })?;
     let mut json = json!({"key": key, "size": content.len(), "sha256": Hash::of(&content)});
     match out {

@@ -18,7 +18,7 @@ use crate::{
     output::{self, Extent},
 };
 
-/// The faults that are listed for each column. The others are counted.
+/// How many faults are listed for each column. Any more are only counted.
 const LISTED_PER_COLUMN: usize = 100;
 
 /// Verify every record and index, and rebuild the indexes if one is wrong
@@ -50,15 +50,17 @@ impl Check {
         let mut faults = Vec::<serde_json::Value>::new();
         let mut listed = std::collections::BTreeMap::<String, usize>::new();
         let on_damage = |Damage { column, key, fault, .. }: Damage<'_>| {
-            let (count, key) = (listed.entry(column.into()).or_default(), key.escape_ascii());
+            let key = key.escape_ascii();
+            let count = listed.entry(column.into()).or_default();
             *count += 1;
             if *count <= LISTED_PER_COLUMN {
                 bar.suspend(|| output::note(format_args!("{column} {key}: {fault}")));
                 faults.push(json!({"column": column, "key": key.to_string(), "fault": fault}));
             }
         };
-        let (options, path) = (context.options.clone(), context.directory.path());
-        let checked = surviving(|| {
+        let options = context.options.clone();
+        let path = context.directory.path();
+        let checked = catch_panic(|| {
             options.check(path, repair, on_damage, output::advance(&bar, &context.stop))
         });
         drop(bar);
@@ -67,8 +69,11 @@ impl Check {
         let mut json = json!(checked);
         json["faults"] = faults.into();
         let printed = context.output.print(&json, describe(&checked));
+        if checked.damage.is_empty() {
+            return printed;
+        }
+        // The exit status must say that there was damage, even if the report could not be printed.
         let advice = match (checked.unrepaired, repair) {
-            _ if checked.damage.is_empty() => return printed,
             (0, _) => "all of it is repaired",
             (_, Repair::Nothing) => "nothing was changed",
             _ => "restore a backup, or let `check --drop-damaged` remove the damaged rows",
@@ -77,8 +82,8 @@ impl Check {
     }
 }
 
-/// A storage library may panic on a page that is not as it wrote it.
-fn surviving<T>(work: impl FnOnce() -> sealkv::Result<T>) -> sealkv::Result<T> {
+/// Turns a panic in `work` into an error, because a storage library may panic on a damaged page.
+fn catch_panic<T>(work: impl FnOnce() -> sealkv::Result<T>) -> sealkv::Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         let cause = io::Error::other("the database cannot be read; restore a backup");
         Err(backend::Error::from(cause).into())

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use crate::{Cli, failure::Result};
+use crate::failure::Result;
 
 /// Print the script that completes commands and options in a shell
 #[derive(Debug, Args)]
@@ -19,10 +19,11 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result {
-        // The generator panics if a write fails, as one to a closed pipe does.
+    pub fn run(self, mut cli: clap::Command) -> Result {
+        // The script goes to memory first, because the generator panics if a write fails, as it
+        // does on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "sealkv", &mut script);
+        clap_complete::generate(self.shell, &mut cli, "sealkv", &mut script);
         Ok(io::stdout().write_all(&script)?)
     }
 }

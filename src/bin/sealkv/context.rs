@@ -8,6 +8,7 @@ use std::{
 use clap::Args;
 use sealkv::{
     Key, Options, Prefix, Signer, Store,
+    client::Client,
     record::AccountId,
     remote::ChainRpc,
     store::{BackendKind, DataDir},
@@ -18,6 +19,7 @@ use crate::{
     failure::{Failure, Result},
     output::Output,
     records::Records,
+    running,
     stop::Stop,
     units::{BackendName, FeeMode, Memory, NetworkName, Size, Threads},
 };
@@ -79,7 +81,7 @@ pub struct Context {
 /// What a command means to do with the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// A directory that does not exist reads as empty, and is not made.
+    /// Only read. A directory that does not exist reads as empty, and is not created.
     Read,
     Write,
 }
@@ -98,13 +100,13 @@ impl Context {
         if let Some(Memory(bytes)) = flags.memory.or(config.memory) {
             options.memory_bytes = bytes;
         }
-        options.policy = config.policy();
+        options.policy = config.policy.to_policy();
         options.policy.fees = Some(config.fee_policy(flags.fees, directory.network())?);
         if let Some(Size(bytes)) = flags.max_disk.or(config.max_disk) {
             options.policy.max_disk_bytes = bytes;
         }
-        options.host.resolver = config.resolver()?;
-        let chain = config.chain()?;
+        options.host.resolver = config.resolver.to_resolver(&config.file)?;
+        let chain = config.chain.to_client(&config.file)?;
         if let Some(chain) = &chain {
             if !config.ledger.height_source {
                 options.host.chain = Some(chain.clone());
@@ -123,7 +125,7 @@ impl Context {
         })
     }
 
-    /// Runs `work` on the store, and closes the store whatever comes of it.
+    /// Runs `work` on the store, and closes the store even if `work` fails.
     pub fn with_store<T>(
         &self,
         access: Access,
@@ -142,17 +144,28 @@ impl Context {
         access: Access,
         work: impl FnOnce(&Records) -> Result<T>,
     ) -> Result<T> {
-        let opened = self.node_url.is_none().then(|| self.open_store(access));
-        let node = match opened {
-            Some(Ok(store)) => {
+        if self.node_url.is_some() {
+            let node =
+                self.node()?.expect("`find_node` gives a client for any URL that it is given");
+            return work(&Records::Remote(node));
+        }
+        match self.open_store(access) {
+            Ok(store) => {
                 let result = work(&Records::Local(store.clone()));
-                return store.close().map_err(Failure::from).and(result);
+                store.close()?;
+                result
             }
-            Some(Err(failure)) if failure.is_in_use() => self.node()?.ok_or(failure)?,
-            Some(Err(failure)) => return Err(failure),
-            None => self.node()?.expect("--node names one"),
-        };
-        work(&Records::Remote(node))
+            Err(failure) if failure.is_in_use() => {
+                let node = self.node()?.ok_or(failure)?;
+                work(&Records::Remote(node))
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The node of `--node`, or else the one that is running on the data directory, if any.
+    pub fn node(&self) -> Result<Option<Client>> {
+        running::find_node(&self.directory, self.node_url.as_deref())
     }
 
     /// The caller's key, made on first use.
@@ -167,11 +180,13 @@ impl Context {
 
     /// The caller's account.
     pub fn account(&self) -> Result<AccountId> {
-        // Any account finds nothing in a directory that is not there, and this leaves it unmade.
+        // Making the caller's key would create the directory, which a read must not do. A missing
+        // directory holds nothing for any account, so a throwaway key gives the same answers.
         let is_blank = !self.directory.path().exists()
             && self.named_key_file().is_none()
             && self.node_url.is_none();
-        Ok(if is_blank { Signer::generate()? } else { self.signer()? }.account_id())
+        let signer = if is_blank { Signer::generate()? } else { self.signer()? };
+        Ok(signer.account_id())
     }
 
     /// `path` if it has a leading slash, else its place under the caller's own account.
@@ -197,17 +212,23 @@ impl Context {
     }
 
     fn open_store(&self, access: Access) -> Result<Store> {
-        if let Some(Err(cause)) = self.chain.as_ref().map(|chain| chain.refresh()) {
+        if let Some(chain) = &self.chain
+            && let Err(cause) = chain.refresh()
+        {
             log::warn!("the chain's height is not known: {cause}");
         }
         let options = self.options.clone();
         if access == Access::Read && !self.directory.path().exists() {
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
         }
-        let store = match self.config.ledger.height_source {
-            // No command commits a block, so the head stays where it is without its ledger.
-            true => options.open_with_ledger(self.directory.path(), Default::default())?.0,
-            false => options.open(self.directory.path())?,
+        let store = if self.config.ledger.height_source {
+            // The store keeps the head's height. No command commits a block, so the ledger itself
+            // is not needed after that.
+            let (store, _ledger) =
+                options.open_with_ledger(self.directory.path(), Default::default())?;
+            store
+        } else {
+            options.open(self.directory.path())?
         };
         if access == Access::Write && self.directory.backend() == BackendKind::Memory {
             log::warn!("the memory backend keeps nothing after this process ends");
@@ -216,23 +237,24 @@ impl Context {
     }
 
     fn named_key_file(&self) -> Option<PathBuf> {
-        let configured = || self.config.key.as_deref().map(|path| self.config.locate(path));
+        let configured = || self.config.key.as_deref().map(|path| self.config.file.locate(path));
         self.key_file.clone().or_else(configured)
     }
 }
 
-/// The configuration and the data directory, each of which can lead to the other.
+/// Finds the configuration and the data directory. A file given by `--config` can name the
+/// directory; without one, the directory can hold the file.
 fn find_config(file: Option<&Path>, data: Option<PathBuf>) -> Result<(Config, PathBuf)> {
     if let Some(file) = file {
         let config = Config::load(file)?;
-        let configured = config.data.as_ref().map(|path| config.locate(path.get_ref()));
+        let configured = config.data.as_ref().map(|path| config.file.locate(path.get_ref()));
         return Ok((config, data.or(configured).unwrap_or_else(|| DEFAULT_DATA.into())));
     }
     let data = data.unwrap_or_else(|| DEFAULT_DATA.into());
     let file = data.join(config::FILE_NAME);
     let config = if file.exists() { Config::load(&file)? } else { Config::default() };
     if let Some(path) = &config.data {
-        return Err(config.mistake(path.span(), "only a file given by --config can set data"));
+        return Err(config.file.mistake(path.span(), "only a file given by --config can set data"));
     }
     Ok((config, data))
 }

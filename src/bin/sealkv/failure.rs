@@ -1,10 +1,8 @@
 //! Why a command failed, and the exit status that says so.
 
-use std::{io, process::ExitCode};
+use std::io;
 
 use sealkv::{DirectoryProblem, Error, client, record::Refusal};
-
-use crate::output;
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -40,17 +38,11 @@ impl Failure {
         matches!(self, Self::Library(Error::Directory { problem: DirectoryProblem::InUse, .. }))
     }
 
-    /// Tells the user, and returns the exit status.
-    pub fn report(&self) -> ExitCode {
-        // Whoever closed the pipe has all that they wanted.
-        if matches!(self, Self::Library(Error::Io(io)) if io.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        output::note(format_args!("error: {self}"));
-        ExitCode::from(self.status())
+    pub fn is_broken_pipe(&self) -> bool {
+        matches!(self, Self::Library(Error::Io(io)) if io.kind() == io::ErrorKind::BrokenPipe)
     }
 
-    fn status(&self) -> u8 {
+    pub fn exit_status(&self) -> u8 {
         use DirectoryProblem::{Backend, Empty, MissingBackend, Network, Occupied};
 
         match self {

@@ -6,18 +6,19 @@ const ARENAS: &str = "MALLOC_ARENA_MAX";
 
 /// Starts this program again with one arena, unless the user has chosen a number.
 ///
-/// By default each thread has its own, and every one that reads the store grows to the size of
-/// the page cache. glibc reads the setting only before `main`.
+/// By default glibc gives each thread an arena of its own, and the arena of every thread that reads
+/// the store grows to the size of the page cache. glibc reads the setting only before `main`, so
+/// the program must be started again.
 pub fn use_one_arena() {
-    let mut arguments = env::args_os();
-    let (None, Ok(program), Some(name)) =
-        (env::var_os(ARENAS), env::current_exe(), arguments.next())
-    else {
+    if env::var_os(ARENAS).is_some() {
         return;
-    };
-    // Under a loader or an emulator the running file is not this program.
+    }
+    let Ok(program) = env::current_exe() else { return };
+    let mut arguments = env::args_os();
+    let Some(name) = arguments.next() else { return };
+    // Under a loader or an emulator, `current_exe` is that tool, which must not be started.
     if program.file_name() == std::path::Path::new(&name).file_name() {
-        // It returns only if it fails, which costs memory and nothing else.
+        // `exec` returns only if it fails. The program then runs on, and only uses more memory.
         let _ = Command::new(program).arg0(name).args(arguments).env(ARENAS, "1").exec();
     }
 }

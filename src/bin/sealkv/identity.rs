@@ -15,8 +15,8 @@ impl Id {
     pub fn run(self, context: &Context) -> Result {
         let node_id = context.directory.node_key()?.public_key();
         let pubkey = context.signer()?.public_key();
-        let (account_id, address) =
-            (pubkey.account_id(), pubkey.address(context.directory.network()));
+        let account_id = pubkey.account_id();
+        let address = pubkey.address(context.directory.network());
         context.output.print(
             &json!({
                 "account_id": account_id, "pubkey": pubkey, "address": address, "node_id": node_id,

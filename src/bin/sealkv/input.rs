@@ -49,16 +49,17 @@ impl Input {
         Self::of(source, size_bytes, stop)
     }
 
-    /// Takes over any stream.
+    /// Starts reading `source` on a thread of its own.
     pub fn of(
         source: impl Read + Send + 'static,
         size_bytes: Option<u64>,
         stop: &Stop,
     ) -> Result<Self> {
-        let ((sender, blocks), reader_stop) = (bounded(2), stop.clone());
+        let (sender, blocks) = bounded(2);
+        let reader_stop = stop.clone();
         thread::Builder::new().name("sealkv-input".into()).spawn(move || {
-            if let Err(error) = forward(source, &sender, &reader_stop) {
-                // Nobody is left to tell if the command has ended.
+            if let Err(error) = send_whole_lines(source, &sender, &reader_stop) {
+                // Sending fails only if the command has ended, and no longer needs the error.
                 let _ = sender.send(Err(error));
             }
         })?;
@@ -100,31 +101,34 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     io::read_to_string(text(&bytes))
 }
 
-/// Bytes that are in UTF-8, or in the encoding that their byte-order mark names, as UTF-8.
+/// Reads `bytes` as UTF-8, converting them first if a byte-order mark names another encoding.
 pub fn text(bytes: &[u8]) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-/// Holds back the start of a line, so that a signal does not make a bad record of it.
-fn forward(
+/// Sends `source` on in blocks that end at a line's end, unless a line is longer than a block. A
+/// signal then cannot cut a record in two, which would be reported as a bad record.
+fn send_whole_lines(
     mut source: impl Read,
     blocks: &Sender<io::Result<Vec<u8>>>,
     stop: &Stop,
 ) -> io::Result<()> {
-    let (mut buffer, mut held) = (vec![0; BLOCK_BYTES], Vec::new());
+    let mut buffer = vec![0; BLOCK_BYTES];
+    let mut unsent = Vec::new();
     while !stop.is_requested() {
         let count = match source.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             count => count?,
         };
-        held.extend(&buffer[..count]);
-        let end = match held.iter().rposition(|&byte| byte == b'\n') {
+        unsent.extend(&buffer[..count]);
+        let end = match unsent.iter().rposition(|&byte| byte == b'\n') {
             Some(newline) => newline + 1,
-            None if count == 0 || held.len() >= BLOCK_BYTES => held.len(),
+            None if count == 0 || unsent.len() >= BLOCK_BYTES => unsent.len(),
             None => continue,
         };
-        let rest = held.split_off(end);
-        if blocks.send(Ok(mem::replace(&mut held, rest))).is_err() || count == 0 {
+        let rest = unsent.split_off(end);
+        let block = mem::replace(&mut unsent, rest);
+        if blocks.send(Ok(block)).is_err() || count == 0 {
             break;
         }
     }

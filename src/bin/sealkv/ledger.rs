@@ -70,8 +70,10 @@ fn parse_address(text: &str) -> Result<Address, &'static str> {
 
 fn head(context: &Context, ledger: &Ledger) -> Result {
     let block = ledger.head()?.ok_or_else(|| Failure::Refused("the ledger has no block".into()))?;
-    let (height, time) = (block.height, block.timestamp);
-    let (hash, parent) = (hex::encode(block.hash), hex::encode(block.parent_hash));
+    let height = block.height;
+    let time = block.timestamp;
+    let hash = hex::encode(block.hash);
+    let parent = hex::encode(block.parent_hash);
     context.output.print(
         &json!({"height": height, "timestamp": time, "hash": hash, "parent_hash": parent}),
         format_args!("height  {height}\ntime    {time}\nhash    {hash}\nparent  {parent}"),
@@ -87,7 +89,8 @@ fn account(context: &Context, ledger: &Ledger, address: &Address) -> Result {
 }
 
 fn root(context: &Context, ledger: &Ledger) -> Result {
-    let (view, bar) = (ledger.view()?, output::progress("hashing", Extent::Unknown));
+    let view = ledger.view()?;
+    let bar = output::progress("hashing", Extent::Unknown);
     let state = hex::encode(view.state_root()?);
     context.stop.check()?;
     let database = hex::encode(view.database_root()?);
@@ -104,16 +107,18 @@ fn vesting(context: &Context, ledger: &Ledger, id: Option<u64>, now: u64) -> Res
         let missing = || Failure::not_found(&format!("vesting schedule {id}"));
         return show_schedule(context, &view.get(VESTING, &id)?.ok_or_else(missing)?, now);
     }
-    view.iter_cf(VESTING.name())?.try_for_each(|entry| {
+    for entry in view.iter_cf(VESTING.name())? {
         context.stop.check()?;
         let (key, value) = entry?;
-        show_schedule(context, &VESTING.decode(&key, &value)?, now)
-    })
+        show_schedule(context, &VESTING.decode(&key, &value)?, now)?;
+    }
+    Ok(())
 }
 
 fn show_schedule(context: &Context, schedule: &VestingSchedule, now: u64) -> Result {
     let VestingSchedule { schedule_id: id, vesting_type, amount, released_amount, .. } = schedule;
-    let (address, releasable) = (hex::encode(&schedule.address), schedule.releasable(now));
+    let address = hex::encode(&schedule.address);
+    let releasable = schedule.releasable(now);
     let json = json!({
         "id": id,
         "address": address,
@@ -135,7 +140,8 @@ fn show_schedule(context: &Context, schedule: &VestingSchedule, now: u64) -> Res
 fn stats(context: &Context, ledger: &Ledger) -> Result {
     let view = ledger.view()?;
     let size = ledger.backend().size_bytes().map_err(sealkv::Error::from)?;
-    let (mut json, mut text) = (json!({"columns": {}, "disk_usage_bytes": size}), String::new());
+    let mut json = json!({"columns": {}, "disk_usage_bytes": size});
+    let mut text = String::new();
     for column in column::ALL {
         context.stop.check()?;
         let count = view.count(column)?;

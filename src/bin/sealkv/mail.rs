@@ -9,7 +9,7 @@ use crate::{
     context::{Access, Context},
     failure::Result,
     output::Escaped,
-    values::Page,
+    values::ListRange,
     writing::{Content, Terms},
 };
 
@@ -40,7 +40,7 @@ Example:
         /// The owner's account id [default: your own]
         mailbox: Option<AccountId>,
         #[command(flatten)]
-        page: Page,
+        range: ListRange,
     },
 }
 
@@ -48,7 +48,7 @@ impl Mail {
     pub fn run(self, context: &Context) -> Result {
         match self {
             Self::Send { mailbox, content, terms } => send(context, mailbox, content, &terms),
-            Self::List { mailbox, page } => list(context, mailbox, &page),
+            Self::List { mailbox, range } => list(context, mailbox, &range),
         }
     }
 }
@@ -58,18 +58,21 @@ fn send(context: &Context, mailbox: AccountId, content: Content, terms: &Terms) 
     let mut id = [0; 12];
     getrandom::fill(&mut id).map_err(|cause| io::Error::other(cause.to_string()))?;
     let ttl = DEFAULT_TTL.min(context.options.policy.messages.max_ttl);
-    let receipt = context.with_records(Access::Write, |records| {
+    let written = context.with_records(Access::Write, |records| {
         let signer = context.signer()?;
         let key = Key::message(mailbox, signer.account_id(), &hex::encode(id))?;
         records.write(&signer, &terms.apply(Draft::new(&key, text).ttl(ttl), context)?)
     })?;
-    receipt.print("sent", context)
+    written.print("sent", context)
 }
 
-fn list(context: &Context, mailbox: Option<AccountId>, page: &Page) -> Result {
+fn list(context: &Context, mailbox: Option<AccountId>, range: &ListRange) -> Result {
     context.with_records(Access::Read, |records| {
-        let mailbox = mailbox.map_or_else(|| context.account(), Ok)?;
-        page.print(context, records, &Prefix::new(&format!("/mail/{mailbox}/msg"))?, |message| {
+        let mailbox = match mailbox {
+            Some(mailbox) => mailbox,
+            None => context.account()?,
+        };
+        range.print(context, records, &Prefix::new(&format!("/mail/{mailbox}/msg"))?, |message| {
             format!("{}\t{}\t{}", message.key(), message.account_id(), Escaped(message.value()))
         })
     })

@@ -34,7 +34,7 @@ mod writing;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     context::{Context, GlobalOptions},
@@ -107,14 +107,16 @@ fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     heap::use_one_arena();
     let Cli { command, options } = Cli::parse();
-    output::start_log(if matches!(command, Command::Serve(_)) {
-        "warn,sealkv=info"
-    } else {
-        "warn"
-    });
+    let is_serve = matches!(command, Command::Serve(_));
+    output::start_log(if is_serve { "warn,sealkv=info" } else { "warn" });
     match Context::new(options).and_then(|context| command.run(&context)) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        // A reader such as `head` closes the pipe once it has all that it wants.
+        Err(failure) if failure.is_broken_pipe() => ExitCode::SUCCESS,
+        Err(failure) => {
+            output::note(format_args!("error: {failure}"));
+            ExitCode::from(failure.exit_status())
+        }
     }
 }
 
@@ -163,7 +165,7 @@ impl Command {
             Self::Migrate(command) => command.run(context),
             Self::Backup(command) => command.run(context),
             Self::Restore(command) => command.run(context),
-            Self::Completions(command) => command.run(),
+            Self::Completions(command) => command.run(Cli::command()),
         }
     }
 }

@@ -31,7 +31,8 @@ pub struct Migrate {
 
 impl Compact {
     pub fn run(self, context: &Context) -> Result {
-        let (options, path) = (context.options.clone(), context.directory.path());
+        let options = context.options.clone();
+        let path = context.directory.path();
         let bar = output::progress("compacting", Extent::Bytes(None));
         let sizes = options.compact(path, output::advance(&bar, &context.stop));
         drop(bar);
@@ -42,7 +43,8 @@ impl Compact {
 
 impl Migrate {
     pub fn run(self, context: &Context) -> Result {
-        let (options, path) = (context.options.clone(), context.directory.path());
+        let options = context.options.clone();
+        let path = context.directory.path();
         let bar = output::progress("copying and comparing", Extent::Bytes(None));
         let migrated = options.migrate(path, self.to.0, output::advance(&bar, &context.stop));
         drop(bar);
@@ -51,7 +53,8 @@ impl Migrate {
         if context.config.backend.is_some() {
             log::warn!("the configuration sets `backend`; make it \"{to}\", or leave it out");
         }
-        let (rows, sizes) = (contents.rows, describe(bytes_before, bytes_after));
+        let rows = contents.rows;
+        let sizes = describe(bytes_before, bytes_after);
         context
             .output
             .print(&migrated, format_args!("moved {rows} rows from {from} to {to}\n{sizes}"))

@@ -76,16 +76,16 @@ pub fn start_log(default_filter: &str) {
         .init();
 }
 
-/// Shows bytes as one line of text that cannot steer a terminal.
+/// Shows bytes as one line of text, with everything escaped that a terminal would act on.
 pub struct Escaped<'a>(pub &'a [u8]);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for character in chunk.valid().chars() {
-                let reorders =
+                let changes_direction =
                     matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-                if character.is_control() || reorders {
+                if character.is_control() || changes_direction {
                     write!(f, "{}", character.escape_default())?;
                 } else {
                     f.write_char(character)?;
@@ -121,7 +121,8 @@ pub fn progress(task: &'static str, extent: Extent) -> ProgressBar {
     bar.with_finish(ProgressFinish::AndClear)
 }
 
-/// Moves `bar` on by the bytes that it is told of, and ends the work once a signal has come.
+/// A progress callback for the library. It advances `bar`, and fails once a signal has come, which
+/// ends the work.
 pub fn advance(bar: &ProgressBar, stop: &Stop) -> impl FnMut(u64) -> sealkv::Result<()> {
     |bytes| {
         bar.inc(bytes);
@@ -141,9 +142,10 @@ pub fn stream<T, E: Into<Failure>>(
     write: impl FnOnce(&mut dyn Write) -> Result<T, E>,
 ) -> Result<T> {
     let shares_terminal = file.is_none() && io::stdout().is_terminal();
-    let bar = match shares_terminal {
-        true => ProgressBar::hidden(),
-        false => progress("writing", Extent::Bytes(None)),
+    let bar = if shares_terminal {
+        ProgressBar::hidden()
+    } else {
+        progress("writing", Extent::Bytes(None))
     };
     let write = |to: &mut dyn Write| {
         write(&mut bar.wrap_write(Stoppable { to, stop })).map_err(|error| stop.explain(error))
@@ -167,7 +169,7 @@ pub enum Readers {
     OwnerAlone,
 }
 
-/// Like [`save`], with a say in who may read the file.
+/// Like [`save`], but chooses who may read the file.
 pub fn save_for<T>(
     readers: Readers,
     path: &Path,
@@ -185,19 +187,21 @@ pub fn save_for<T>(
         return write(&mut file);
     }
     let beside = path.parent().unwrap_or(Path::new(""));
-    let draft = match readers {
+    let temporary = match readers {
         Readers::AsBefore => {
             tempfile::Builder::new().make_in(beside, |path| File::create_new(path))
         }
         Readers::OwnerAlone => tempfile::NamedTempFile::new_in(beside),
     };
-    let mut draft = draft.map_err(cannot)?;
-    if let Some(old) = old.filter(|_| readers == Readers::AsBefore) {
-        draft.as_file().set_permissions(old.permissions())?;
+    let mut temporary = temporary.map_err(cannot)?;
+    if let Some(old) = old
+        && readers == Readers::AsBefore
+    {
+        temporary.as_file().set_permissions(old.permissions())?;
     }
-    let value = write(&mut draft)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map_err(|failed| cannot(failed.error))?;
+    let value = write(&mut temporary)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map_err(|failed| cannot(failed.error))?;
     Ok(value)
 }
 

@@ -1,6 +1,9 @@
 //! `prove` and `verify-proof`.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use clap::Args;
 use sealkv::{
@@ -18,8 +21,10 @@ use crate::{
     records::Records,
 };
 
-/// Several times the JSON of the longest path and the largest record.
+/// The limit of a proof file. It is several times the size of the largest real proof.
 const MAX_FILE_BYTES: usize = 1 << 20;
+/// Later times are shown as this one, in the year 6429, since `humantime` fails after 9999.
+const MAX_SHOWN_TIME_MS: u64 = 1 << 47;
 
 /// Write, as JSON, a proof that a key has its record or has none
 #[derive(Debug, Args)]
@@ -68,8 +73,10 @@ impl Prove {
                 }
             };
             let tree = store.tree()?;
-            let node_key = self.sign.then(|| context.directory.node_key()).transpose()?;
-            let signed_root = node_key.map(|node_key| tree.sign_root(&node_key)).transpose()?;
+            let mut signed_root = None;
+            if self.sign {
+                signed_root = Some(tree.sign_root(&context.directory.node_key()?)?);
+            }
             Ok(ProofFile { proof: tree.prove(&key)?, signed_root })
         })?;
         context.output.print(&file, json!(file))
@@ -113,7 +120,11 @@ impl VerifyProof {
         let root = self.root.or(signed).ok_or_else(|| refused(&"it has no signed root"))?;
         let key = proof.key();
         let record = proof.verify(key, root).map_err(|cause| refused(&cause))?;
-        let signed_at = signed_root.map(|signed| signed.time).filter(|_| self.signed_by.is_some());
+        // The time is shown only if a trusted node has signed it.
+        let signed_at = match signed_root {
+            Some(signed) if self.signed_by.is_some() => Some(signed.time),
+            _ => None,
+        };
 
         let mut text = match record {
             Some(record) => {
@@ -122,8 +133,7 @@ impl VerifyProof {
             None => format!("{key} has no record"),
         };
         if let Some(time) = signed_at {
-            let time =
-                std::time::UNIX_EPOCH + std::time::Duration::from_millis(time.0.min(1 << 47));
+            let time = UNIX_EPOCH + Duration::from_millis(time.0.min(MAX_SHOWN_TIME_MS));
             text += &format!(", as of {}", humantime::format_rfc3339_seconds(time));
         }
         let result = json!({ "key": key, "present": record.is_some(), "record": record, "signed_at": signed_at });

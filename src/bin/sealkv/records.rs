@@ -1,4 +1,4 @@
-//! The one way by which the everyday commands reach records.
+//! Reading and writing records in the same way, whether in a local store or through a node.
 
 use std::io::{Read, Write};
 
@@ -22,11 +22,11 @@ pub enum Records {
 
 /// A record that was signed, and what became of it.
 #[derive(Debug)]
-pub struct Receipt {
-    /// For a blob, its manifest.
+pub struct SignedWrite {
+    /// The record, or for a blob its manifest.
     pub record: Record,
     pub outcome: Outcome,
-    /// It may expire before the record that it replaced.
+    /// Whether it may expire before the record that it replaced.
     pub ends_earlier: bool,
 }
 
@@ -77,12 +77,17 @@ impl Records {
     ) -> Result {
         match self {
             Self::Local(store) => {
-                store.view()?.list(prefix, after).take(limit).try_for_each(|record| visit(record?))
+                for record in store.view()?.list(prefix, after).take(limit) {
+                    visit(record?)?;
+                }
             }
             Self::Remote(node) => {
-                node.list(prefix, after).take(limit).try_for_each(|record| visit(record?))
+                for record in node.list(prefix, after).take(limit) {
+                    visit(record?)?;
+                }
             }
         }
+        Ok(())
     }
 
     pub fn next_seq(&self, key: &Key) -> Result<u64> {
@@ -102,7 +107,7 @@ impl Records {
     }
 
     /// Signs `draft` with its key's next seq and stores it.
-    pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Receipt> {
+    pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<SignedWrite> {
         Ok(match self {
             Self::Local(store) => store.write(signer, draft)?.into(),
             Self::Remote(node) => node.write(signer, draft)?.into(),
@@ -115,7 +120,7 @@ impl Records {
         signer: &Signer,
         draft: &Draft,
         limits: &BlobLimits,
-    ) -> Result<Receipt> {
+    ) -> Result<SignedWrite> {
         Ok(match self {
             Self::Local(store) => store.write_blob(signer, draft)?.into(),
             Self::Remote(node) => node.write_blob(signer, draft, limits)?.into(),
@@ -182,7 +187,7 @@ impl Records {
     }
 }
 
-impl From<Written> for Receipt {
+impl From<Written> for SignedWrite {
     fn from(Written { record, outcome, ends_earlier, .. }: Written) -> Self {
         Self { record, outcome, ends_earlier }
     }

@@ -10,7 +10,7 @@ use crate::{
     blob,
     context::{Access, Context},
     failure::{Failure, Result},
-    records::{Receipt, Records},
+    records::{Records, SignedWrite},
     writing::Terms,
 };
 
@@ -36,16 +36,17 @@ pub struct Renew {
 
 impl Renew {
     pub fn run(self, context: &Context) -> Result {
-        let receipt =
+        let written =
             context.with_records(Access::Write, |records| self.renew(context, records))?;
-        receipt.print("renewed", context)
+        written.print("renewed", context)
     }
 
-    fn renew(&self, context: &Context, records: &Records) -> Result<Receipt> {
+    fn renew(&self, context: &Context, records: &Records) -> Result<SignedWrite> {
         let signer = context.signer()?;
-        let key = match self.blob {
-            true => blob::manifest_key(context, &self.key)?,
-            false => context.key(&self.key)?,
+        let key = if self.blob {
+            blob::manifest_key(context, &self.key)?
+        } else {
+            context.key(&self.key)?
         };
         let old = records.get_retained(&key)?.ok_or_else(|| Failure::not_found(key.as_str()))?;
         if old.account_id() != signer.account_id() {
@@ -65,10 +66,15 @@ impl Renew {
             vec![draft.sign(&signer, seq, records.now())?]
         };
         let record = parts[0].clone();
-        Ok(Receipt { outcome: records.put(parts)?, ends_earlier: record.ends_before(&old), record })
+        Ok(SignedWrite {
+            outcome: records.put(parts)?,
+            ends_earlier: record.ends_before(&old),
+            record,
+        })
     }
 
-    /// At the same seq only a greater height is sure to win; otherwise the hash would decide.
+    /// Whether the renewal can keep the old record's seq. At the same seq, it is sure to win only
+    /// with a greater expiry height; with an equal one the hashes would decide.
     fn keeps_seq(&self, old: &Record) -> bool {
         self.terms.expiry_height.is_some_and(|height| height > old.fields().expiry_height)
             && self.terms.ttl.is_none_or(|ttl| ttl.0 >= old.ttl().unwrap_or_default())

@@ -1,9 +1,7 @@
 //! `serve`.
 
 use std::{
-    fs,
-    io::{self, Write},
-    path::{Path, PathBuf},
+    io,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -16,16 +14,19 @@ use sealkv::{
     remote::ChainRpc,
 };
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use crate::{
     context::{Access, Context},
     failure::Result,
+    running::ContactFile,
     stop::Stop,
     units::{ListenAddress, RoleName},
 };
 
+/// How often the chain node is asked for its height.
 const HEIGHT_PERIOD: Duration = Duration::from_secs(5);
+/// How often a failure to read the height is logged, at most.
+const WARNING_PERIOD: Duration = Duration::from_secs(60);
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -70,10 +71,11 @@ impl Serve {
         let role = options.replication.role;
         context.with_store(Access::Write, |store| {
             let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
-            let (p2p, node_id) = (node.p2p_address(), node.node_id());
-            let (http, url) = (node.http_address(), node.http_url().unwrap_or_default());
-            let contact = json!({ "url": url, "node_id": node_id });
-            let _notice = Notice::post(context.directory.path(), &contact)?;
+            let node_id = node.node_id();
+            let p2p = node.p2p_address();
+            let http = node.http_address();
+            let url = node.http_url().unwrap_or_default();
+            let _contact_file = ContactFile::create(context.directory.path(), &url, node_id)?;
             context.output.print(
                 &json!({ "p2p": p2p, "http": http, "url": url, "node_id": node_id, "role": role }),
                 format_args!("{role} node {node_id}\nlistening for peers on {p2p}\nserving {url}"),
@@ -85,22 +87,29 @@ impl Serve {
         })
     }
 
-    /// The configuration's settings, with a flag replacing its value and a list replacing its list.
+    /// The configuration's settings, overridden by the flags. A repeatable flag replaces the
+    /// configuration's whole list.
     fn options(self, context: &Context) -> NodeOptions {
         fn replace<T>(list: &mut Vec<T>, given: Vec<T>) {
             if !given.is_empty() {
                 *list = given;
             }
         }
-        let (mut options, configured_role) = context.config.node();
-        options.listen = self.listen.map_or(options.listen, |address| address.0);
-        let http = options.http.insert(context.config.http());
-        http.listen = self.http.map_or(http.listen, |address| address.0);
+        let table = &context.config.node;
+        let mut options = table.options();
+        if let Some(ListenAddress(address)) = self.listen {
+            options.listen = address;
+        }
+        let mut http = table.http();
+        if let Some(ListenAddress(address)) = self.http {
+            http.listen = address;
+        }
+        options.http = Some(http);
         options.allow_open_writes |= self.allow_open_writes;
         replace(&mut options.peers, self.peers);
         replace(&mut options.subscriptions, self.subscriptions);
         replace(&mut options.replication.trusted, self.trusted);
-        options.replication.role = match self.role.or(configured_role) {
+        options.replication.role = match self.role.or(table.role) {
             Some(RoleName(role)) => role,
             None if !options.subscriptions.is_empty() => Role::Ordinary,
             None if !options.replication.trusted.is_empty() => Role::Miner,
@@ -110,27 +119,8 @@ impl Serve {
     }
 }
 
-/// The file `node.json`, by which other commands find the node while it runs.
-struct Notice(PathBuf);
-
-impl Notice {
-    fn post(directory: &Path, contact: &serde_json::Value) -> sealkv::Result<Self> {
-        let (path, mut file) = (directory.join("node.json"), NamedTempFile::new_in(directory)?);
-        writeln!(file, "{contact}")?;
-        file.persist(&path).map_err(io::Error::from)?;
-        Ok(Self(path))
-    }
-}
-
-impl Drop for Notice {
-    fn drop(&mut self) {
-        if let Err(error) = fs::remove_file(&self.0) {
-            log::warn!("{:?} cannot be removed: {error}", self.0);
-        }
-    }
-}
-
-/// Nobody waits for this thread, so a silent chain node cannot delay the exit.
+/// Starts a thread that keeps the chain's height current. It is never joined, so a chain node that
+/// does not answer cannot delay the exit.
 fn follow_height(chain: Arc<ChainRpc>, stop: Stop) -> io::Result<()> {
     let follow = move || {
         let mut quiet_until = Instant::now();
@@ -139,10 +129,11 @@ fn follow_height(chain: Arc<ChainRpc>, stop: Stop) -> io::Result<()> {
                 && quiet_until <= Instant::now()
             {
                 log::warn!("the chain's height cannot be read: {cause}");
-                quiet_until = Instant::now() + 12 * HEIGHT_PERIOD;
+                quiet_until = Instant::now() + WARNING_PERIOD;
             }
             thread::sleep(HEIGHT_PERIOD);
         }
     };
-    thread::Builder::new().name("sealkv-height".into()).spawn(follow).map(drop)
+    thread::Builder::new().name("sealkv-height".into()).spawn(follow)?;
+    Ok(())
 }

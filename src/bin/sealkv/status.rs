@@ -28,7 +28,7 @@ pub struct Status {
 
 /// The members of a status that are shown to people.
 #[derive(Deserialize)]
-struct Shown {
+struct StatusReport {
     network: String,
     backend: Option<String>,
     height: u64,
@@ -37,38 +37,38 @@ struct Shown {
     disk_bytes: u64,
     checkpoint: Option<Checkpoint>,
     #[serde(flatten)]
-    node: Option<Node>,
+    node: Option<NodeStatus>,
 }
 
 #[derive(Deserialize)]
-struct Node {
+struct NodeStatus {
     url: String,
     node_id: String,
     role: String,
     ready: bool,
     uptime_seconds: u64,
-    peers: Vec<Peer>,
-    subscriptions: Vec<Subscription>,
+    peers: Vec<PeerStatus>,
+    subscriptions: Vec<SubscriptionStatus>,
 }
 
 #[derive(Deserialize)]
-struct Subscription {
+struct SubscriptionStatus {
     r#type: String,
     target: String,
 }
 
 #[derive(Deserialize)]
-struct Peer {
+struct PeerStatus {
     address: String,
     is_established: bool,
     is_trusted: bool,
-    sync: Option<Session>,
+    sync: Option<SyncStatus>,
     syncs: u64,
     last_error: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Session {
+struct SyncStatus {
     is_mirror: bool,
     records: u64,
     bytes: u64,
@@ -91,7 +91,7 @@ impl Status {
             }
         })?;
         drop(bar);
-        let lines = Shown::deserialize(&status).map_err(io::Error::from)?.lines();
+        let lines = StatusReport::deserialize(&status).map_err(io::Error::from)?.lines();
         let line = |(name, text): &(_, String)| format!("{name:<11}{}", Escaped(text.as_bytes()));
         context.output.print(&status, Vec::from_iter(lines.iter().map(line)).join("\n"))
     }
@@ -115,10 +115,10 @@ impl Status {
     }
 }
 
-impl Shown {
+impl StatusReport {
     fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines =
-            self.node.as_ref().map_or(vec![("node", "not running".into())], Node::lines);
+            self.node.as_ref().map_or(vec![("node", "not running".into())], NodeStatus::lines);
         let backend = self.backend.as_deref().unwrap_or("no directory");
         lines.extend([
             ("network", self.network.clone()),
@@ -135,7 +135,7 @@ impl Shown {
     }
 }
 
-impl Node {
+impl NodeStatus {
     fn lines(&self) -> Vec<(&'static str, String)> {
         let uptime = humantime::format_duration(Duration::from_secs(self.uptime_seconds));
         let ready =
@@ -157,12 +157,14 @@ impl Node {
     }
 }
 
-impl Peer {
+impl PeerStatus {
     fn describe(&self) -> String {
         let trust = if self.is_trusted { " (trusted)" } else { "" };
+        if !self.is_established {
+            return format!("{}{trust}, connecting", self.address);
+        }
         let state = match (&self.sync, &self.last_error) {
-            _ if !self.is_established => "connecting".into(),
-            (Some(Session { is_mirror, records, bytes }), _) => {
+            (Some(SyncStatus { is_mirror, records, bytes }), _) => {
                 let kind = if *is_mirror { "Mirror" } else { "Merge" };
                 format!("{kind} under way: {records} records, {}", ByteSize(*bytes))
             }

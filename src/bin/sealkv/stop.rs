@@ -16,7 +16,8 @@ use signal_hook::{
 
 use crate::failure::{Failure, Result};
 
-/// Set by the first signal, so that the store can be closed. A second one ends the process.
+/// A flag that the first signal sets, so that the command can stop and close the store. A second
+/// signal ends the process at once.
 #[derive(Clone, Debug)]
 pub struct Stop(Arc<AtomicBool>);
 
@@ -24,7 +25,8 @@ impl Stop {
     pub fn on_signals() -> io::Result<Self> {
         let is_requested = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
-            // Handlers run in this order, so the first signal finds the flag clear.
+            // The first handler ends the process if the flag is set, and the second sets it. They
+            // run in this order, so the first signal only sets the flag.
             flag::register_conditional_default(signal, is_requested.clone())?;
             flag::register(signal, is_requested.clone())?;
         }
@@ -37,7 +39,7 @@ impl Stop {
 
     /// Returns once a signal has come.
     pub fn wait(&self) -> io::Result<()> {
-        // Registered before the flag is read, so that none falls between the two.
+        // Listening starts before the flag is read, so that a signal between the two is not missed.
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
         if !self.is_requested() {
             signals.forever().next();
@@ -50,8 +52,9 @@ impl Stop {
         if self.is_requested() { Err(Failure::Interrupted) } else { Ok(()) }
     }
 
-    /// Blames a signal, if one has come, for the failure of the stream that it cut short.
+    /// Replaces `failure` by [`Failure::Interrupted`] if a signal has come, since a stream that a
+    /// signal cuts short fails with a misleading error.
     pub fn explain(&self, failure: impl Into<Failure>) -> Failure {
-        self.check().err().unwrap_or_else(|| failure.into())
+        if self.is_requested() { Failure::Interrupted } else { failure.into() }
     }
 }

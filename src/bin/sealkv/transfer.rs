@@ -72,9 +72,10 @@ impl Import {
             let bar = output::progress("importing", Extent::Bytes(input.size_bytes));
             let mut report = |line, position, error: String, is_retryable| {
                 // An array may have all its records on one line.
-                let place = match position > line {
-                    true => format!("line {line}, record {position}"),
-                    false => format!("line {line}"),
+                let place = if position > line {
+                    format!("line {line}, record {position}")
+                } else {
+                    format!("line {line}")
                 };
                 bar.suspend(|| output::note(format_args!("{place}: {error}")));
                 if is_retryable {
@@ -95,8 +96,10 @@ impl Import {
                 }
             };
             drop(bar);
-            let wants_checkpoint = self.checkpoint && !context.stop.is_requested();
-            Ok((counts, wants_checkpoint.then(|| checkpoint(records)).transpose()?))
+            if self.checkpoint && !context.stop.is_requested() {
+                return Ok((counts, Some(checkpoint(records)?)));
+            }
+            Ok((counts, None))
         })?;
 
         let Imported { read, stored, unchanged, pending, rejected, .. } = counts;
@@ -112,6 +115,7 @@ impl Import {
             json["checkpoint"] = json!(checkpoint);
             text = format!("{text}\n{}", describe(&checkpoint));
         }
+        // The exit status must report rejected records, even if the summary cannot be printed.
         let printed = context.output.print(&json, text);
         context.stop.check()?;
         if rejected == 0 {
@@ -156,7 +160,10 @@ fn export_snapshot(context: &Context, file: Option<&Path>) -> Result {
     let checkpoint = context.with_records(Access::Read, |records| {
         output::stream(file, &context.stop, |to| records.export_snapshot(to))
     })?;
-    file.map_or(Ok(()), |_| context.output.print(&checkpoint, describe(&checkpoint)))
+    if file.is_none() {
+        return Ok(());
+    }
+    context.output.print(&checkpoint, describe(&checkpoint))
 }
 
 fn import_snapshot(context: &Context, file: &Path) -> Result {

@@ -65,8 +65,8 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.trim().parse().map_err(|_| expected("a size such as 64MiB", text));
-        size.map(|ByteSize(bytes)| Self(bytes))
+        let ByteSize(bytes) = parse_trimmed(text, "a size such as 64MiB")?;
+        Ok(Self(bytes))
     }
 }
 
@@ -75,8 +75,10 @@ impl FromStr for Memory {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let size: Size = text.parse()?;
-        let is_enough = size.0 >= MIN_MEMORY.0;
-        is_enough.then(|| Self(size.into())).ok_or_else(|| expected("at least 16MiB", text))
+        if size.0 < MIN_MEMORY.0 {
+            return Err(expected("at least 16MiB", text));
+        }
+        Ok(Self(size.into()))
     }
 }
 
@@ -84,8 +86,10 @@ impl FromStr for Threads {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let count = text.trim().parse().ok().map(Self).filter(|count| count.0.get() <= MAX_THREADS);
-        count.ok_or_else(|| expected(format_args!("a number from 1 to {MAX_THREADS}"), text))
+        match text.trim().parse::<NonZeroUsize>() {
+            Ok(count) if count.get() <= MAX_THREADS => Ok(Self(count)),
+            _ => Err(expected(format_args!("a number from 1 to {MAX_THREADS}"), text)),
+        }
     }
 }
 
@@ -113,7 +117,7 @@ impl FromStr for BackendName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.trim().parse().map(Self).map_err(|_| expected("redb, sled, memory or rocksdb", text))
+        parse_trimmed(text, "redb, sled, memory or rocksdb").map(Self)
     }
 }
 
@@ -121,7 +125,7 @@ impl FromStr for NetworkName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.trim().parse().map(Self).map_err(|_| expected("local, testnet or mainnet", text))
+        parse_trimmed(text, "local, testnet or mainnet").map(Self)
     }
 }
 
@@ -129,7 +133,7 @@ impl FromStr for Account {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.trim().parse().map(Self).map_err(|_| expected("an account id of 64 hex digits", text))
+        parse_trimmed(text, "an account id of 64 hex digits").map(Self)
     }
 }
 
@@ -137,10 +141,7 @@ impl FromStr for RoleName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.trim()
-            .parse()
-            .map(Self)
-            .map_err(|_| expected("bootstrap, core, miner or ordinary", text))
+        parse_trimmed(text, "bootstrap, core, miner or ordinary").map(Self)
     }
 }
 
@@ -192,11 +193,16 @@ impl From<Span> for Duration {
     }
 }
 
+/// Parses `text` without the space around it. `what` tells the user what was expected.
+fn parse_trimmed<T: FromStr>(text: &str, what: &str) -> Result<T, String> {
+    text.trim().parse().map_err(|_| expected(what, text))
+}
+
 fn expected(what: impl fmt::Display, found: &str) -> String {
     format!("expected {what}, not {found:?}")
 }
 
-/// Takes a string or a whole number as the text of a flag.
+/// Reads a TOML string or integer as text, so that it can be parsed like the value of a flag.
 struct FlagText;
 
 impl de::Visitor<'_> for FlagText {

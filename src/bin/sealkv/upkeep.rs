@@ -30,13 +30,17 @@ impl Usage {
     pub fn run(self, context: &Context) -> Result {
         let (usage, meta) = context.with_records(Access::Read, |records| {
             let prefix = self.prefix.map(|prefix| context.prefix(&prefix)).transpose()?;
-            let meta = match prefix.as_ref().map(|prefix| records.path_meta(prefix)).transpose() {
+            let Some(prefix) = prefix else { return Ok((records.usage(None)?, None)) };
+            let meta = match records.path_meta(&prefix) {
+                Ok(meta) => Some(meta),
+                // A prefix that is not a collection has no summary.
                 Err(Failure::Library(error)) if error.cause() == Some(Cause::InvalidKey) => None,
-                meta => meta?,
+                Err(failure) => return Err(failure),
             };
-            Ok((records.usage(prefix.as_ref())?, meta))
+            Ok((records.usage(Some(&prefix))?, meta))
         })?;
-        let (records, bytes) = (usage.active_records, usage.active_total_size);
+        let records = usage.active_records;
+        let bytes = usage.active_total_size;
         let mut json = json!(usage);
         let mut text = format!("records     {records}\nbytes       {bytes}");
         if let Some(meta) = meta {

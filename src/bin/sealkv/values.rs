@@ -69,12 +69,12 @@ pub struct List {
     /// Whole segments of a key [default: your own account]
     prefix: Option<String>,
     #[command(flatten)]
-    page: Page,
+    range: ListRange,
 }
 
 /// A part of a listing.
 #[derive(Debug, Args)]
-pub struct Page {
+pub struct ListRange {
     /// Start after this key
     #[arg(long, value_name = "KEY")]
     after: Option<String>,
@@ -86,11 +86,11 @@ pub struct Page {
 impl Put {
     pub fn run(self, context: &Context) -> Result {
         let value = self.content.read(context)?;
-        let receipt = context.with_records(Access::Write, |records| {
+        let written = context.with_records(Access::Write, |records| {
             let draft = self.terms.apply(Draft::new(&context.key(&self.key)?, value), context)?;
             records.write(&context.signer()?, &draft)
         })?;
-        receipt.print("stored", context)
+        written.print("stored", context)
     }
 }
 
@@ -116,30 +116,31 @@ impl Delete {
     }
 }
 
-/// Deletes `key`, which is worked out once the directory is ours, as that may make a key file.
+/// Deletes the key that `key` returns. That is called only once the store is open, because finding
+/// the caller's account may create a key file in the directory.
 pub fn delete(context: &Context, force: bool, key: impl FnOnce() -> Result<Key>) -> Result {
-    let receipt = context.with_records(Access::Write, |records| {
+    let written = context.with_records(Access::Write, |records| {
         let key = key()?;
         if !force && records.get_retained(&key)?.is_none() {
             return Err(Failure::not_found(key.as_str()));
         }
         records.write(&context.signer()?, &Draft::delete(&key))
     })?;
-    receipt.print("deleted", context)
+    written.print("deleted", context)
 }
 
 impl List {
     pub fn run(self, context: &Context) -> Result {
         context.with_records(Access::Read, |records| {
             let prefix = context.prefix(self.prefix.as_deref().unwrap_or_default())?;
-            self.page.print(context, records, &prefix, |record| {
+            self.range.print(context, records, &prefix, |record| {
                 format!("{}\t{}\t{}", record.key(), record.seq(), record.value().len())
             })
         })
     }
 }
 
-impl Page {
+impl ListRange {
     /// Streams the records under `prefix`, each as JSON or as the line that `describe` gives.
     pub fn print(
         &self,

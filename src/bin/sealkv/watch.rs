@@ -67,10 +67,10 @@ impl Watch {
     }
 }
 
-/// Prints updates until the feed fails or a signal comes, which gives `None`.
+/// Prints updates and moves `cursor` on. Returns the feed's error, or `None` once a signal comes.
 fn follow(context: &Context, feed: Feed, cursor: &mut Cursor) -> Result<Option<client::Error>> {
     let (sender, updates) = bounded(64);
-    // Nobody waits for this thread, so a quiet feed cannot delay the exit.
+    // This thread is never joined, so a feed that sends nothing cannot delay the exit.
     thread::Builder::new().spawn(move || relay(feed, &sender))?;
     while !context.stop.is_requested() {
         let Ok((update, after)) = updates.recv_timeout(TICK) else { continue };
@@ -95,7 +95,8 @@ fn relay(mut feed: Feed, sender: &Sender<(client::Result<Update>, Cursor)>) {
     }
 }
 
-/// The node is looked for afresh, since it may come back on another port.
+/// Resumes the feed, or returns `None` once a signal comes. The node is looked up again each time,
+/// since it may come back on another port.
 fn reconnect(context: &Context, prefix: Option<&Prefix>, cursor: Cursor) -> Result<Option<Feed>> {
     while !context.stop.is_requested() {
         thread::sleep(RECONNECT_PAUSE);

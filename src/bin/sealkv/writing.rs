@@ -14,7 +14,7 @@ use crate::{
     context::Context,
     failure::{Failure, Result},
     input::Input,
-    records::Receipt,
+    records::SignedWrite,
     units::Span,
 };
 
@@ -87,10 +87,12 @@ impl Terms {
     }
 }
 
-impl Receipt {
+impl SignedWrite {
     /// Prints what became of the record; `done` is the word for success.
     pub fn print(&self, done: &str, context: &Context) -> Result {
-        let (key, seq, hash) = (self.record.key(), self.record.seq(), self.record.hash());
+        let key = self.record.key();
+        let seq = self.record.seq();
+        let hash = self.record.hash();
         let changed = self.outcome == Outcome::Stored;
         if changed && self.ends_earlier {
             log::warn!(

@@ -1,27 +1,24 @@
 //! The configuration file.
 
+mod file;
 mod node;
 mod policy;
 mod services;
 
-use std::{
-    fmt,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use sealkv::{Network, store::FeePolicy};
 use serde::Deserialize;
 use toml::Spanned;
 
+use self::file::ConfigFile;
 use crate::{
-    failure::{Failure, Result},
-    input::read_text,
+    failure::Result,
     units::{BackendName, FeeMode, Memory, NetworkName, Size, Threads},
 };
 
 /// The name under which a data directory holds its own configuration.
 pub const FILE_NAME: &str = "sealkv.toml";
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What a configuration file says. Flags win over it.
 #[derive(Default, Deserialize)]
@@ -37,45 +34,45 @@ pub struct Config {
     pub key: Option<PathBuf>,
     pub json: bool,
     pub ledger: services::LedgerTable,
-    node: node::NodeTable,
-    policy: policy::PolicyTable,
+    pub node: node::NodeTable,
+    pub policy: policy::PolicyTable,
     autopay: policy::AutopayTable,
-    resolver: services::ResolverTable,
-    chain: services::ChainTable,
+    pub resolver: services::ResolverTable,
+    pub chain: services::ChainTable,
     #[serde(skip)]
-    path: PathBuf,
-    #[serde(skip)]
-    text: String,
+    pub file: ConfigFile,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let text = read_text(path, MAX_FILE_BYTES)
-            .map_err(|cause| Failure::Usage(format!("cannot read {}: {cause}", path.display())))?;
-        let parsed = toml::from_str(&text);
-        let source = Self { path: path.into(), text, ..Self::default() };
-        match parsed {
-            Ok(config) => Ok(Self { path: source.path, text: source.text, ..config }),
-            // The parser's own display quotes the line, which may hold a password.
-            Err(error) => Err(source.mistake(error.span().unwrap_or_default(), error.message())),
+        let file = ConfigFile::read(path)?;
+        let config = file.parse()?;
+        Ok(Self { file, ..config })
+    }
+
+    /// The fee policy that `flag` names, else the file's, else the network's.
+    pub fn fee_policy(&self, flag: Option<FeeMode>, network: Network) -> Result<FeePolicy> {
+        let mode = match flag {
+            Some(mode) => Some(mode),
+            None => self.fee_mode(network)?,
+        };
+        Ok(match (mode, FeePolicy::default_for(network)) {
+            (Some(FeeMode::Free), _) => FeePolicy::Free,
+            (Some(FeeMode::Closed), _) => FeePolicy::Closed,
+            (Some(FeeMode::Autopay), _) | (None, FeePolicy::Autopay(_)) => {
+                FeePolicy::Autopay(self.autopay.terms(network, &self.file)?)
+            }
+            (None, default) => default,
+        })
+    }
+
+    fn fee_mode(&self, network: Network) -> Result<Option<FeeMode>> {
+        let Some(fees) = &self.fees else { return Ok(None) };
+        let mode = *fees.get_ref();
+        if mode == FeeMode::Free && network == Network::Mainnet {
+            let cause = "mainnet has no free writes: use autopay or closed";
+            return Err(self.file.mistake(fees.span(), cause));
         }
-    }
-
-    /// An error that names the file, and the line on which `span` starts.
-    pub fn mistake(&self, span: Range<usize>, cause: impl fmt::Display) -> Failure {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        Failure::Usage(format!("{}, line {line}: {cause}", self.path.display()))
-    }
-
-    /// Where a path that the file names lies: a relative one starts at the file's directory.
-    pub fn locate(&self, path: &Path) -> PathBuf {
-        self.path.parent().unwrap_or(Path::new("")).join(path)
-    }
-}
-
-/// Replaces a default with the file's value, if it has one.
-fn set<T>(setting: &mut T, value: Option<impl Into<T>>) {
-    if let Some(value) = value {
-        *setting = value.into();
+        Ok(Some(mode))
     }
 }

@@ -6,7 +6,7 @@ use sealkv::{
 };
 use serde::Deserialize;
 
-use super::{Config, set};
+use super::file::set;
 use crate::units::{ListenAddress, RoleName, Span, Subscription};
 
 #[derive(Default, Deserialize)]
@@ -14,7 +14,7 @@ use crate::units::{ListenAddress, RoleName, Span, Subscription};
 pub struct NodeTable {
     listen: Option<ListenAddress>,
     http: Option<ListenAddress>,
-    role: Option<RoleName>,
+    pub role: Option<RoleName>,
     peers: Vec<String>,
     trust: Vec<PublicKey>,
     subscribe: Vec<Subscription>,
@@ -39,42 +39,42 @@ pub struct NodeTable {
     idle_timeout: Option<Span>,
 }
 
-impl Config {
-    /// The node's settings, and its role if the file names one.
-    pub fn node(&self) -> (NodeOptions, Option<RoleName>) {
-        let (table, mut options) = (&self.node, NodeOptions::default());
-        set(&mut options.listen, table.listen.map(|address| address.0));
-        options.peers = table.peers.iter().map(|peer| peer.trim().to_owned()).collect();
-        options.subscriptions = table.subscribe.iter().map(|filter| filter.0.clone()).collect();
-        options.allow_open_writes = table.allow_open_writes;
+impl NodeTable {
+    /// The node's settings, without its role and its HTTP interface.
+    pub fn options(&self) -> NodeOptions {
+        let mut options = NodeOptions::default();
+        set(&mut options.listen, self.listen.map(|address| address.0));
+        options.peers = self.peers.iter().map(|peer| peer.trim().to_owned()).collect();
+        options.subscriptions = self.subscribe.iter().map(|filter| filter.0.clone()).collect();
+        options.allow_open_writes = self.allow_open_writes;
 
         let replication = &mut options.replication;
-        replication.trusted.clone_from(&table.trust);
-        set(&mut replication.reconciles, table.reconcile);
-        set(&mut replication.sync_interval, table.sync_interval);
-        set(&mut replication.page_timeout, table.page_timeout);
-        set(&mut replication.session_timeout, table.session_timeout);
-        set(&mut replication.stall_timeout, table.stall_timeout);
-        set(&mut replication.max_sessions, table.max_sessions);
-        set(&mut replication.max_peers, table.max_peers);
-        set(&mut replication.max_peers_per_address, table.max_peers_per_address);
-        set(&mut replication.max_items_per_second, table.max_items_per_second);
-        set(&mut replication.ban_threshold, table.ban_threshold);
-        set(&mut replication.ban_duration, table.ban_duration);
-        (options, table.role)
+        replication.trusted.clone_from(&self.trust);
+        set(&mut replication.reconciles, self.reconcile);
+        set(&mut replication.sync_interval, self.sync_interval);
+        set(&mut replication.page_timeout, self.page_timeout);
+        set(&mut replication.session_timeout, self.session_timeout);
+        set(&mut replication.stall_timeout, self.stall_timeout);
+        set(&mut replication.max_sessions, self.max_sessions);
+        set(&mut replication.max_peers, self.max_peers);
+        set(&mut replication.max_peers_per_address, self.max_peers_per_address);
+        set(&mut replication.max_items_per_second, self.max_items_per_second);
+        set(&mut replication.ban_threshold, self.ban_threshold);
+        set(&mut replication.ban_duration, self.ban_duration);
+        options
     }
 
     /// The settings of the node's HTTP interface.
     pub fn http(&self) -> HttpOptions {
-        let (table, mut http) = (&self.node, HttpOptions::default());
-        set(&mut http.listen, table.http.map(|address| address.0));
-        http.prefix.clone_from(&table.http_prefix);
-        http.cors_origins.clone_from(&table.cors_origins);
-        http.loopback_needs_token = table.loopback_needs_token;
-        set(&mut http.max_connections, table.max_connections);
-        set(&mut http.max_connections_per_address, table.max_connections_per_address);
-        set(&mut http.request_timeout, table.request_timeout);
-        set(&mut http.idle_timeout, table.idle_timeout);
+        let mut http = HttpOptions::default();
+        set(&mut http.listen, self.http.map(|address| address.0));
+        http.prefix.clone_from(&self.http_prefix);
+        http.cors_origins.clone_from(&self.cors_origins);
+        http.loopback_needs_token = self.loopback_needs_token;
+        set(&mut http.max_connections, self.max_connections);
+        set(&mut http.max_connections_per_address, self.max_connections_per_address);
+        set(&mut http.request_timeout, self.request_timeout);
+        set(&mut http.idle_timeout, self.idle_timeout);
         http
     }
 }

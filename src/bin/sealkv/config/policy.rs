@@ -6,15 +6,15 @@ use sealkv::{
     Network,
     host::Amount,
     record::PublicKey,
-    store::{Autopay, FeePolicy, MailLimits, Policy},
+    store::{Autopay, MailLimits, Policy},
 };
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Config, set};
+use super::file::{ConfigFile, set};
 use crate::{
     failure::Result,
-    units::{Account, FeeMode, Size, Span, SpanOrNever},
+    units::{Account, Size, Span, SpanOrNever},
 };
 
 const RESOLVE_AGAIN_AFTER: Duration = Duration::from_secs(600);
@@ -69,66 +69,49 @@ pub struct AutopayTable {
     full_record_fee_per_block: Option<Spanned<Amount>>,
 }
 
-impl Config {
+impl PolicyTable {
     /// The rules and limits, without the fee policy and the disk limit, which flags can set.
-    pub fn policy(&self) -> Policy {
-        let (table, mut policy) = (&self.policy, Policy::default());
-        policy.system_keys = table.system_keys.clone();
+    pub fn to_policy(&self) -> Policy {
+        let mut policy = Policy::default();
+        policy.system_keys = self.system_keys.clone();
         policy.allowed_signers =
-            table.allowed_signers.as_ref().map(|ids| ids.iter().map(|id| id.0).collect());
-        set(&mut policy.tmp_max_ttl, table.tmp_max_ttl);
-        set(&mut policy.tmp_record_bytes, table.tmp_record_bytes);
-        table.messages.apply(&mut policy.messages);
-        table.shares.apply(&mut policy.shares);
-        set(&mut policy.blobs.total_bytes, table.blobs.total_bytes);
-        set(&mut policy.blobs.chunk_bytes, table.blobs.chunk_bytes);
-        set(&mut policy.blobs.chunks, table.blobs.chunks);
-        set(&mut policy.pending_ttl, table.pending_ttl);
-        set(&mut policy.pending_bytes_per_signer, table.pending_bytes_per_signer);
-        set(&mut policy.pending_bytes, table.pending_bytes);
-        set(&mut policy.delete_window, table.delete_window);
-        set(&mut policy.absent_deletes_per_signer, table.absent_deletes_per_signer);
-        set(&mut policy.absent_deletes, table.absent_deletes);
+            self.allowed_signers.as_ref().map(|ids| ids.iter().map(|id| id.0).collect());
+        set(&mut policy.tmp_max_ttl, self.tmp_max_ttl);
+        set(&mut policy.tmp_record_bytes, self.tmp_record_bytes);
+        self.messages.apply(&mut policy.messages);
+        self.shares.apply(&mut policy.shares);
+        set(&mut policy.blobs.total_bytes, self.blobs.total_bytes);
+        set(&mut policy.blobs.chunk_bytes, self.blobs.chunk_bytes);
+        set(&mut policy.blobs.chunks, self.blobs.chunks);
+        set(&mut policy.pending_ttl, self.pending_ttl);
+        set(&mut policy.pending_bytes_per_signer, self.pending_bytes_per_signer);
+        set(&mut policy.pending_bytes, self.pending_bytes);
+        set(&mut policy.delete_window, self.delete_window);
+        set(&mut policy.absent_deletes_per_signer, self.absent_deletes_per_signer);
+        set(&mut policy.absent_deletes, self.absent_deletes);
         policy.resolve_again_after =
-            table.resolve_again_after.map_or(Some(RESOLVE_AGAIN_AFTER), |span| span.0);
-        set(&mut policy.max_staged_records, table.max_staged_records);
-        set(&mut policy.max_staged_bytes, table.max_staged_bytes);
-        set(&mut policy.change_log_bytes, table.change_log_bytes);
+            self.resolve_again_after.map_or(Some(RESOLVE_AGAIN_AFTER), |span| span.0);
+        set(&mut policy.max_staged_records, self.max_staged_records);
+        set(&mut policy.max_staged_bytes, self.max_staged_bytes);
+        set(&mut policy.change_log_bytes, self.change_log_bytes);
         policy
     }
+}
 
-    /// The fee policy that `flag` names, else the file's, else the network's.
-    pub fn fee_policy(&self, flag: Option<FeeMode>, network: Network) -> Result<FeePolicy> {
-        let configured = self.fees.as_ref().filter(|_| flag.is_none());
-        if let Some(mode) = configured
-            && (*mode.get_ref(), network) == (FeeMode::Free, Network::Mainnet)
-        {
-            let cause = "mainnet has no free writes: use autopay or closed";
-            return Err(self.mistake(mode.span(), cause));
-        }
-        let mode = flag.or(configured.map(|mode| *mode.get_ref()));
-        Ok(match (mode, FeePolicy::default_for(network)) {
-            (Some(FeeMode::Free), _) => FeePolicy::Free,
-            (Some(FeeMode::Closed), _) => FeePolicy::Closed,
-            (Some(FeeMode::Autopay), _) | (None, FeePolicy::Autopay(_)) => {
-                FeePolicy::Autopay(self.autopay(network)?)
-            }
-            (None, default) => default,
-        })
-    }
-
-    fn autopay(&self, network: Network) -> Result<Autopay> {
-        let (table, mut terms) = (&self.autopay, Autopay::default_for(network));
-        let price = table.full_record_fee_per_block.as_ref();
-        set(&mut terms.service_name, table.service_name.as_deref());
-        set(&mut terms.recipient, table.recipient.as_deref());
-        set(&mut terms.fee_asset_name, table.fee_asset_name.as_deref());
-        set(&mut terms.min_amount_per_block, table.min_amount_per_block.clone());
+impl AutopayTable {
+    /// The network's default terms, with those that the table sets.
+    pub fn terms(&self, network: Network, file: &ConfigFile) -> Result<Autopay> {
+        let mut terms = Autopay::default_for(network);
+        let price = self.full_record_fee_per_block.as_ref();
+        set(&mut terms.service_name, self.service_name.as_deref());
+        set(&mut terms.recipient, self.recipient.as_deref());
+        set(&mut terms.fee_asset_name, self.fee_asset_name.as_deref());
+        set(&mut terms.min_amount_per_block, self.min_amount_per_block.clone());
         set(&mut terms.full_record_fee_per_block, price.map(|price| price.get_ref().clone()));
-        if let Some(contract) = &table.contract {
+        if let Some(contract) = &self.contract {
             if terms.full_record_fee_per_block.is_zero() {
                 let cause = "a contract needs a full_record_fee_per_block above zero";
-                return Err(self.mistake(price.map_or(contract.span(), Spanned::span), cause));
+                return Err(file.mistake(price.map_or(contract.span(), Spanned::span), cause));
             }
             terms.contract = contract.get_ref().trim().into();
         }

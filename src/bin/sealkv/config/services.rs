@@ -9,7 +9,7 @@ use sealkv::{
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Config, MAX_FILE_BYTES, set};
+use super::file::{ConfigFile, MAX_FILE_BYTES, set};
 use crate::{
     failure::Result,
     input::read_text,
@@ -52,88 +52,96 @@ struct LimitsTable {
     pause_after_timeout: Option<Span>,
 }
 
-impl Config {
+impl ResolverTable {
     /// The name service, or the static names, if there is either.
-    pub fn resolver(&self) -> Result<Option<Arc<dyn Resolver>>> {
-        let ResolverTable { url, limits, names, services } = &self.resolver;
-        let is_static = !names.is_empty() || !services.is_empty();
-        match url {
-            Some(url) if is_static => {
-                Err(self.mistake(url.span(), "give a url or static names and services, not both"))
+    pub fn to_resolver(&self, file: &ConfigFile) -> Result<Option<Arc<dyn Resolver>>> {
+        let is_static = !self.names.is_empty() || !self.services.is_empty();
+        if let Some(url) = &self.url {
+            if is_static {
+                let cause = "give a url or static names and services, not both";
+                return Err(file.mistake(url.span(), cause));
             }
-            Some(url) => {
-                let service = NameService::new(url.get_ref(), self.limits(limits)?);
-                Ok(Some(Arc::new(service.map_err(|cause| self.mistake(url.span(), cause))?)))
+            let service = NameService::new(url.get_ref(), self.limits.to_limits(file)?)
+                .map_err(|cause| file.mistake(url.span(), cause))?;
+            return Ok(Some(Arc::new(service)));
+        }
+        if !is_static {
+            return Ok(None);
+        }
+        let resolver = StaticResolver::new();
+        for name in &self.names {
+            resolver.set_name(canonical(name));
+        }
+        for service in &self.services {
+            resolver.set_service(canonical(service));
+        }
+        Ok(Some(Arc::new(resolver)))
+    }
+}
+
+impl ChainTable {
+    /// The client of the chain node, if there is one. It has not connected yet.
+    pub fn to_client(&self, file: &ConfigFile) -> Result<Option<Arc<ChainRpc>>> {
+        let password = self.password(file)?;
+        let Some(url) = &self.url else {
+            if let Some(user) = &self.user {
+                return Err(file.mistake(user.span(), "a user needs a url"));
             }
-            None if is_static => {
-                let resolver = StaticResolver::new();
-                names.iter().for_each(|name| resolver.set_name(canonical(name)));
-                services.iter().for_each(|service| resolver.set_service(canonical(service)));
-                Ok(Some(Arc::new(resolver)))
+            return Ok(None);
+        };
+        let mut chain = ChainRpc::new(url.get_ref(), self.limits.to_limits(file)?)
+            .map_err(|cause| file.mistake(url.span(), cause))?;
+        if let (Some(user), Some(password)) = (&self.user, password) {
+            chain = chain.with_login(user.get_ref(), &password);
+        }
+        Ok(Some(Arc::new(chain)))
+    }
+
+    fn password(&self, file: &ConfigFile) -> Result<Option<String>> {
+        let mistake = |span, cause: &str| Err(file.mistake(span, cause));
+        match (&self.user, &self.password, &self.password_file) {
+            (None, None, None) => Ok(None),
+            (Some(_), Some(password), None) => Ok(Some(password.get_ref().clone())),
+            (Some(_), None, Some(path)) => read_password(path, file).map(Some),
+            (Some(user), None, None) => mistake(user.span(), "a user needs a password"),
+            (_, Some(_), Some(path)) => {
+                mistake(path.span(), "give a password or a password_file, not both")
             }
-            None => Ok(None),
+            (None, Some(password), None) => mistake(password.span(), "a password needs a user"),
+            (None, None, Some(path)) => mistake(path.span(), "a password needs a user"),
         }
     }
+}
 
-    /// The client of the chain node, if there is one. It has not connected yet.
-    pub fn chain(&self) -> Result<Option<Arc<ChainRpc>>> {
-        let ChainTable { url, user, limits, .. } = &self.chain;
-        let password = self.password()?;
-        let Some(url) = url else {
-            let stray = user.as_ref().map(|user| self.mistake(user.span(), "a user needs a url"));
-            return stray.map_or(Ok(None), Err);
-        };
-        let chain = ChainRpc::new(url.get_ref(), self.limits(limits)?)
-            .map_err(|cause| self.mistake(url.span(), cause))?;
-        Ok(Some(Arc::new(match user.as_ref().zip(password) {
-            Some((user, password)) => chain.with_login(user.get_ref(), &password),
-            None => chain,
-        })))
-    }
-
-    fn password(&self) -> Result<Option<String>> {
-        let ChainTable { user, password, password_file, .. } = &self.chain;
-        let (span, cause) = match (user, password, password_file) {
-            (None, None, None) => return Ok(None),
-            (Some(_), Some(password), None) => return Ok(Some(password.get_ref().clone())),
-            (Some(_), None, Some(file)) => {
-                match read_text(&self.locate(file.get_ref()), MAX_FILE_BYTES) {
-                    Ok(text) => return Ok(Some(text.trim_end_matches(['\r', '\n']).into())),
-                    Err(cause) => {
-                        (file.span(), format!("cannot read {:?}: {cause}", file.get_ref()))
-                    }
-                }
-            }
-            (Some(user), None, None) => (user.span(), "a user needs a password".into()),
-            (_, Some(_), Some(file)) => {
-                (file.span(), "give a password or a password_file, not both".into())
-            }
-            (None, Some(password), None) => (password.span(), "a password needs a user".into()),
-            (None, None, Some(file)) => (file.span(), "a password needs a user".into()),
-        };
-        Err(self.mistake(span, cause))
-    }
-
-    fn limits(&self, table: &LimitsTable) -> Result<Limits> {
+impl LimitsTable {
+    fn to_limits(&self, file: &ConfigFile) -> Result<Limits> {
         let mut limits = Limits::default();
-        if let Some(deadline) = &table.deadline {
+        if let Some(deadline) = &self.deadline {
             limits.deadline = deadline.get_ref().0;
             if limits.deadline.is_zero() || limits.deadline > MAX_DEADLINE {
                 let cause = "a deadline must be above zero and at most an hour";
-                return Err(self.mistake(deadline.span(), cause));
+                return Err(file.mistake(deadline.span(), cause));
             }
         }
-        set(&mut limits.max_reply_bytes, table.max_reply_bytes);
-        set(&mut limits.pause_after_timeout, table.pause_after_timeout);
+        set(&mut limits.max_reply_bytes, self.max_reply_bytes);
+        set(&mut limits.pause_after_timeout, self.pause_after_timeout);
         Ok(limits)
     }
+}
+
+fn read_password(path: &Spanned<PathBuf>, file: &ConfigFile) -> Result<String> {
+    let text = read_text(&file.locate(path.get_ref()), MAX_FILE_BYTES).map_err(|cause| {
+        file.mistake(path.span(), format!("cannot read {:?}: {cause}", path.get_ref()))
+    })?;
+    Ok(text.trim_end_matches(['\r', '\n']).into())
 }
 
 /// Names and addresses are compared in lower case, so any other spelling would match nothing.
 fn canonical(identity: &Identity) -> Identity {
     let mut identity = identity.clone();
-    for text in identity.owner_addresses.iter_mut().chain([&mut identity.name]) {
-        *text = text.trim().to_lowercase();
+    identity.name = identity.name.trim().to_lowercase();
+    for address in &mut identity.owner_addresses {
+        *address = address.trim().to_lowercase();
     }
     identity
 }

@@ -11,7 +11,7 @@ use sealkv::private::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{identity::Identity, link::Link};
+use super::{identity::DeviceIdentity, station::StationClient};
 use crate::{
     context::Context,
     failure::{Failure, Result},
@@ -83,50 +83,56 @@ struct Identified {
 }
 
 impl Command {
-    pub fn run(&self, context: &Context, link: &Link, identity: &Path) -> Result {
+    pub fn run(&self, context: &Context, station: &StationClient, identity: &Path) -> Result {
         let account = |did: &Did| -> Result<AccountId> {
-            let Identified { station_id } = link.order(Order::Identify)?;
+            let Identified { station_id } = station.order(Order::Identify)?;
             Ok(AccountId { principal_id: core_id(did)?, station_id })
         };
-        let order = |order| -> Result { Ok(link.order::<Value>(order).map(drop)?) };
+        let order = |order| -> Result {
+            station.order::<Value>(order)?;
+            Ok(())
+        };
         let record = |fact: Fact| order(Order::Record { fact: fact.into() });
         let show = |name: &str, text: &str| {
             context.output.print(&json!({ name: text }), Escaped(text.as_bytes()))
         };
         match self {
-            Self::Init { station } => {
-                let done: Identified = link.order(Order::Init { station_id: core_id(station)? })?;
+            Self::Init { station: did } => {
+                let done: Identified = station.order(Order::Init { station_id: core_id(did)? })?;
                 return show("station_id", done.station_id.as_str());
             }
             Self::AddAccount { account: did } => {
-                let new = Identity::generate(did.clone(), account(did)?)?;
-                let Identity { account_id, control_realm_id, .. } = new.clone();
-                new.save_and(identity, || {
+                let new = DeviceIdentity::generate(did.clone(), account(did)?)?;
+                let DeviceIdentity { account_id, control_realm_id, .. } = new.clone();
+                new.save_and_register(identity, || {
                     record(Fact::Account { account_id, control_realm_id })?;
                     record(new.fact())
                 })?;
                 return show("device_id", new.device_id.as_str());
             }
             Self::AddDevice { file } => {
-                let own = Identity::load(identity)?;
-                // Or a revoked device could hand the account's secret on, and get in again.
-                link.call(&own.author(), "GET", &format!("{PREFIX}read-cursors"), &[])?;
+                let own = DeviceIdentity::load(identity)?;
+                // This read fails if the device is revoked. Without it, a revoked device could pass
+                // the account's secret to a new device, and so regain access.
+                station.call(&own.author(), "GET", &format!("{PREFIX}read-cursors"), &[])?;
                 let new = own.sibling()?;
-                new.save_and(file, || record(new.fact()))?;
+                new.save_and_register(file, || record(new.fact()))?;
                 return show("device_id", new.device_id.as_str());
             }
             Self::PushTarget { account: did, device } => {
                 let target = PushTargetId::generate()?;
-                let (account_id, target_digest) = (account(did)?, Digest::of(target.as_str()));
+                let account_id = account(did)?;
+                let target_digest = Digest::of(target.as_str());
                 record(Fact::PushTarget { account_id, device_id: device.clone(), target_digest })?;
                 return show("push_target_id", target.as_str());
             }
             Self::Grant { account: did, device, ttl } => {
                 let caller = Caller { account_id: account(did)?, device_id: device.clone() };
-                let grant: Grant = link.order(Order::Grant { caller, seconds: ttl.as_secs() })?;
+                let grant: Grant =
+                    station.order(Order::Grant { caller, seconds: ttl.as_secs() })?;
                 return context.output.print(&grant, &grant.grant);
             }
-            Self::Facts => return print_facts(context, link),
+            Self::Facts => return print_facts(context, station),
             Self::RevokeDevice { account: did, device } => {
                 order(Order::RevokeDevice { account_id: account(did)?, device_id: device.clone() })
             }
@@ -134,9 +140,13 @@ impl Command {
                 let controller = account(controller)?;
                 let principal_id = method.principal().ok_or_else(unsupported_did)?;
                 let account_id = AccountId { principal_id, ..controller.clone() };
-                let (verification_method, key) = (method.clone(), *public_key);
-                let agent =
-                    Agent { account_id, active: true, controller, verification_method, key };
+                let agent = Agent {
+                    account_id,
+                    active: true,
+                    controller,
+                    verification_method: method.clone(),
+                    key: *public_key,
+                };
                 record(Fact::Agent { agent, actions: actions.clone() })
             }
             Self::PauseAgent { agent } | Self::ResumeAgent { agent } => {
@@ -170,15 +180,15 @@ impl Command {
     }
 }
 
-fn print_facts(context: &Context, link: &Link) -> Result {
+fn print_facts(context: &Context, station: &StationClient) -> Result {
     #[derive(Deserialize)]
-    struct Page {
+    struct FactList {
         facts: Vec<Value>,
         next: Option<String>,
     }
     let mut after = None;
     loop {
-        let Page { facts, next } = link.order(Order::Facts { after })?;
+        let FactList { facts, next } = station.order(Order::Facts { after })?;
         for fact in facts {
             context.output.print(&fact, Escaped(fact.to_string().as_bytes()))?;
         }

@@ -1,6 +1,10 @@
 //! The file that holds a device's ids and secrets.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use sealkv::private::{
     AccountId, Device, DeviceId, Did, Fact, RealmId,
@@ -8,7 +12,7 @@ use sealkv::private::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::link::now;
+use super::station::now;
 use crate::{
     failure::{Failure, Result},
     input::read_text,
@@ -18,7 +22,7 @@ const MAX_BYTES: u64 = 16 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Identity {
+pub struct DeviceIdentity {
     pub did: Did,
     pub account_id: AccountId,
     pub control_realm_id: RealmId,
@@ -31,7 +35,7 @@ pub struct Identity {
     account_secret: [u8; 32],
 }
 
-impl Identity {
+impl DeviceIdentity {
     /// The first device of a new account.
     pub fn generate(did: Did, account_id: AccountId) -> Result<Self> {
         Ok(Self {
@@ -59,22 +63,26 @@ impl Identity {
         })
     }
 
-    /// Saves a new file that only its owner can read, and keeps it if `enrol` is not refused.
-    pub fn save_and(&self, path: &Path, enrol: impl FnOnce() -> Result) -> Result {
-        let save = || {
-            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
-            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
-            file.as_file().sync_all()?;
-            file.persist_noclobber(path).map_err(|failed| failed.error)
-        };
-        save()
+    /// Saves the identity in a new file, and then calls `register` to tell the Station. If the
+    /// Station refuses, the file is removed again.
+    pub fn save_and_register(&self, path: &Path, register: impl FnOnce() -> Result) -> Result {
+        self.save(path)
             .map_err(|cause| Failure::Usage(format!("cannot make {}: {cause}", path.display())))?;
-        let result = enrol();
+        let result = register();
         // After any other failure the Station may know the device, whose secrets are only here.
         if let Err(Failure::Refused(_)) = result {
             fs::remove_file(path)?;
         }
         result
+    }
+
+    /// Writes a new file that only its owner can read.
+    fn save(&self, path: &Path) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
+        writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path)?;
+        Ok(())
     }
 
     pub fn author(&self) -> Author {
@@ -89,7 +97,7 @@ impl Identity {
         AccountSecret::from_bytes(self.account_secret)
     }
 
-    /// What the Station gets to know.
+    /// The device's entry for the Station's directory, which has only its public keys.
     pub fn fact(&self) -> Fact {
         let hpke_key = HpkeSecret::from_bytes(self.hpke_secret).public_key();
         let device = Device { active: true, key: self.author().secret.public_key(), hpke_key };

@@ -2,7 +2,7 @@
 
 mod directory;
 mod identity;
-mod link;
+mod station;
 mod values;
 
 use std::path::PathBuf;
@@ -52,9 +52,9 @@ impl Private {
         if is_init && !context.directory.path().exists() {
             context.with_store(Access::Write, |_| Ok(()))?;
         }
-        link::with(context, |link| match &self.command {
-            Command::Directory(command) => command.run(context, link, identity),
-            Command::Values(command) => command.run(context, link, identity),
+        station::with_client(context, |station| match &self.command {
+            Command::Directory(command) => command.run(context, station, identity),
+            Command::Values(command) => command.run(context, station, identity),
         })
     }
 }

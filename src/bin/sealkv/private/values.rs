@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    identity::Identity,
-    link::{Link, now},
+    identity::DeviceIdentity,
+    station::{StationClient, now},
 };
 use crate::{
     context::Context,
@@ -44,15 +44,16 @@ pub enum Command {
     List,
 }
 
-struct Session<'a> {
+/// Reads and writes an account's data as one of its devices.
+struct DeviceClient<'a> {
     context: &'a Context,
-    link: &'a Link,
-    identity: Identity,
+    station: &'a StationClient,
+    identity: DeviceIdentity,
 }
 
 impl Command {
-    pub fn run(&self, context: &Context, link: &Link, identity: &Path) -> Result {
-        let session = Session { context, link, identity: Identity::load(identity)? };
+    pub fn run(&self, context: &Context, station: &StationClient, identity: &Path) -> Result {
+        let device = DeviceClient { context, station, identity: DeviceIdentity::load(identity)? };
         match self {
             Self::Set { key, value, plain, revision } => {
                 let value = json::parse(value.as_bytes()).map_err(|problem| {
@@ -62,30 +63,33 @@ impl Command {
                         problem.detail()
                     ))
                 })?;
-                let revision = revision.map_or_else(|| session.revision(key), Ok)?;
+                let revision = match revision {
+                    Some(revision) => *revision,
+                    None => device.revision(key)?,
+                };
                 if *plain {
-                    return session.write(AccountData::plain(key.clone(), revision, value));
+                    return device.write(AccountData::plain(key.clone(), revision, value));
                 }
-                let (secret, account) =
-                    (session.identity.account_secret(), &session.identity.account_id);
+                let secret = device.identity.account_secret();
+                let account = &device.identity.account_id;
                 let sealed = secret.encrypt(account, key.as_str(), &value)?;
-                session.write(AccountData::encrypted(key.clone(), revision, sealed))
+                device.write(AccountData::encrypted(key.clone(), revision, sealed))
             }
             Self::Get { key } => {
-                let entry = session.open(session.entry(key)?)?;
+                let entry = device.open(device.entry(key)?)?;
                 context.output.print(&entry, Escaped(entry.content.to_string().as_bytes()))
             }
             Self::Delete { key } => {
-                session.write(AccountData::delete(key.clone(), session.entry(key)?.revision))
+                device.write(AccountData::delete(key.clone(), device.entry(key)?.revision))
             }
-            Self::List => session.list(),
+            Self::List => device.list(),
         }
     }
 }
 
-impl Session<'_> {
+impl DeviceClient<'_> {
     fn read<T: serde::de::DeserializeOwned>(&self, path: &str) -> Answer<T> {
-        let body = self.link.call(&self.identity.author(), "GET", path, &[])?;
+        let body = self.station.call(&self.identity.author(), "GET", path, &[])?;
         T::deserialize(body).map_err(|cause| Code::InternalError.because(cause))
     }
 
@@ -93,26 +97,33 @@ impl Session<'_> {
         self.read(&account_data_path(key.as_str()))
     }
 
-    /// A deleted key has one too.
+    /// The key's current revision. For a key without a value, the refusal carries it.
     fn revision(&self, key: &Name) -> Answer<u64> {
-        self.entry(key).map(|entry| entry.revision).or_else(|problem| {
-            problem.extension("current_revision").and_then(Value::as_u64).ok_or(problem)
-        })
+        match self.entry(key) {
+            Ok(entry) => Ok(entry.revision),
+            Err(problem) => {
+                problem.extension("current_revision").and_then(Value::as_u64).ok_or(problem)
+            }
+        }
     }
 
+    /// Decrypts the entry's content, if it is encrypted.
     fn open(&self, mut entry: Entry) -> Answer<Entry> {
         if entry.content["schema"] == "ak.schema.account_data_encrypted_value.v1" {
-            let (secret, account) = (self.identity.account_secret(), &self.identity.account_id);
+            let secret = self.identity.account_secret();
+            let account = &self.identity.account_id;
             entry.content = secret.decrypt(account, &entry.account_data_key, &entry.content)?;
         }
         Ok(entry)
     }
 
     fn write(&self, data: AccountData) -> Result {
-        let (author, key) = (self.identity.author(), data.key.clone());
+        let author = self.identity.author();
+        let key = data.key.clone();
         let event = author.sign(&self.identity.control_realm_id, data, now())?;
         let (method, path) = event.operation().route();
-        let revision = &self.link.call(&author, method, &path, &event.request_body())?["revision"];
+        let revision =
+            &self.station.call(&author, method, &path, &event.request_body())?["revision"];
         self.context.output.print(
             &json!({ "account_data_key": key, "revision": revision }),
             format_args!("{} is at revision {revision}", Escaped(key.as_str().as_bytes())),
@@ -121,19 +132,19 @@ impl Session<'_> {
 
     fn list(&self) -> Result {
         #[derive(Deserialize)]
-        struct Page {
+        struct EntryList {
             account_data_entries: Vec<Entry>,
             next: Option<String>,
         }
         let mut after = Some(String::new());
         while let Some(start) = after {
-            let page: Page = self.read(&format!("{PREFIX}account_data?after={start}"))?;
-            for entry in page.account_data_entries {
+            let list: EntryList = self.read(&format!("{PREFIX}account_data?after={start}"))?;
+            for entry in list.account_data_entries {
                 let entry = self.open(entry)?;
                 let line = format!("{}  {}", entry.account_data_key, entry.content);
                 self.context.output.print(&entry, Escaped(line.as_bytes()))?;
             }
-            after = page.next;
+            after = list.next;
         }
         Ok(())
     }

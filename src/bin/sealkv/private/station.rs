@@ -1,4 +1,5 @@
-//! The way to the Station: in this process, or in the node that has the data directory open.
+//! A client of the Station, which runs either in this process or in the node that has the data
+//! directory open.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,24 +22,30 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub enum Link {
-    Here(Service),
-    Node { url: String, token: String },
+pub enum StationClient {
+    Local(Service),
+    Remote { url: String, token: String },
 }
 
-pub fn with(context: &Context, work: impl Fn(&Link) -> failure::Result) -> failure::Result {
+/// Runs `work` with a client of the data directory's Station.
+pub fn with_client(
+    context: &Context,
+    work: impl Fn(&StationClient) -> failure::Result,
+) -> failure::Result {
     context.with_records(Access::Read, |records| match records {
         Records::Remote(node) => {
             let missing =
                 || failure::Failure::Unauthorized("this command needs the admin token".into());
             let token = node.options().admin_token.clone().ok_or_else(missing)?;
-            work(&Link::Node { url: node.url().into(), token })
+            work(&StationClient::Remote { url: node.url().into(), token })
         }
         Records::Local(store) => {
-            let link = Link::Here(Service::new(store.backend(), Arc::new(SystemClock)));
-            work(&link)?;
+            let station =
+                StationClient::Local(Service::new(store.backend(), Arc::new(SystemClock)));
+            work(&station)?;
             // With no node running, nothing else would erase what is due.
-            Ok(link.order::<Value>(Order::Upkeep).map(drop)?)
+            station.order::<Value>(Order::Upkeep)?;
+            Ok(())
         }
     })
 }
@@ -47,11 +54,11 @@ pub fn now() -> Time {
     SystemClock.now().into()
 }
 
-impl Link {
+impl StationClient {
     pub fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
         let answer = match self {
-            Self::Here(service) => service.administer(order)?,
-            Self::Node { url, token } => self.send(&Request {
+            Self::Local(service) => service.administer(order)?,
+            Self::Remote { url, token } => self.send(&Request {
                 method: "POST",
                 url: &format!("{url}/admin/private"),
                 headers: &[("authorization", &format!("Bearer {token}"))],
@@ -65,7 +72,7 @@ impl Link {
     pub fn call(&self, author: &Author, method: &str, path: &str, body: &[u8]) -> Result<Value> {
         let order = Order::Grant { caller: author.caller(), seconds: TIMEOUT.as_secs() };
         let grant = self.order::<Grant>(order)?.grant;
-        let origin = if let Self::Node { url, .. } = self { url } else { "http://localhost" };
+        let origin = if let Self::Remote { url, .. } = self { url } else { "http://localhost" };
         let url = &format!("{origin}{path}");
         let proof = author.secret.dpop(&grant, method, url, now())?;
         let headers = &[("authorization", &*format!("DPoP {grant}")), ("dpop", &proof)];
@@ -74,11 +81,11 @@ impl Link {
 
     fn send(&self, request: &Request<'_>) -> Result<Value> {
         let (status, body) = match self {
-            Self::Here(service) => {
+            Self::Local(service) => {
                 let response = service.respond(request);
                 (response.status, response.body)
             }
-            Self::Node { url, .. } => {
+            Self::Remote { url, .. } => {
                 over_http(request).map_err(|cause| failed(format!("the node at {url}: {cause}")))?
             }
         };
@@ -96,12 +103,14 @@ fn over_http(request: &Request<'_>) -> Result<(u16, Vec<u8>), ureq::Error> {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
     let agent =
         config.http_status_as_error(false).timeout_global(Some(TIMEOUT)).build().new_agent();
-    let head = ureq::http::Request::builder().method(request.method).uri(request.url);
-    let head = request.headers.iter().fold(head, |head, &(name, value)| head.header(name, value));
+    let mut head = ureq::http::Request::builder().method(request.method).uri(request.url);
+    for &(name, value) in request.headers {
+        head = head.header(name, value);
+    }
     let mut reply = match request.body {
-        [] => agent.run(head.body(())?),
-        body => agent.run(head.body(body)?),
-    }?;
+        [] => agent.run(head.body(())?)?,
+        body => agent.run(head.body(body)?)?,
+    };
     Ok((reply.status().as_u16(), reply.body_mut().read_to_vec()?))
 }
 
