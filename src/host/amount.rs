@@ -13,7 +13,8 @@ const MAX_TEXT_BYTES: usize = 512;
 
 /// An exact decimal that is not negative, with up to 128 digits on either side of the point.
 ///
-/// It is serialised as a string. An integer is read too, but not a float, which was rounded.
+/// It is serialised as a string. An integer is read too, but not a float, which may have been
+/// rounded already.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amount(BigDecimal);
 
@@ -21,14 +22,14 @@ impl Amount {
     const EXPECTED: ParseError =
         ParseError("an amount such as 10 or 0.25, with at most 128 digits on either side");
 
-    /// Whether this is nothing.
+    /// Whether the amount is zero.
     pub fn is_zero(&self) -> bool {
         self.0.is_zero()
     }
 
     /// How many whole times `price` fits, at most `u64::MAX`, or `None` if the price is zero.
     pub(crate) fn buys(&self, price: &Self) -> Option<u64> {
-        // Dividing decimals rounds, so divide integers of one scale.
+        // `BigDecimal` rounds when it divides, so both are scaled to integers first.
         let scale = self.0.fractional_digit_count().max(price.0.fractional_digit_count());
         let units = |amount: &Self| amount.0.with_scale(scale).into_bigint_and_scale().0;
         Some(units(self).checked_div(&units(price))?.to_u64().unwrap_or(u64::MAX))
@@ -55,7 +56,10 @@ impl FromStr for Amount {
         let value = text.parse::<BigDecimal>().map_err(|_| Self::EXPECTED)?.normalized();
         let after_point = value.fractional_digit_count();
         let before_point = value.digits() as i64 - after_point;
-        (before_point.max(after_point) <= MAX_DIGITS).then_some(Self(value)).ok_or(Self::EXPECTED)
+        if before_point > MAX_DIGITS || after_point > MAX_DIGITS {
+            return Err(Self::EXPECTED);
+        }
+        Ok(Self(value))
     }
 }
 

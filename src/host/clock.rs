@@ -16,7 +16,8 @@ pub trait Clock: Debug + Send + Sync {
 
 /// The chain's height.
 pub trait Chain: Debug + Send + Sync {
-    /// The last height seen, or `None` before the first. Every read asks, so it must not block.
+    /// The last height seen, or `None` before the first. A store calls this on every read, so it
+    /// must not block.
     fn height(&self) -> Option<Height>;
 }
 

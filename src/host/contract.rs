@@ -76,9 +76,10 @@ impl ContractState {
 
     /// Reads the result of `getcontractstate`, which is `None` if there is no such contract.
     ///
-    /// A payer's amount that is missing or is no [`Amount`] counts as zero, so one odd entry
-    /// stops only that payer.
+    /// A payer's amount that is missing or is no [`Amount`] counts as zero, so a malformed entry
+    /// affects only its own payer.
     pub fn from_rpc_result(result: &Value) -> Result<Option<Self>, Unreachable> {
+        // Services wrap the state in any number of `data` members, each with a `code` of its own.
         let mut layer = result;
         for _ in 0..=MAX_NESTING {
             check_code(layer)?;
@@ -125,13 +126,12 @@ impl Delegate {
 
 /// Fails if a reply of the chain's services has a `code` other than zero.
 pub(crate) fn check_code(reply: &Value) -> Result<(), Unreachable> {
-    match &reply["code"] {
-        code if code.is_null() || code == 0 => Ok(()),
-        code => Err(Unreachable::quoting(
-            "the service reports",
-            format!("{code} {}", text(&reply["msg"])),
-        )),
+    let code = &reply["code"];
+    if code.is_null() || code == 0 {
+        return Ok(());
     }
+    let message = text(&reply["msg"]);
+    Err(Unreachable::quoting("the service reports", format!("{code} {message}")))
 }
 
 /// A trimmed string, which is empty for any other value.

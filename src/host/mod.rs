@@ -5,13 +5,15 @@ mod amount;
 mod clock;
 pub(crate) mod contract;
 mod resolver;
+mod unreachable;
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 pub use amount::Amount;
 pub use clock::{Chain, Clock, ManualClock, SystemClock};
 pub use contract::{ContractState, Contracts, Delegate, StaticContracts};
 pub use resolver::{Identity, NameQuery, Resolver, StaticResolver};
+pub use unreachable::Unreachable;
 
 /// A store's sources of outside facts.
 #[derive(Clone, Debug)]
@@ -30,26 +32,5 @@ pub struct Host {
 impl Default for Host {
     fn default() -> Self {
         Self { clock: Arc::new(SystemClock), chain: None, resolver: None, contracts: None }
-    }
-}
-
-/// A service gave no usable answer, so the question is still open.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreachable(String);
-
-impl Unreachable {
-    /// Says what went wrong.
-    pub fn new(cause: impl ToString) -> Self {
-        Self(cause.to_string())
-    }
-
-    /// Adds a service's own words, shortened and made safe for a log or a terminal.
-    pub(crate) fn quoting(cause: &str, words: impl ToString) -> Self {
-        const MAX_CHARS: usize = 120;
-        let words = words.to_string();
-        let mut rest = words.trim().chars();
-        let start: String = rest.by_ref().take(MAX_CHARS).collect();
-        Self(format!("{cause} {start:?}{}", if rest.next().is_some() { "..." } else { "" }))
     }
 }

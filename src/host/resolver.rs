@@ -27,7 +27,8 @@ pub struct NameQuery<'a> {
     pub namespace: Namespace,
     /// The key's first segment, which is a hash for a name that is not a valid segment.
     pub name_id: &'a str,
-    /// The address of the signer in question. Its names can map a hash back to a name.
+    /// The address of the record's signer. If `name_id` is a hash, a resolver can find the name
+    /// among those that this address owns.
     pub signer_address: &'a str,
 }
 
@@ -83,7 +84,8 @@ impl Identity {
 
     /// Whether `pubkey`, as a record spells it, may sign under the segment `id`.
     pub(crate) fn allows(&self, id: &str, pubkey: &[u8], network: Network) -> bool {
-        // Whoever registered the 64 digits as a name would own the hashed name's key.
+        // A name that is not a valid segment is stored under its hash. Someone could register that
+        // hash's 64 digits as a name, and must not get the other name's keys by it.
         let poses_as_hash = self.name.parse::<crate::record::Hash>().is_ok();
         let is_owner = || {
             let address = PublicKey::from_sec1(pubkey).map(|key| key.address(network));

@@ -1,4 +1,5 @@
-//! The tree's three hashes, and joining leaves and subtrees as they stream by in key order.
+//! The hashes of a leaf, a branch and the empty tree, and a builder that computes a root from
+//! leaves or subtrees that arrive in key order.
 
 use sha2::Sha256;
 
@@ -9,18 +10,20 @@ const LEAF: u8 = 0;
 const BRANCH: u8 = 1;
 const EMPTY: u8 = 2;
 
-/// A subtree's hash, and its number of leaves, which no hash covers.
+/// A subtree's hash and its number of leaves. The number is not part of any hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Summary {
     pub hash: Hash,
     pub count: u64,
 }
 
-/// Its memory is one path of the tree.
+/// Computes a tree's root in one pass. It holds only the subtrees along one path of the tree.
 #[derive(Debug, Default)]
 pub(crate) struct Builder {
-    /// Finished subtrees, each with the bit at which it parts from the one after it.
+    /// Finished subtrees that wait for their right sibling, each with the position of the first bit
+    /// in which it differs from the keys after it.
     open: Vec<(Summary, u16)>,
+    /// The part that was pushed last.
     last: Option<Summary>,
     last_key: Vec<u8>,
 }
@@ -48,7 +51,9 @@ impl Builder {
     /// The tree of these leaves or subtrees, each given with its key or stem, in order.
     pub fn join<K: AsRef<[u8]>>(parts: impl IntoIterator<Item = (K, Summary)>) -> Summary {
         let mut builder = Self::default();
-        parts.into_iter().for_each(|(key, part)| builder.push(key.as_ref(), part, |_, _, _| {}));
+        for (key, part) in parts {
+            builder.push(key.as_ref(), part, |_, _, _| {});
+        }
         builder.finish(|_, _, _| {})
     }
 

@@ -17,12 +17,13 @@ const CHECKSUM_BYTES: usize = 4;
 /// in hex. Reading that checks that the members agree, but only [`verify`](Self::verify) says
 /// that the proof is for a root that you trust.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Members", into = "Members")]
+#[serde(try_from = "ProofJson", into = "ProofJson")]
 pub struct Proof {
     key: Key,
-    /// From the root down.
+    /// The branches on the way to the leaf, from the root down.
     steps: Vec<Step>,
-    /// A key and its record hash; `None` in an empty tree.
+    /// The key and the record hash of the leaf at which the search ends, or `None` in an empty
+    /// tree. It is another key's leaf if `key` has no record.
     leaf: Option<(Vec<u8>, Hash)>,
     record: Option<Record>,
 }
@@ -31,11 +32,11 @@ pub struct Proof {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Step {
     pub position: u16,
-    /// The side that the key does not take.
+    /// The hash of the subtree on the side that the key does not take.
     pub sibling: Hash,
 }
 
-/// Why a proof or a signed root shows nothing.
+/// Why a proof or a signed root is not valid.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ProofError {
@@ -57,7 +58,7 @@ pub enum ProofError {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Members {
+struct ProofJson {
     key: String,
     present: bool,
     root: Hash,
@@ -72,12 +73,12 @@ impl Proof {
     /// The root vouches for the record as of the moment at which it was taken.
     pub fn verify(&self, key: &Key, root: Hash) -> Result<Option<&Record>, ProofError> {
         if *key != self.key {
-            Err(ProofError::WrongKey)
-        } else if root != self.root() {
-            Err(ProofError::WrongRoot)
-        } else {
-            Ok(self.record.as_ref())
+            return Err(ProofError::WrongKey);
         }
+        if root != self.root() {
+            return Err(ProofError::WrongRoot);
+        }
+        Ok(self.record.as_ref())
     }
 
     /// The key that it is about.
@@ -85,17 +86,21 @@ impl Proof {
         &self.key
     }
 
-    /// The root that it leads to. Anyone can make a proof for some root.
+    /// The root that it leads to. This proves nothing until it is compared with a trusted root.
     pub fn root(&self) -> Hash {
-        let leaf =
-            self.leaf.as_ref().map_or_else(Summary::empty, |(key, hash)| Summary::leaf(key, *hash));
-        let climb = |own, &Step { position, sibling }| {
-            let sibling = Summary { hash: sibling, count: 0 };
-            let (low, high) =
-                if bit(self.key.as_ref(), position) { (sibling, own) } else { (own, sibling) };
-            Summary::branch(position, low, high)
+        let mut subtree = match &self.leaf {
+            Some((key, hash)) => Summary::leaf(key, *hash),
+            None => Summary::empty(),
         };
-        self.steps.iter().rev().fold(leaf, climb).hash
+        for &Step { position, sibling } in self.steps.iter().rev() {
+            let sibling = Summary { hash: sibling, count: 0 };
+            subtree = if bit(self.key.as_ref(), position) {
+                Summary::branch(position, sibling, subtree)
+            } else {
+                Summary::branch(position, subtree, sibling)
+            };
+        }
+        subtree.hash
     }
 
     /// The binary form, which leaves the record out.
@@ -122,23 +127,27 @@ impl Proof {
         let mut reader = Reader(body);
         if *found != checksum(body) {
             return Err(invalid("its checksum is wrong").into());
-        } else if reader.u8()? != VERSION {
+        }
+        if reader.u8()? != VERSION {
             return Err(invalid("its version is not 1").into());
         }
         let key = String::from_utf8_lossy(reader.varbytes(MAX_KEY_BYTES)?);
-        let key = Key::new(key).or(Err(invalid("its key is not valid")))?;
+        let key = Key::new(key).map_err(|_| invalid("its key is not valid"))?;
         let leaf = match reader.varbytes(MAX_KEY_BYTES)? {
             [] => None,
             key => Some((key.to_vec(), reader.hash()?)),
         };
-        let steps = (0..reader.count(Stem::MAX_BITS.into())?).map(|_| {
-            Ok(Step { position: u16::from_le_bytes(reader.array()?), sibling: reader.hash()? })
-        });
-        let steps = steps.collect::<Result<_, DecodeError>>()?;
+        let mut steps = Vec::new();
+        for _ in 0..reader.count(Stem::MAX_BITS.into())? {
+            let position = u16::from_le_bytes(reader.array()?);
+            steps.push(Step { position, sibling: reader.hash()? });
+        }
         reader.finish()?;
         Self::new(key, steps, leaf, record)
     }
 
+    /// Fails unless `record` is the one that the leaf shows for `key`, or is `None` if it shows
+    /// none.
     pub(crate) fn new(
         key: Key,
         steps: Vec<Step>,
@@ -154,14 +163,14 @@ impl Proof {
     }
 }
 
-/// One path also shows the absence of other keys, so without this a proof that was altered
-/// could still be a true one.
+/// One path proves the absence of many keys. Without a checksum, a proof whose key was damaged
+/// could still verify, as a proof about another key.
 fn checksum(body: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let [a, b, c, d, ..] = *Hash::of(body).as_bytes();
     [a, b, c, d]
 }
 
-impl From<Proof> for Members {
+impl From<Proof> for ProofJson {
     fn from(proof: Proof) -> Self {
         Self {
             key: proof.key.to_string(),
@@ -173,13 +182,16 @@ impl From<Proof> for Members {
     }
 }
 
-impl TryFrom<Members> for Proof {
+impl TryFrom<ProofJson> for Proof {
     type Error = ProofError;
 
-    fn try_from(members: Members) -> Result<Self, ProofError> {
+    fn try_from(members: ProofJson) -> Result<Self, ProofError> {
         let proof = Self::from_bytes(&members.proof, members.record)?;
-        let key = Key::new(members.key).or(Err(ProofError::WrongKey))?;
+        let key = Key::new(members.key).map_err(|_| ProofError::WrongKey)?;
         let is_present = proof.verify(&key, members.root)?.is_some();
-        if is_present == members.present { Ok(proof) } else { Err(ProofError::WrongRecord) }
+        if is_present != members.present {
+            return Err(ProofError::WrongRecord);
+        }
+        Ok(proof)
     }
 }

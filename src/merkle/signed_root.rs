@@ -1,4 +1,4 @@
-//! A node's word on what its tree's root was, and when.
+//! A node's signed statement of its tree's root at one time.
 
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -12,8 +12,8 @@ use crate::{
 
 const DOMAIN: &[u8] = b"sealkv:root:v1\0";
 
-/// A Merkle root signed by a node. A client that trusts the node can check the proofs of any
-/// other against it.
+/// A Merkle root signed by a node. A client that trusts the node can check proofs from any other
+/// node against it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SignedRoot {
@@ -35,7 +35,8 @@ pub struct SignedRoot {
 impl SignedRoot {
     /// Signs `merkle_root` as that of a store of `network` at the moment `at`.
     pub fn new(key: &Signer, network: Network, merkle_root: Hash, at: Moment) -> Self {
-        let (Moment { time, height }, node_id) = (at, key.public_key());
+        let Moment { time, height } = at;
+        let node_id = key.public_key();
         let unsigned = Self { merkle_root, network, time, height, node_id, signature: Vec::new() };
         Self { signature: key.sign_digest(unsigned.digest()), ..unsigned }
     }
@@ -44,8 +45,10 @@ impl SignedRoot {
     pub fn verify(&self, trusted: &PublicKey, network: Network) -> Result<Hash, ProofError> {
         let claim =
             Claim { pubkey: trusted.as_bytes(), signature: &self.signature, digest: self.digest() };
-        let holds = (self.node_id, self.network) == (*trusted, network) && claim.holds();
-        if holds { Ok(self.merkle_root) } else { Err(ProofError::WrongSigner) }
+        if self.node_id != *trusted || self.network != network || !claim.holds() {
+            return Err(ProofError::WrongSigner);
+        }
+        Ok(self.merkle_root)
     }
 
     fn digest(&self) -> Hash {

@@ -7,13 +7,14 @@ use crate::record::MAX_KEY_BYTES;
 /// The first bits of some keys, which name the subtree of those keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stem {
-    /// As few as hold the bits, with the spare ones zero.
+    /// The bits, in as few bytes as possible. The unused bits of the last byte are zero.
     bytes: Vec<u8>,
     bits: u16,
 }
 
 impl Stem {
-    /// The longest key and one zero byte, which names that key alone.
+    /// The length of the longest key and one zero byte. A key followed by a zero byte is a stem
+    /// that covers only that key.
     pub const MAX_BITS: u16 = 8 * (MAX_KEY_BYTES as u16 + 1);
 
     /// The first `bits` of `key`.
@@ -32,7 +33,7 @@ impl Stem {
         &self.bytes
     }
 
-    /// The length.
+    /// The length in bits.
     pub fn bits(&self) -> u16 {
         self.bits
     }
@@ -45,10 +46,12 @@ impl Stem {
         [low, high]
     }
 
+    /// Whether `key` begins with this stem.
     pub(crate) fn covers(&self, key: &[u8]) -> bool {
         first_difference(&self.bytes, key).is_none_or(|position| position >= self.bits)
     }
 
+    /// Whether this stem covers every key that `other` covers.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         self.bits <= other.bits && self.covers(&other.bytes)
     }
@@ -84,7 +87,8 @@ pub(crate) fn bit(key: &[u8], position: u16) -> bool {
 
 /// The position of the first bit in which two keys differ.
 pub(crate) fn first_difference(a: &[u8], b: &[u8]) -> Option<u16> {
-    // Neighbours share their account id, so most of the way is gone a word at a time.
+    // Neighbouring keys share a long prefix with their account id, so equal bytes are skipped eight
+    // at a time.
     let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
     let same = 8 * words.take_while(|(a, b)| a == b).count();
     (same..a.len().max(b.len())).find_map(|index| {

@@ -1,23 +1,31 @@
-//! The checks that need only the record and the moment. The signature is `verify`'s job.
+//! The checks that need only the record, the time and the height. Signatures are checked in the
+//! module `verify`.
 
 use std::time::Duration;
 
-use super::{Cause, Fields, Moment, Record, Refusal, Shape, Timestamp};
+use super::{
+    Cause, Fields, Moment, Record, Refusal, Shape, Timestamp,
+    fields::{DELETE_FLAG, VERSION},
+};
 
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
 
 impl Fields<'_> {
     /// The first millisecond at which the time to live has run out.
     ///
-    /// A sum that overflows counts as long past, as it does for nodes that let it wrap.
+    /// If the issue time plus the time to live overflows, the record counts as long expired. Other
+    /// implementations let that sum wrap, and nodes must agree.
     pub(crate) fn expiry_time(&self) -> Option<Timestamp> {
-        let last = self.issue_time.checked_add(self.ttl).unwrap_or(0);
-        last.checked_add(1).filter(|_| self.ttl != 0).map(Timestamp)
+        if self.ttl == 0 {
+            return None;
+        }
+        let last_alive = self.issue_time.checked_add(self.ttl).unwrap_or(0);
+        last_alive.checked_add(1).map(Timestamp)
     }
 
     pub(crate) fn is_expired(&self, now: Moment) -> bool {
-        (1..=now.height.0).contains(&self.expiry_height)
-            || self.expiry_time().is_some_and(|end| now.time >= end)
+        let by_height = self.expiry_height != 0 && self.expiry_height <= now.height.0;
+        by_height || self.expiry_time().is_some_and(|end| now.time >= end)
     }
 }
 
@@ -39,15 +47,16 @@ impl Record {
     /// The checks that come before the signature, in the protocol's order.
     pub(crate) fn check_header(&self, now: Moment, from_peer: bool) -> Result<(), Refusal> {
         let fields = self.fields();
-        Cause::InvalidRecord.unless(fields.version == Self::VERSION, "the version is not 1")?;
+        Cause::InvalidRecord.unless(fields.version == VERSION, "the version is not 1")?;
         self.shape()?;
-        Cause::InvalidRecord.unless(fields.flags & !Self::DELETE_FLAG == 0, "unknown flags")?;
+        Cause::InvalidRecord.unless(fields.flags & !DELETE_FLAG == 0, "unknown flags")?;
         Cause::InvalidRecord.unless(fields.issue_time != 0, "the issue time is 0")?;
         Cause::IssuedInFuture.unless(
             self.issue_time() <= now.time + MAX_CLOCK_SKEW,
             "the issue time is more than ten minutes ahead of this node's clock",
         )?;
-        // A delete must still reach a node that was away, or its record would come back.
+        // A peer's delete is accepted even if it has expired. Otherwise a node that was offline
+        // would keep the deleted record, and spread it again.
         let exempt = from_peer && self.is_delete();
         Cause::Expired.unless(exempt || !fields.is_expired(now), "its time or height has passed")
     }
@@ -78,12 +87,13 @@ impl Record {
 
     /// The check that comes after the signature.
     pub(crate) fn check_body(&self) -> Result<(), Refusal> {
-        let is_bare = !self.is_delete() || self.value().is_empty();
-        Cause::InvalidRecord.unless(is_bare, "a delete command has a value")
+        let is_delete_with_value = self.is_delete() && !self.value().is_empty();
+        Cause::InvalidRecord.unless(!is_delete_with_value, "a delete command has a value")
     }
 }
 
-/// The start of the account id that a message id of the form `s-<32 hex digits>-…` is kept for.
+/// The digits in a message id of the form `s-<32 hex digits>-…`. Only an account whose id begins
+/// with them may write that message.
 fn sender_of(id: &str) -> Option<&str> {
     let (digits, _) = id.strip_prefix("s-")?.split_once('-')?;
     (digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)

@@ -6,7 +6,7 @@ use bitcoin_consensus_encoding::{
 
 use super::{Cause, Hash, Refusal};
 
-/// Why bytes are not the value that they should encode.
+/// Why bytes could not be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
@@ -27,7 +27,7 @@ pub enum DecodeError {
     /// Bytes follow the last field.
     #[error("bytes follow the last field")]
     Trailing,
-    /// A field has a value that it never may.
+    /// A field has a value that is not allowed.
     #[error("{0}")]
     Invalid(&'static str),
 }
@@ -72,7 +72,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn varint(&mut self) -> Result<u64> {
-        // A record's lengths are short, and for those the general decoder is slow.
+        // Every length in a record takes one or three bytes. Those two forms are read here, because
+        // the library's general decoder is much slower.
         let (value, rest) = match *self.0 {
             [small @ ..0xfd, ref rest @ ..] => (small.into(), rest),
             [0xfd, low, high @ 1..=0xff, ref rest @ ..] => (u16::from_le_bytes([low, high]), rest),
@@ -101,6 +102,7 @@ impl<'a> Reader<'a> {
         self.0.is_empty()
     }
 
+    /// Fails if any bytes are left.
     pub fn finish(self) -> Result<()> {
         if self.is_empty() { Ok(()) } else { Err(DecodeError::Trailing) }
     }

@@ -1,8 +1,12 @@
+//! A record that is not signed yet.
+
 use std::time::Duration;
 
 use super::{
     BlobLimits, BlobPart, Cause, FeeProof, Fields, Height, Key, Manifest, Record, Refusal, Shape,
-    Signer, Timestamp, time::millis,
+    Signer, Timestamp,
+    fields::{DELETE_FLAG, VERSION},
+    time::millis,
 };
 
 /// The content of a record before it has a seq, an issue time and a signature.
@@ -34,7 +38,7 @@ impl Draft {
 
     /// A command to delete `key`.
     pub fn delete(key: &Key) -> Self {
-        Self { flags: Record::DELETE_FLAG, ..Self::new(key, []) }
+        Self { flags: DELETE_FLAG, ..Self::new(key, []) }
     }
 
     /// The key, value, lifetime and fee proof of `record`, to be signed again.
@@ -51,8 +55,8 @@ impl Draft {
 
     /// Makes the record expire this long after it is issued. Zero means never.
     pub fn ttl(mut self, ttl: Duration) -> Self {
-        // Rounding down would turn a very short life into an endless one.
-        self.ttl_ms = millis(ttl).max(u64::from(!ttl.is_zero()));
+        // Less than a millisecond must not round down to 0, which means that it never expires.
+        self.ttl_ms = if ttl.is_zero() { 0 } else { millis(ttl).max(1) };
         self
     }
 
@@ -93,14 +97,17 @@ impl Draft {
         };
         let ttl = self.ttl_from(issued);
         let manifest = Manifest::describe(&self.value, ttl, self.expiry_height, limits)?;
-        let head = self.sign_part(self.key.as_str(), &manifest.encode(), signer, seq, issued);
-        let chunks = (0..).zip(self.value.chunks(manifest.chunk_size())).map(|(index, chunk)| {
-            self.sign_part(&BlobPart::Chunk(index).key(path), chunk, signer, seq, issued)
-        });
-        [head].into_iter().chain(chunks).collect()
+        let mut parts =
+            vec![self.sign_part(self.key.as_str(), &manifest.encode(), signer, seq, issued)?];
+        for (index, chunk) in (0..).zip(self.value.chunks(manifest.chunk_size())) {
+            let key = BlobPart::Chunk(index).key(path);
+            parts.push(self.sign_part(&key, chunk, signer, seq, issued)?);
+        }
+        Ok(parts)
     }
 
-    /// The protocol reads a life that overflows the clock as over, so it ends with the clock.
+    /// The time to live, shortened so that adding it to `issued` does not overflow. The protocol
+    /// counts a record whose sum overflows as expired.
     fn ttl_from(&self, issued: Timestamp) -> u64 {
         self.ttl_ms.min(u64::MAX - issued.0)
     }
@@ -115,7 +122,7 @@ impl Draft {
     ) -> Result<Record, Refusal> {
         let public_key = signer.public_key();
         let unsigned = Fields {
-            version: Record::VERSION,
+            version: VERSION,
             key: key.as_bytes(),
             value,
             pubkey: public_key.as_bytes(),

@@ -1,3 +1,5 @@
+//! The type numbers with which a notify announces a record.
+
 use super::{Record, Shape};
 
 /// What a notify says about the record that it carries.
@@ -22,7 +24,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// The event of the wire's type number, if that type may carry `record`.
+    /// The event with this type number, unless the number is unknown or does not fit `record`.
     pub fn carrying(number: u8, record: &Record) -> Option<Self> {
         Self::from_repr(number).filter(|&event| match event {
             Self::Put | Self::Update | Self::Renewal => !record.is_delete(),
@@ -44,6 +46,7 @@ impl Event {
         Self::special(record).unwrap_or(Self::Update)
     }
 
+    /// The event of a record that has a type of its own, whatever was stored before it.
     fn special(record: &Record) -> Option<Self> {
         let under = |prefix: &str| record.key_bytes().starts_with(prefix.as_bytes());
         if record.is_delete() {

@@ -1,6 +1,8 @@
+//! The proofs of payment that a record can carry, and their encoding.
+
 use integer_encoding::VarInt;
 
-use super::{Cause, Record, Refusal, codec::Reader};
+use super::{Cause, Refusal, codec::Reader};
 
 const VERSION: u8 = 1;
 
@@ -38,7 +40,7 @@ pub enum FeeProof {
 }
 
 impl FeeProof {
-    /// Reads a proof. Bytes that are not UTF-8, which name no contract, become U+FFFD.
+    /// Reads a proof. Bytes that are not UTF-8 become U+FFFD; no contract has such a name.
     pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
         Cause::FeeProofRequired.unless(!bytes.is_empty(), "the record has none")?;
         Self::parse(bytes).ok_or_else(|| Cause::InvalidFeeProof.because("it is malformed"))
@@ -57,10 +59,12 @@ impl FeeProof {
 
     /// Whether every string that the mode requires is there.
     pub fn is_complete(&self) -> bool {
-        // The only optional string, ONESHOT's amount, is also the only fourth one.
-        self.layout().1.iter().take(3).all(|string| !string.trim().is_empty())
+        // Only ONESHOT has a fourth string, its amount, and that one is optional.
+        let (_, strings) = self.layout();
+        strings.iter().take(3).all(|string| !string.trim().is_empty())
     }
 
+    /// The mode's number and its strings, in wire order.
     fn layout(&self) -> (u8, Vec<&str>) {
         match self {
             Self::Oneshot { pool_contract, payer, payment_txid, paid_amount } => {
@@ -74,13 +78,14 @@ impl FeeProof {
         }
     }
 
-    fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let mut reader = Reader(bytes);
         let header = reader.array().ok()?;
         let mut string = || {
             let (length, prefix_length) = u64::decode_var(reader.0)?;
             reader.take(prefix_length).ok()?;
-            Some(String::from_utf8_lossy(reader.take(length.try_into().ok()?).ok()?).into_owned())
+            let bytes = reader.take(length.try_into().ok()?).ok()?;
+            Some(String::from_utf8_lossy(bytes).into_owned())
         };
         let proof = match header {
             [VERSION, 1] => Self::Oneshot {
@@ -99,17 +104,5 @@ impl FeeProof {
             _ => return None,
         };
         reader.is_empty().then_some(proof)
-    }
-}
-
-impl Record {
-    /// The record's fee proof, if it has one that parses.
-    pub fn fee_proof(&self) -> Option<FeeProof> {
-        FeeProof::parse(self.fields().fee_proof)
-    }
-
-    /// Whether the record stays on disk after it expires.
-    pub(crate) fn is_paid(&self) -> bool {
-        self.fee_proof().is_some_and(|proof| proof != FeeProof::FreeLocal)
     }
 }

@@ -1,10 +1,18 @@
+//! A record's raw fields, their limits and the hashes over them.
+
 use sha2::Sha256;
 
 use super::{
-    Hash, Record,
+    Hash,
     codec::{DecodeError, Put, Reader, varbytes_len},
 };
 
+/// The only valid value of [`Fields::version`].
+pub(super) const VERSION: u32 = 1;
+/// The bit of [`Fields::flags`] that marks a delete command.
+pub(super) const DELETE_FLAG: u32 = 1;
+
+pub(super) const MAX_RECORD_BYTES: usize = 16_384;
 pub(crate) const MAX_KEY_BYTES: usize = 256;
 pub(crate) const MAX_SIGNATURE_BYTES: usize = 256;
 pub(super) const MAX_PUBKEY_BYTES: usize = 128;
@@ -47,7 +55,8 @@ impl<'a> Fields<'a> {
         Hash::finish(self.hash_preimage())
     }
 
-    /// The signing hash and the record hash, whose input starts with the same bytes.
+    /// The signing hash and the record hash. Their inputs start with the same bytes, which are
+    /// hashed only once.
     pub(super) fn both_hashes(&self) -> (Hash, Hash) {
         let mut hasher = self.hash_preimage();
         let signing_hash = Hash::finish(hasher.clone());
@@ -72,12 +81,13 @@ impl<'a> Fields<'a> {
         Ok(Self { version, ..Self::read_tail(key, reader)? })
     }
 
-    /// Reads the fields that follow the key, which is all that storage keeps under it.
+    /// Reads the fields that follow the key. A store keeps only these, since the key is the row's
+    /// key and the version is always 1.
     pub(crate) fn read_tail(key: &'a [u8], reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         Ok(Self {
-            version: Record::VERSION,
+            version: VERSION,
             key,
-            value: reader.varbytes(Record::MAX_BYTES)?,
+            value: reader.varbytes(MAX_RECORD_BYTES)?,
             pubkey: reader.varbytes(MAX_PUBKEY_BYTES)?,
             signature: reader.varbytes(MAX_SIGNATURE_BYTES)?,
             seq: reader.u64()?,

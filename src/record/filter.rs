@@ -1,3 +1,5 @@
+//! The filters with which a node subscribes to records.
+
 use std::{fmt, str::FromStr};
 
 use serde::Serialize;

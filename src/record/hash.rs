@@ -1,9 +1,12 @@
+//! SHA-256 digests.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// A SHA-256 digest. It compares, prints and parses in digest order.
+/// A SHA-256 digest. It is compared, printed and parsed with its bytes in the order that SHA-256
+/// gives them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Hash(#[serde(with = "hex")] [u8; 32]);
 

@@ -17,19 +17,20 @@ impl Record {
         Self::from_json_explaining(json, |error| error.to_string())
     }
 
-    /// The same for a part of a longer text, in which only the caller can place a fault.
+    /// Like [`from_json`](Self::from_json), but `explain` words a JSON error. A caller that cut
+    /// `json` out of a longer text uses it to give the position in that text.
     pub(crate) fn from_json_explaining(
         json: &[u8],
         explain: impl FnOnce(serde_json::Error) -> String,
     ) -> Result<Self, Refusal> {
         let bad = |error| Cause::InvalidRecord.because(format!("bad JSON: {}", explain(error)));
-        serde_json::from_slice::<Members<'_>>(json).map_err(bad)?.to_record()
+        serde_json::from_slice::<RecordJson<'_>>(json).map_err(bad)?.to_record()
     }
 }
 
 impl<'de> Deserialize<'de> for Record {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Members::deserialize(deserializer)?.to_record().map_err(D::Error::custom)
+        RecordJson::deserialize(deserializer)?.to_record().map_err(D::Error::custom)
     }
 }
 
@@ -64,8 +65,12 @@ impl Serialize for Base64<'_> {
 #[derive(Default, Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
-/// Implements `Deserialize` as the protocol's reference reads objects, which serde's derive
-/// cannot: names in any case, the last of a repeated member, and `null` or nothing for a default.
+/// Implements `Deserialize` with the rules of the protocol's reference implementation: names match
+/// in any letter case, the last of a repeated member wins, and a member that is `null` or missing
+/// takes its default.
+///
+/// Serde's derive cannot do this, as it matches names exactly and refuses a repeated member.
+/// Reading into a map first would copy every string of every imported record.
 macro_rules! lenient_object {
     ($type:ty, $expected:literal, { $($name:literal => $field:ident),* $(,)? }) => {
         impl<'de> Deserialize<'de> for $type {
@@ -97,8 +102,9 @@ macro_rules! lenient_object {
 }
 pub(super) use lenient_object;
 
+/// A record's members as they are in JSON, with the bytes still in base64.
 #[derive(Default)]
-struct Members<'a> {
+struct RecordJson<'a> {
     version: u32,
     key: Text<'a>,
     value: Text<'a>,
@@ -112,7 +118,7 @@ struct Members<'a> {
     flags: u32,
 }
 
-lenient_object!(Members<'de>, "a record object", {
+lenient_object!(RecordJson<'de>, "a record object", {
     "Version" => version,
     "Key" => key,
     "Value" => value,
@@ -126,7 +132,7 @@ lenient_object!(Members<'de>, "a record object", {
     "Flags" => flags,
 });
 
-impl Members<'_> {
+impl RecordJson<'_> {
     fn to_record(&self) -> Result<Record, Refusal> {
         let bytes = |name: &str, Text(text): &Text<'_>| {
             STANDARD.decode(text.as_bytes()).map_err(|error| {

@@ -134,14 +134,15 @@ impl From<Key> for Prefix {
     }
 }
 
-/// The segment under which a canonical name is stored: itself if it is one, else its hash.
+/// The segment under which a canonical name is stored: the name itself if it is a valid segment,
+/// and otherwise its hash.
 pub fn name_id(name: &str) -> String {
     if is_segment(name.as_bytes()) { name.to_owned() } else { Hash::of(name).to_string() }
 }
 
 /// What a valid key is for, with the parts that the rules look at.
 ///
-/// A `path` is the key's leading part that names its collection, or its name or service.
+/// `path` is the leading part of the key that names its collection, or for `Name` the whole key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape<'a> {
     Personal { path: &'a str, account: &'a str },
@@ -175,10 +176,19 @@ impl<'a> Shape<'a> {
         use Namespace::{Blob, Mail, Name, Personal, Svc, Sys, Tmp};
 
         let (namespace, key) = split(key)?;
-        // No shape looks past four segments, so the fifth holds all the rest.
+        // `segments[0]` is the namespace. No rule looks at more than four segments after it, so the
+        // last element holds all the rest of the key.
         let mut segments = [""; 6];
-        let count = segments.iter_mut().zip(key[1..].splitn(6, '/')).map(|(to, s)| *to = s).count();
-        let path = |depth: usize| &key[..segments[..=depth].iter().map(|s| s.len() + 1).sum()];
+        let mut count = 0;
+        for segment in key[1..].splitn(segments.len(), '/') {
+            segments[count] = segment;
+            count += 1;
+        }
+        // The start of the key, up to `depth` segments after the namespace.
+        let path = |depth: usize| {
+            let length = segments[..=depth].iter().map(|segment| 1 + segment.len()).sum();
+            &key[..length]
+        };
         let blob = |account, part| Self::Blob { path: path(2), account, part };
         let misshapen = || Cause::InvalidKey.because(expected_shape(namespace));
 
@@ -194,8 +204,11 @@ impl<'a> Shape<'a> {
                 blob(account, BlobPart::Manifest)
             }
             (Blob, &[account, _, "chunk", index]) if is_account(account) => {
-                let is_padded = index.len() > 1 && index.starts_with('0');
-                let index = index.parse().ok().filter(|_| !is_padded).ok_or_else(misshapen)?;
+                let has_leading_zero = index.len() > 1 && index.starts_with('0');
+                if has_leading_zero {
+                    return Err(misshapen());
+                }
+                let index = index.parse().map_err(|_| misshapen())?;
                 blob(account, BlobPart::Chunk(index))
             }
             (Tmp, [_]) => Self::Temporary,
@@ -243,9 +256,10 @@ fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
     invalid.unless(path.len() <= MAX_KEY_BYTES, "it is over 256 bytes")?;
     let text = str::from_utf8(path).map_err(|_| invalid.because(SEGMENT_RULE))?;
     let parts = text.strip_prefix('/').and_then(|rest| rest.split_once('/'));
-    let (namespace, rest) = parts
-        .filter(|_| !text.contains("//"))
-        .ok_or_else(|| invalid.because("expected /namespace/segment, with no empty segment"))?;
+    let (namespace, rest) = match parts {
+        Some(parts) if !text.contains("//") => parts,
+        _ => return Err(invalid.because("expected /namespace/segment, with no empty segment")),
+    };
     let namespace = namespace.parse().map_err(|_| {
         Cause::InvalidNamespace.because("expected personal, blob, name, svc, mail, tmp or sys")
     })?;
@@ -255,15 +269,16 @@ fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
 
 fn is_segment(bytes: &[u8]) -> bool {
     (1..=MAX_SEGMENT_BYTES).contains(&bytes.len())
-        && each(bytes, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
+        && all_bytes(bytes, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
 }
 
 fn is_account(segment: &str) -> bool {
-    segment.len() == 64 && each(segment.as_bytes(), |byte| byte.is_ascii_hexdigit())
+    segment.len() == 64 && all_bytes(segment.as_bytes(), |byte| byte.is_ascii_hexdigit())
 }
 
-/// `all` without the early exit, whose branches mispredict on every hex digit.
-fn each(bytes: &[u8], holds: impl Fn(u8) -> bool) -> bool {
+/// Like `Iterator::all`, but without branches. The processor cannot predict a branch on random hex
+/// digits, so this is faster although it never stops early.
+fn all_bytes(bytes: &[u8], holds: impl Fn(u8) -> bool) -> bool {
     bytes.iter().fold(true, |all, &byte| all & holds(byte))
 }
 

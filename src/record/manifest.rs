@@ -12,7 +12,8 @@ use super::{
     json::{Text, lenient_object},
 };
 
-/// The wallet's chunk size, which leaves room for the longest key and fee proof.
+/// The chunk size that the protocol's wallet uses too. It leaves room for the longest key and fee
+/// proof.
 const CHUNK_BYTES: usize = 13_632;
 
 /// The largest blobs that a node takes.
@@ -34,17 +35,17 @@ impl Default for BlobLimits {
 }
 
 impl BlobLimits {
-    /// For blobs that were admitted already, perhaps under other limits.
+    /// No limits, for reading a blob that was admitted already, perhaps under other limits.
     pub(crate) const NONE: Self =
         Self { total_bytes: usize::MAX, chunk_bytes: usize::MAX, chunks: usize::MAX };
 }
 
 /// The checked value of a manifest record.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Manifest(Members);
+pub struct Manifest(ManifestJson);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-struct Members {
+struct ManifestJson {
     content_hash: Option<Hash>,
     total_size: usize,
     chunk_size: usize,
@@ -56,7 +57,7 @@ struct Members {
     expiry_height: u64,
 }
 
-lenient_object!(Members, "a manifest object", {
+lenient_object!(ManifestJson, "a manifest object", {
     "content_hash" => content_hash,
     "total_size" => total_size,
     "chunk_size" => chunk_size,
@@ -93,7 +94,8 @@ impl Manifest {
         &self.0.chunk_hashes
     }
 
-    /// Checks a whole generation and joins its content. `chunk` looks a record up by its key.
+    /// Checks the chunks of the blob whose manifest record is `head`, and joins their content.
+    /// `chunk` looks a record up by its key.
     ///
     /// Signatures are not checked here.
     pub fn join<E: From<Refusal>>(
@@ -114,9 +116,11 @@ impl Manifest {
         Ok(content)
     }
 
-    /// Reads the manifest in `head`, which must repeat that record's lifetime.
+    /// Reads the manifest in `head`, and checks that it has the same ttl and expiry height as that
+    /// record.
     pub(crate) fn of(head: &Record, limits: &BlobLimits) -> Result<Self, Refusal> {
-        let (manifest, fields) = (Self::parse(head.value(), limits)?, head.fields());
+        let manifest = Self::parse(head.value(), limits)?;
+        let fields = head.fields();
         Cause::InvalidManifest.unless(
             (manifest.0.ttl, manifest.0.expiry_height) == (fields.ttl, fields.expiry_height),
             "its ttl or expiry_height differs from its record's",
@@ -128,7 +132,8 @@ impl Manifest {
         0..self.0.chunk_count as u32
     }
 
-    /// Whether `chunk` is number `index` of the generation that `head` opens.
+    /// Whether `chunk` is this manifest's chunk number `index`. `head` is the manifest's record,
+    /// whose signer and generation the chunk must share.
     pub(crate) fn takes(&self, head: &Record, index: u32, chunk: &Record) -> bool {
         let index = index as usize;
         let Some(hash) = self.0.chunk_hashes.get(index) else { return false };
@@ -139,6 +144,7 @@ impl Manifest {
             && Hash::of(chunk.value()) == *hash
     }
 
+    /// The manifest of a new blob with this content.
     pub(super) fn describe(
         content: &[u8],
         ttl: u64,
@@ -147,7 +153,7 @@ impl Manifest {
     ) -> Result<Self, Refusal> {
         let chunk_size = CHUNK_BYTES.min(limits.chunk_bytes).max(1);
         let chunk_hashes: Vec<_> = content.chunks(chunk_size).map(Hash::of).collect();
-        let members = Members {
+        let members = ManifestJson {
             content_hash: Some(Hash::of(content)),
             total_size: content.len(),
             chunk_size,
@@ -163,7 +169,7 @@ impl Manifest {
         serde_json::to_vec(&self.0).expect("numbers and hex strings always serialise")
     }
 
-    fn checked(members: Members, limits: &BlobLimits) -> Result<Self, Refusal> {
+    fn checked(members: ManifestJson, limits: &BlobLimits) -> Result<Self, Refusal> {
         let invalid = Cause::InvalidManifest;
         for (name, found, limit) in [
             ("total_size", members.total_size, limits.total_bytes),
@@ -181,13 +187,5 @@ impl Manifest {
             "its sizes, chunk_count and chunk_hashes disagree",
         )?;
         Ok(Self(members))
-    }
-}
-
-impl Record {
-    /// What all records of one blob generation share: seq, expiry height, issue time and ttl.
-    pub(crate) fn generation(&self) -> [u64; 4] {
-        let fields = self.fields();
-        [fields.seq, fields.expiry_height, fields.issue_time, fields.ttl]
     }
 }

@@ -1,3 +1,5 @@
+//! Why a record or a request is refused.
+
 use std::{borrow::Cow, fmt};
 
 /// A rule that a record or a request broke. Sending the same thing again will not help.
@@ -18,7 +20,7 @@ impl Refusal {
         &self.detail
     }
 
-    /// Says which key it concerns.
+    /// Puts the key that was refused in front of the detail.
     pub(crate) fn about(self, key: &[u8]) -> Self {
         self.cause.because(format!("{}: {}", key.escape_ascii(), self.detail))
     }

@@ -101,9 +101,10 @@ impl PublicKey {
 
     /// The key's taproot address (BIP 86), by which names are owned and fees are paid.
     pub fn address(&self, network: Network) -> String {
+        // BIP 341: take the point with this x and an even y, and add the tagged hash of x times G.
         let mut even = self.0;
         even[0] = 2;
-        let internal = parse_point(&even).expect("a point's mirror image is on the curve too");
+        let internal = parse_point(&even).expect("both points with this x are on the curve");
         let tag = Hash::of("TapTweak");
         let tweak = Hash::of([tag.as_ref(), tag.as_ref(), &even[1..]].concat());
         let tweak = Scalar::reduce(&FieldBytes::from(*tweak.as_bytes()));
@@ -175,7 +176,10 @@ impl fmt::Display for AccountId {
     }
 }
 
-/// Reads the forms that the protocol takes. k256 alone would add x-only and lack hybrid keys.
+/// Reads a public key in compressed, uncompressed or hybrid form, as the protocol does.
+///
+/// k256 alone would also accept the x-only form, and would refuse the hybrid one. That is the
+/// uncompressed form with the tag 6 or 7, whose lowest bit repeats that of y.
 pub(crate) fn parse_point(bytes: &[u8]) -> Option<AffinePoint> {
     let parse = |bytes: &[u8]| Some(*k256::PublicKey::from_sec1_bytes(bytes).ok()?.as_affine());
     match bytes {

@@ -1,3 +1,5 @@
+//! Times and block heights.
+
 use std::{fmt, ops, time::Duration};
 
 use serde::{Deserialize, Serialize};

@@ -60,7 +60,8 @@ impl ChainRpc {
         let request = json!({"jsonrpc": "1.0", "id": 1, "method": method, "params": params});
         let authorization = self.login.as_ref().map(|login| login.authorization.as_str());
         let reply = self.endpoint.post(&request, authorization)?;
-        // Nodes send a call's error under any status, and it says more than the status does.
+        // The body's error is read before the HTTP status: chain nodes send it with any status, and
+        // it says more.
         match reply.object.as_ref().map(|object| &object["error"]) {
             None | Some(Value::Null) => Ok(reply.success()?["result"].take()),
             Some(error) => {
@@ -70,11 +71,16 @@ impl ChainRpc {
         }
     }
 
-    /// Hides the login, should the node repeat it.
+    /// Hides the credentials in an error message, in case the chain node repeats them.
     fn redact(&self, words: &str) -> String {
-        let secrets = self.login.iter().flat_map(|login| [&login.authorization, &login.password]);
-        let secrets = secrets.filter(|secret| !secret.is_empty());
-        secrets.fold(words.into(), |words, secret| words.replace(secret, "***"))
+        let mut words = words.to_owned();
+        let Some(login) = &self.login else { return words };
+        for secret in [&login.authorization, &login.password] {
+            if !secret.is_empty() {
+                words = words.replace(secret, "***");
+            }
+        }
+        words
     }
 }
 

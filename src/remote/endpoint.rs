@@ -12,11 +12,33 @@ use ureq::{
     http::{Response, StatusCode, Uri},
 };
 
-use super::Limits;
 use crate::{Error, Result, host::Unreachable};
 
 const MAX_DEADLINE: Duration = Duration::from_secs(3600);
 
+/// The limits of a client's calls to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The time for one call, with all its requests: 5 seconds by default, an hour at most.
+    pub deadline: Duration,
+    /// The size of one reply's body: 4 MiB by default.
+    pub max_reply_bytes: u64,
+    /// How long calls fail at once after one has timed out: 5 seconds by default.
+    pub pause_after_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_secs(5),
+            max_reply_bytes: 4 << 20,
+            pause_after_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+/// The URL of a service, and the limits that every call to it keeps.
 pub(super) struct Endpoint {
     url: String,
     agent: Agent,
@@ -67,7 +89,8 @@ impl Endpoint {
         deadline: Instant,
         send: impl FnOnce(RequestBuilder<B>) -> Result<Response<Body>, ureq::Error>,
     ) -> Result<Reply, Unreachable> {
-        // Otherwise a silent service would cost a whole deadline for each record of a batch.
+        // Calls pause after a timeout. Otherwise a service that does not answer would cost a whole
+        // deadline for each record of a batch.
         if self.timed_out_at.lock().is_some_and(|at| at.elapsed() < self.limits.pause_after_timeout)
         {
             return Err(Unreachable::new("calls are paused, as the last one timed out"));
@@ -116,7 +139,8 @@ impl Reply {
     }
 }
 
-/// One that goes only where it is sent.
+/// An HTTP client that uses no proxy and follows no redirect, so that credentials reach only the
+/// configured URL.
 pub(crate) fn agent() -> Agent {
     let config = Agent::config_builder()
         .proxy(None)
@@ -131,12 +155,16 @@ pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
     const MALFORMED: &str = "must have the form http://host:port/path";
     let uri: Uri = url.parse().map_err(|_| MALFORMED)?;
     let authority = uri.authority().filter(|it| !it.host().is_empty()).ok_or(MALFORMED)?;
+    if authority.as_str().contains('@') {
+        return Err("must not hold a user name or a password");
+    }
+    if url.contains(['?', '#']) {
+        return Err("must not have a query or a fragment");
+    }
+    if authority.port().is_none() && authority.as_str() != authority.host() {
+        return Err("has a port that is not a number up to 65535");
+    }
     match uri.scheme_str() {
-        _ if authority.as_str().contains('@') => Err("must not hold a user name or a password"),
-        _ if url.contains(['?', '#']) => Err("must not have a query or a fragment"),
-        _ if authority.port().is_none() && authority.as_str() != authority.host() => {
-            Err("has a port that is not a number up to 65535")
-        }
         Some("https") if !cfg!(feature = "https") => {
             Err("needs sealkv to be built with the cargo feature `https`")
         }

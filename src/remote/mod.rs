@@ -27,30 +27,7 @@ mod chain_rpc;
 mod endpoint;
 mod name_service;
 
-use std::time::Duration;
-
 pub use chain_rpc::ChainRpc;
+pub use endpoint::Limits;
 pub(crate) use endpoint::{agent, check_url};
 pub use name_service::NameService;
-
-/// What a client will spend on a service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// The time for one call, with all its requests: 5 seconds by default, an hour at most.
-    pub deadline: Duration,
-    /// The size of one reply's body: 4 MiB by default.
-    pub max_reply_bytes: u64,
-    /// How long calls fail at once after one has timed out: 5 seconds by default.
-    pub pause_after_timeout: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            deadline: Duration::from_secs(5),
-            max_reply_bytes: 4 << 20,
-            pause_after_timeout: Duration::from_secs(5),
-        }
-    }
-}

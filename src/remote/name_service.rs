@@ -43,14 +43,18 @@ impl NameService {
     }
 
     /// Finds the name that the signer holds and that hashes to the query's id.
-    fn unhash(&self, query: &NameQuery, deadline: Instant) -> Result<Option<String>, Unreachable> {
+    fn find_hashed_name(
+        &self,
+        query: &NameQuery,
+        deadline: Instant,
+    ) -> Result<Option<String>, Unreachable> {
         let mut seen = 0;
         for _ in 0..MAX_PAGES {
             let page = format!("?start={seen}&limit={NAMES_PER_PAGE}");
             let data = self.data("address", query.signer_address, &page, deadline)?;
             let entries = data["names"].as_array().map_or(&[][..], Vec::as_slice);
             let mut names = entries.iter().map(|entry| text(&entry["name"]));
-            // Anyone can register the 64 digits themselves as a name.
+            // A name that looks like a hash is skipped, because anyone can register those digits.
             if let Some(name) = names.find(|name| !is_hash(name) && name_id(name) == query.name_id)
             {
                 return Ok(Some(name.into()));
@@ -71,7 +75,7 @@ impl NameService {
         page: &str,
         deadline: Instant,
     ) -> Result<Value, Unreachable> {
-        // No escaping keeps a server from reading these as another route.
+        // A server would read these as a path to another route, even if they were escaped.
         if matches!(subject, "" | "." | "..") {
             return Ok(Value::Null);
         }
@@ -92,7 +96,10 @@ impl Resolver for NameService {
         if !is_hash(query.name_id) {
             return self.identity(query.name_id, deadline);
         }
-        self.unhash(query, deadline)?.map_or(Ok(None), |name| self.identity(&name, deadline))
+        match self.find_hashed_name(query, deadline)? {
+            Some(name) => self.identity(&name, deadline),
+            None => Ok(None),
+        }
     }
 }
 

@@ -3,59 +3,16 @@
 //! Both give the same verdict on every input. Nothing here is secret, so all of it takes
 //! variable time.
 
+mod claim;
 mod signers;
 mod split;
 mod table;
 mod tuned;
 
-use k256::{
-    ecdsa::{Signature, VerifyingKey, signature::hazmat::PrehashVerifier},
-    elliptic_curve::scalar::IsHigh,
-};
-
+pub use claim::Claim;
 pub use tuned::{Tier, Verifier};
 
-use crate::record::{Cause, Hash, Moment, Record, Refusal, parse_point};
-
-/// The statement that a key signed a digest.
-#[derive(Clone, Copy, Debug)]
-pub struct Claim<'a> {
-    /// A SEC1 public key.
-    pub pubkey: &'a [u8],
-    /// A DER signature.
-    pub signature: &'a [u8],
-    /// What was signed.
-    pub digest: Hash,
-}
-
-impl<'a> Claim<'a> {
-    /// The claim that a record makes.
-    pub fn of(record: &'a Record) -> Self {
-        let fields = record.fields();
-        Self { pubkey: fields.pubkey, signature: fields.signature, digest: record.signing_hash() }
-    }
-
-    /// The plain path, under the rule for records: strict DER and a low S.
-    pub fn holds(&self) -> bool {
-        self.low_signature().is_some_and(|signature| self.holds_for(&signature))
-    }
-
-    /// The plain path, under the rule for sync pages: strict DER and any S.
-    pub fn holds_with_any_s(&self) -> bool {
-        Signature::from_der(self.signature).is_ok_and(|found| self.holds_for(&found.normalize_s()))
-    }
-
-    /// A record's hash covers its signature, so a second spelling would be a second record.
-    fn low_signature(&self) -> Option<Signature> {
-        Signature::from_der(self.signature).ok().filter(|found| !bool::from(found.s().is_high()))
-    }
-
-    fn holds_for(&self, signature: &Signature) -> bool {
-        parse_point(self.pubkey)
-            .and_then(|point| VerifyingKey::from_affine(point).ok())
-            .is_some_and(|key| key.verify_prehash(self.digest.as_bytes(), signature).is_ok())
-    }
-}
+use crate::record::{Cause, Moment, Record, Refusal};
 
 /// A record that passed every stateless check. Only this module can make one.
 #[derive(Debug)]
@@ -78,10 +35,6 @@ impl std::ops::Deref for Verified {
 
 impl Verifier {
     /// Runs the stateless checks on each record, in order. A refused record is handed back.
-    #[expect(
-        clippy::result_large_err,
-        reason = "`Ok` holds the record too, so a box saves nothing"
-    )]
     pub fn check(
         &self,
         records: Vec<Record>,
@@ -90,16 +43,22 @@ impl Verifier {
     ) -> Vec<Result<Verified, (Record, Refusal)>> {
         let headers: Vec<_> =
             records.iter().map(|record| record.check_header(now, from_peer)).collect();
-        let sound = records.iter().zip(&headers).filter(|(_, header)| header.is_ok());
-        let claims: Vec<_> = sound.map(|(record, _)| Claim::of(record)).collect();
+        let with_valid_header = records.iter().zip(&headers).filter(|(_, header)| header.is_ok());
+        let claims: Vec<_> = with_valid_header.map(|(record, _)| Claim::of(record)).collect();
+        // There is one verdict for each record with a valid header, in order.
         let mut verdicts = self.verify(&claims).into_iter();
-        let judge = |(record, header): (Record, Result<(), Refusal>)| match header
-            .and_then(|()| check_signed(&record, verdicts.next() == Some(true)))
-        {
-            Ok(()) => Ok(Verified(record)),
-            Err(refusal) => Err((record, refusal)),
-        };
-        records.into_iter().zip(headers).map(judge).collect()
+        let mut results = Vec::with_capacity(records.len());
+        for (record, header) in records.into_iter().zip(headers) {
+            let checked = match header {
+                Ok(()) => check_signed(&record, verdicts.next() == Some(true)),
+                Err(refusal) => Err(refusal),
+            };
+            results.push(match checked {
+                Ok(()) => Ok(Verified(record)),
+                Err(refusal) => Err((record, refusal)),
+            });
+        }
+        results
     }
 }
 

@@ -6,7 +6,8 @@ use super::split::Half;
 
 /// Row `i` holds `d·2^(BITS·i)·P` for each digit `d` from 1 to `2^(BITS-1)`.
 ///
-/// Digits are signed, which halves the rows, and no doubling is left for verification.
+/// Digits can be negative, which halves the length of a row. With a row for every digit of the
+/// scalar, a multiplication needs only additions and no doubling.
 #[derive(Debug)]
 pub(super) struct Table<const BITS: usize>(Box<[AffinePoint]>);
 
@@ -17,7 +18,8 @@ impl<const BITS: usize> Table<BITS> {
     pub const BYTES: usize = Self::ROWS * Self::COLUMNS * size_of::<AffinePoint>();
 
     pub fn new(point: &AffinePoint) -> Self {
-        /// Points normalised together: enough to hide the inversion, in little memory.
+        /// How many points are converted to affine form together. They share one inversion, so more
+        /// are faster but take more memory.
         const RUN: usize = 512;
         let mut points = Vec::with_capacity(Self::ROWS * Self::COLUMNS);
         let mut run = Vec::with_capacity(RUN + Self::COLUMNS);
@@ -39,6 +41,7 @@ impl<const BITS: usize> Table<BITS> {
         let mut rest = half.magnitude;
         for row in self.0.chunks_exact(Self::COLUMNS) {
             let window = rest as usize & ((1 << BITS) - 1);
+            // A window in the upper half becomes a negative digit, and carries one into the next.
             let borrows = window > Self::COLUMNS;
             rest = (rest >> BITS) + u128::from(borrows);
             let digit = if borrows { (1 << BITS) - window } else { window };
@@ -59,14 +62,18 @@ pub(super) struct Term<'a> {
     is_negative: bool,
 }
 
-/// Adds `terms` to `sum`. The tables outgrow a core's caches, so each point is asked for while
-/// earlier ones are being added.
+/// Adds `terms` to `sum`. The tables are larger than a core's caches, so each point is prefetched
+/// while earlier ones are being added.
 pub(super) fn add_up(mut sum: ProjectivePoint, terms: &[Term<'_>]) -> ProjectivePoint {
     const AHEAD: usize = 3;
     let mut coming = terms.iter();
-    coming.by_ref().take(AHEAD).for_each(Term::prefetch);
+    for term in coming.by_ref().take(AHEAD) {
+        term.prefetch();
+    }
     for &Term { point, is_negative } in terms {
-        coming.next().inspect(|term| term.prefetch());
+        if let Some(term) = coming.next() {
+            term.prefetch();
+        }
         if is_negative { sum -= point } else { sum += point }
     }
     sum
@@ -74,7 +81,8 @@ pub(super) fn add_up(mut sum: ProjectivePoint, terms: &[Term<'_>]) -> Projective
 
 impl Term<'_> {
     fn prefetch(&self) {
-        let (start, size) = (std::ptr::from_ref(self.point), size_of::<AffinePoint>());
+        let start = std::ptr::from_ref(self.point);
+        let size = size_of::<AffinePoint>();
         // A point lies on two or three cache lines.
         for offset in [0, size / 2, size - 1] {
             branches::prefetch_read_data::<_, 0>(start.wrapping_byte_add(offset));

@@ -169,13 +169,8 @@ impl DidUrl {
 impl DeviceId {
     /// A new id, which holds a UUID of version 7: the time, followed by random bits.
     pub fn generate(now: Time) -> Result<Self> {
-        let mut uuid: [u8; 16] = random()?;
-        uuid[..6].copy_from_slice(&now.unix_ms().to_be_bytes()[2..]);
-        // The version and the variant, as RFC 9562 places them.
-        uuid[6] = 0x70 | uuid[6] & 0x0f;
-        uuid[8] = 0x80 | uuid[8] & 0x3f;
-        let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&uuid[group]));
-        Ok(Self(format!("ak:device:{}", groups.join("-"))))
+        let uuid = uuid::Builder::from_unix_timestamp_millis(now.unix_ms() as u64, &random()?);
+        Ok(Self(format!("ak:device:{}", uuid.into_uuid().hyphenated())))
     }
 }
 
