@@ -194,7 +194,7 @@ impl World {
         let agree = (0..10).any(|_| {
             self.settle();
             self.wait(61);
-            self.rosters[NODE].is_ready() && held(self, NODE) == held(self, SOURCE)
+            self.rosters[NODE].replica().is_ready() && held(self, NODE) == held(self, SOURCE)
         });
         assert!(agree, "{}: {:#?} and {:#?}", self.role, held(self, NODE), held(self, SOURCE));
         assert_sound(&self.stores[NODE]);
