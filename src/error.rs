@@ -21,7 +21,8 @@ pub enum Error {
     /// Nothing was done, and the same call may work later.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    /// The database failed or is damaged.
+    /// The database failed or is damaged. If it was writing, it takes no more writes until it is
+    /// opened again: see [`Health`](crate::Health).
     #[error(transparent)]
     Storage(#[from] sealkv_backend::Error),
     /// The data directory cannot be used as asked, and was left untouched.
@@ -177,9 +178,19 @@ impl Error {
         matches!(self, Self::Unavailable(_))
     }
 
-    /// Whether the error concerns one record, so that others can go on.
+    /// Whether the error is a verdict on one record, so that other records can go on.
     pub(crate) fn is_verdict(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::Unavailable(_))
+    }
+
+    /// Makes any error a failure of the database, for work that must not be left half done.
+    pub(crate) fn into_storage_failure(self) -> Self {
+        Self::Storage(match self {
+            Self::Storage(cause) => cause,
+            // Keeping the kind lets a full disk be reported as one.
+            Self::Io(cause) => io::Error::new(cause.kind(), cause).into(),
+            other => sealkv_backend::Error::failed(other),
+        })
     }
 }
 

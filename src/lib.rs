@@ -20,16 +20,16 @@
 
 #[cfg(feature = "remote")]
 pub mod client;
+mod db;
 mod error;
 pub mod host;
-#[cfg(feature = "ledger")]
-mod join;
 #[cfg(feature = "ledger")]
 pub mod ledger;
 pub mod merkle;
 mod network;
 #[cfg(feature = "node")]
 pub mod node;
+mod open;
 #[cfg(feature = "private")]
 pub mod private;
 pub mod record;
@@ -43,6 +43,7 @@ pub mod verify;
 #[doc(hidden)]
 pub mod wire;
 
+pub use db::Health;
 pub use error::{BackupProblem, DirectoryProblem, Error, Result, Unavailable};
 pub use network::Network;
 pub use record::{Draft, Key, Prefix, Record, Signer};

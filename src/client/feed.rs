@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use super::{Client, Error, Result, transport::from_json};
+use super::{Client, Error, Result, connection::from_json};
 use crate::{
     Prefix,
     store::{ChangeKind, Cursor, Update},

@@ -19,7 +19,6 @@ mod error;
 mod feed;
 mod read;
 mod transfer;
-mod transport;
 mod write;
 
 pub use connection::{Client, ClientOptions};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Client, Error, Result,
-    transport::{Data, escape},
+    connection::{Data, escape},
 };
 use crate::{
     Key, Prefix, Record,

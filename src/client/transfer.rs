@@ -1,34 +1,46 @@
-//! Imports, exports and snapshots, all streamed.
+//! Imports, exports and snapshots, all streamed. Their formats are the store's.
 
 use std::{
-    fs::File,
-    io::{self, BufReader, BufWriter, Read, Seek, Write},
-    mem,
+    env,
+    io::{self, Read, Write},
+    iter, mem,
 };
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use ureq::SendBody;
 
-use super::{
-    Client, Error, Result,
-    transport::{from_json, parse, to_json},
-};
+use super::{Client, Error, Result, connection::parse};
 use crate::{
-    Outcome, Record,
-    record::{Hash, Refusal},
-    store::{Batch, Checkpoint, Imported, Piece, Rejected, Splitter},
+    Record,
+    db::Sorter,
+    record::Refusal,
+    store::{
+        Batch, Checkpoint, Imported, Rejected,
+        bulk::{
+            lines,
+            report::ImportReport,
+            snapshot::{self, SnapshotPart, SnapshotWriter},
+            split::{Piece, Splitter},
+        },
+    },
 };
 
-struct Import<'a, F> {
+/// The memory for remembering an import's pending parts. More of them go to a temporary file.
+const PENDING_PARTS_BYTES: usize = 1 << 20;
+
+/// An import that is under way.
+struct RemoteImport<'a, F> {
     client: &'a Client,
-    counts: Imported,
-    on_rejected: F,
-    /// The line of each piece in hand, and why it is not among `records` if it is no record.
+    report: ImportReport<F>,
+    /// The line of each piece that is not sent yet. One that is no record has the reason, and is
+    /// not among `records`.
     lines: Vec<(u64, Option<Refusal>)>,
     records: Vec<Record>,
-    /// The parts that had to wait, since only the end shows what became of them.
-    waiting: BufWriter<File>,
 }
+
+/// Why reading a node's snapshot stopped. The reader's own errors are the node's fault, and this
+/// keeps them apart from those of the caller's output.
+struct SnapshotFailure(Error);
 
 impl Client {
     /// Has the node check and store records given as JSON Lines or as one JSON array.
@@ -39,56 +51,67 @@ impl Client {
         input: impl Read,
         on_rejected: impl FnMut(Rejected<Error>),
     ) -> Result<Imported> {
-        let (waiting, (counts, lines, records)) =
-            (BufWriter::new(tempfile::tempfile()?), Default::default());
-        let mut import = Import { client: self, counts, on_rejected, lines, records, waiting };
+        let report =
+            ImportReport::new(on_rejected, Sorter::new(PENDING_PARTS_BYTES, env::temp_dir()));
+        let mut import =
+            RemoteImport { client: self, report, lines: Vec::new(), records: Vec::new() };
         let read = Splitter::new(input).records(|piece, may_pause| import.push(piece, may_pause));
-        import.flush().and(read)?;
-        import.finish()
+        // What was read before a failure is still sent.
+        import.send()?;
+        read?;
+        import.report.finish(|part| self.outcome_of_part(part))
     }
 
     /// Writes the node's active records as JSON Lines in key order, from one view, and returns
     /// their number. The node must be on this machine.
     pub fn export(&self, output: impl Write) -> Result<u64> {
         let mut input = Splitter::new(self.download("/v3/dkvs/export")?);
-        let (mut output, mut count, mut last) = (BufWriter::new(output), 0, Vec::new());
-        while input.peek().map_err(Error::unreachable)?.is_some() {
-            let record = self.next_record(input.line().map_err(Error::unreachable)?, &mut last)?;
-            if !record.is_expired(self.now()) {
-                output.write_all(&to_json(&record)?)?;
-                output.write_all(b"\n")?;
-                count += 1;
+        let mut last_key = Vec::new();
+        let mut next_live_record = || {
+            while input.peek().map_err(Error::unreachable)?.is_some() {
+                let piece = input.line().map_err(Error::unreachable)?;
+                let record = self.check_next_record(piece, &mut last_key)?;
+                if !record.is_expired(self.now()) {
+                    return Ok(Some(record));
+                }
             }
-        }
-        output.flush()?;
-        Ok(count)
+            Ok(None)
+        };
+        lines::write(iter::from_fn(|| next_live_record().transpose()), output)
     }
 
     /// Writes the node's snapshot. Its signatures and its count are checked here, and its
     /// lifetimes and roots by whoever imports it. The node must be on this machine.
     pub fn export_snapshot(&self, output: impl Write) -> Result<Checkpoint> {
-        let mut input = Splitter::new(self.download("/v3/dkvs/snapshot")?);
-        let (mut output, mut count, mut last) = (BufWriter::new(output), 0, Vec::new());
-        enter(&mut input, b'{', "data")?;
-        enter(&mut input, b'{', "checkpoint")?;
-        let checkpoint: Checkpoint = value(&mut input)?;
-        output.write_all(&[br#"{"checkpoint":"#, &to_json(&checkpoint)?[..]].concat())?;
-        enter(&mut input, b',', "records")?;
-        output.write_all(br#","records":["#)?;
-        while count < checkpoint.active_record_count {
-            expect(&mut input, if count == 0 { b'[' } else { b',' })?;
-            let record = self.next_record(input.value().map_err(Error::unreachable)?, &mut last)?;
-            output.write_all(if count == 0 { b"\n" } else { b",\n" })?;
-            output.write_all(&to_json(&record)?)?;
-            count += 1;
-        }
-        if count == 0 {
-            expect(&mut input, b'[')?;
-        }
-        expect(&mut input, b']')?;
-        enter(&mut input, b',', "created_at")?;
-        writeln!(output, "\n],\"created_at\":{}}}", value::<u64>(&mut input)?)?;
-        output.flush()?;
+        let malformed = || Error::untrusted("it is no snapshot, or miscounts its records");
+        let mut output = Some(output);
+        let mut writer = None;
+        let mut records_left = 0;
+        let mut last_key = Vec::new();
+        let mut created_at = None;
+        let mut copy = |part: SnapshotPart<'_>| -> Result<()> {
+            match part {
+                SnapshotPart::Checkpoint(checkpoint) => {
+                    let output = output.take().ok_or_else(malformed)?;
+                    writer = Some(SnapshotWriter::begin(output, checkpoint)?);
+                    records_left = checkpoint.active_record_count;
+                }
+                SnapshotPart::Record(piece) => {
+                    records_left = records_left.checked_sub(1).ok_or_else(malformed)?;
+                    let record = self.check_next_record(piece, &mut last_key)?;
+                    writer.as_mut().ok_or_else(malformed)?.push(&record)?;
+                }
+                SnapshotPart::CreatedAt(time) => created_at = Some(time),
+            }
+            Ok(())
+        };
+        let input = self.download("/v3/dkvs/snapshot")?;
+        let checkpoint = snapshot::read(input, |part| copy(part).map_err(SnapshotFailure))
+            .map_err(|SnapshotFailure(error)| error)?;
+        let (Some(writer), Some(created_at), 0) = (writer, created_at, records_left) else {
+            return Err(malformed());
+        };
+        writer.finish(created_at)?;
         Ok(checkpoint)
     }
 
@@ -104,85 +127,53 @@ impl Client {
         parse(&reply).map(|Applied { applied }| applied)
     }
 
-    fn next_record(&self, piece: Piece, last_key: &mut Vec<u8>) -> Result<Record> {
+    /// Checks a record of a stream that must be in key order.
+    fn check_next_record(&self, piece: Piece, last_key: &mut Vec<u8>) -> Result<Record> {
         let record = piece.into_record().map_err(Error::untrusted)?;
-        let before = mem::replace(last_key, record.key_bytes().into());
-        self.check(&record, before < *last_key && !record.is_delete()).map(|()| record)
+        self.check(&record, &last_key[..] < record.key_bytes() && !record.is_delete())?;
+        *last_key = record.key_bytes().into();
+        Ok(record)
     }
 }
 
-impl<F: FnMut(Rejected<Error>)> Import<'_, F> {
+impl<F: FnMut(Rejected<Error>)> RemoteImport<'_, F> {
     fn push(&mut self, piece: Piece, may_pause: bool) -> Result<()> {
         let line = piece.line;
-        self.lines.push((line, piece.into_record().map(|it| self.records.push(it)).err()));
-        if may_pause || self.lines.len() >= Batch::MAX_RECORDS { self.flush() } else { Ok(()) }
+        match piece.into_record() {
+            Ok(record) => {
+                self.records.push(record);
+                self.lines.push((line, None));
+            }
+            Err(refusal) => self.lines.push((line, Some(refusal))),
+        }
+        if may_pause || self.lines.len() >= Batch::MAX_RECORDS { self.send() } else { Ok(()) }
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let (lines, records) = (mem::take(&mut self.lines), mem::take(&mut self.records));
-        let mut verdicts = self.client.send(&records)?.into_iter().zip(records);
+    fn send(&mut self) -> Result<()> {
+        let lines = mem::take(&mut self.lines);
+        let records = mem::take(&mut self.records);
+        let mut verdicts = records.iter().zip(self.client.send(&records)?);
         for (line, refusal) in lines {
-            self.counts.read += 1;
-            let error = match refusal.ok_or_else(|| verdicts.next().expect("each has a verdict")) {
-                Ok(refusal) => refusal.into(),
-                Err((Err(error), _)) => error,
-                Err((Ok(Outcome::Pending), part)) => {
-                    self.waiting.write_all(&to_json(&(part.key(), part.seq(), part.hash()))?)?;
-                    continue;
-                }
-                Err((Ok(outcome), _)) => {
-                    count(&mut self.counts, outcome);
-                    continue;
-                }
-            };
-            self.counts.rejected += 1;
-            (self.on_rejected)(Rejected { line, position: self.counts.read, error });
+            let place = self.report.next_place(line);
+            if let Some(refusal) = refusal {
+                self.report.count(place, Err(refusal.into()));
+            } else {
+                let (record, verdict) = verdicts.next().expect("each record has a verdict");
+                self.report.count_record(place, record, verdict)?;
+            }
         }
         Ok(())
     }
+}
 
-    fn finish(mut self) -> Result<Imported> {
-        let mut file = self.waiting.into_inner().map_err(io::Error::from)?;
-        file.rewind()?;
-        for part in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter() {
-            let (key, seq, hash): (String, u64, Hash) = part.map_err(io::Error::from)?;
-            count(&mut self.counts, self.client.fate(&key, seq, hash)?);
-        }
-        Ok(self.counts)
+impl From<io::Error> for SnapshotFailure {
+    fn from(cause: io::Error) -> Self {
+        Self(Error::unreachable(cause))
     }
 }
 
-fn count(counts: &mut Imported, outcome: Outcome) {
-    match outcome {
-        Outcome::Stored => counts.stored += 1,
-        Outcome::Unchanged => counts.unchanged += 1,
-        Outcome::Pending => counts.pending += 1,
+impl From<Refusal> for SnapshotFailure {
+    fn from(refusal: Refusal) -> Self {
+        Self(Error::untrusted(refusal))
     }
-}
-
-/// Takes `opening`, and then an object's members up to the value of the one called `name`.
-fn enter(input: &mut Splitter<impl Read>, opening: u8, name: &str) -> Result<()> {
-    expect(input, opening)?;
-    loop {
-        let found: String = value(input)?;
-        expect(input, b':')?;
-        if found == name {
-            return Ok(());
-        }
-        value::<serde::de::IgnoredAny>(input)?;
-        expect(input, b',')?;
-    }
-}
-
-fn expect(input: &mut Splitter<impl Read>, byte: u8) -> Result<()> {
-    let is_next = input.eat(byte).map_err(Error::unreachable)?;
-    if is_next {
-        Ok(())
-    } else {
-        Err(Error::untrusted("it is no snapshot, or miscounts its records"))
-    }
-}
-
-fn value<T: DeserializeOwned>(input: &mut Splitter<impl Read>) -> Result<T> {
-    from_json(&input.value().map_err(Error::unreachable)?.text.map_err(Error::untrusted)?)
 }

@@ -1,25 +1,24 @@
 //! Writing, and the node's upkeep.
 
-use std::mem;
-
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Client, Error, Result,
+    connection::{Data, from_json, parse, to_json},
     error::Envelope,
-    transport::{Data, from_json, parse, to_json},
 };
 use crate::{
     Draft, Key, Outcome, Record, Signer,
-    record::{BlobLimits, Hash},
-    store::{Batch, BatchOutcome, KeyState, Written},
+    record::BlobLimits,
+    store::{
+        Batch, BatchOutcome, KeyHistory, KeyState, Written, bulk::report::PartId, of_pending_part,
+        write_with_next_seq,
+    },
 };
 
-/// With the largest records, a request that fits a node's smallest memory budget.
+/// A request of this size fits in the smallest memory budget that a node can have.
 const RECORD_BYTES_PER_REQUEST: usize = 192 << 10;
-/// How often a write signs again after losing its seq to a concurrent one.
-const MAX_SIGNINGS: usize = 8;
 
 #[derive(Deserialize)]
 struct Receipt {
@@ -41,11 +40,13 @@ impl Client {
 
     /// Sends `records` in as many requests as they need. Each gets its own verdict, in order.
     pub fn put_many(&self, records: &[Record]) -> Result<Vec<Result<Outcome>>> {
-        let settle = |(verdict, record): (_, &Record)| match verdict {
-            Ok(Outcome::Pending) => self.fate(&record.key(), record.seq(), record.hash()).map(Ok),
-            verdict => Ok(verdict),
-        };
-        self.send(records)?.into_iter().zip(records).map(settle).collect()
+        let mut verdicts = self.send(records)?;
+        for (verdict, record) in verdicts.iter_mut().zip(records) {
+            if matches!(verdict, Ok(Outcome::Pending)) {
+                *verdict = Ok(self.outcome_of_part(&PartId::of(record))?);
+            }
+        }
+        Ok(verdicts)
     }
 
     /// Has the node store all of `batch` or none of it.
@@ -74,9 +75,11 @@ impl Client {
 
     /// Signs `draft` with its key's next seq and stores it. [`Draft::delete`] deletes.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
-        self.sign_and_put(signer, draft.key(), |seq| {
+        let history = || self.history(signer, draft.key());
+        write_with_next_seq(draft.key(), history, |seq| {
             let record = draft.sign(signer, seq, self.now().time)?;
-            Ok((self.put(&record)?, record))
+            let outcome = self.put(&record)?;
+            Ok((record, outcome))
         })
     }
 
@@ -87,16 +90,19 @@ impl Client {
         draft: &Draft,
         limits: &BlobLimits,
     ) -> Result<Written> {
-        self.sign_and_put(signer, draft.key(), |seq| {
+        let history = || self.history(signer, draft.key());
+        write_with_next_seq(draft.key(), history, |seq| {
             let mut parts = draft.sign_blob(signer, seq, self.now().time, limits)?;
             let mut verdicts = self.send(&parts)?.into_iter();
-            let head = parts.swap_remove(0);
+            let manifest = parts.swap_remove(0);
             let mut outcome = verdicts.next().expect("each record has a verdict")?;
             if outcome == Outcome::Pending {
-                verdicts.try_for_each(|verdict| verdict.map(drop))?;
-                outcome = self.fate(&head.key(), seq, head.hash())?;
+                for chunk_verdict in verdicts {
+                    chunk_verdict?;
+                }
+                outcome = self.outcome_of_part(&PartId::of(&manifest))?;
             }
-            Ok((outcome, head))
+            Ok((manifest, outcome))
         })
     }
 
@@ -120,7 +126,8 @@ impl Client {
         reply.map(|Marked { hidden }| hidden)
     }
 
-    /// Each record's verdict at its own turn, when a part of a blob may still be waiting.
+    /// Sends the records, and returns each one's verdict as of its own turn. So a part of a blob may
+    /// be called pending although a later part has completed it.
     pub(super) fn send(&self, mut records: &[Record]) -> Result<Vec<Result<Outcome>>> {
         #[derive(Deserialize)]
         #[serde(untagged)]
@@ -135,8 +142,8 @@ impl Client {
                 bytes += record.as_bytes().len();
                 bytes <= RECORD_BYTES_PER_REQUEST
             });
-            let sent;
-            (sent, records) = records.split_at(fitting.count());
+            let (sent, rest) = records.split_at(fitting.count());
+            records = rest;
             let body = to_json(&json!({ "records": sent }))?;
             let reply = self.post("/v3/dkvs/import", body, self.options.deadline)?;
             let Data::<Vec<Verdict>> { data } = parse(&reply)?;
@@ -151,37 +158,19 @@ impl Client {
         Ok(verdicts)
     }
 
-    /// What has become of a part that had to wait: later ones may have completed or replaced it.
-    pub(super) fn fate(&self, key: &str, seq: u64, hash: Hash) -> Result<Outcome> {
-        Ok(match self.get(&Key::new(key)?)? {
-            Some(held) if held.hash() == hash => Outcome::Stored,
-            Some(held) if held.seq() > seq => Outcome::Unchanged,
-            _ => Outcome::Pending,
-        })
+    /// What has become of a part of a blob that was pending at its turn.
+    pub(super) fn outcome_of_part(&self, part: &PartId) -> Result<Outcome> {
+        let active = self.get(&Key::new(&part.key)?)?;
+        // A node does not tell which parts are pending. A higher seq is the one sure sign that
+        // this part no longer is.
+        let is_still_pending = active.as_ref().is_none_or(|record| record.seq() <= part.seq);
+        Ok(of_pending_part(part.hash, active.as_ref(), is_still_pending))
     }
 
-    fn sign_and_put(
-        &self,
-        signer: &Signer,
-        key: &Key,
-        put: impl Fn(u64) -> Result<(Outcome, Record)>,
-    ) -> Result<Written> {
-        let mut signings = 1..MAX_SIGNINGS;
-        let mut may_start_again = key.shape().owned_path().is_some();
-        loop {
-            let held = self.fetch_key(key)?;
-            let (mut seq, replaced) = (held.state.next_seq, held.state.record);
-            // A name's new owner wins with any seq, and must not inherit one with no room above.
-            let last = replaced.as_ref().or(held.lapsed.as_ref());
-            let is_ours = last.is_some_and(|last| last.account_id() == signer.account_id());
-            if mem::take(&mut may_start_again) && seq > u64::MAX / 2 && !is_ours {
-                seq = 1;
-            }
-            let (outcome, record) = put(seq)?;
-            if outcome != Outcome::Unchanged || seq == u64::MAX || signings.next().is_none() {
-                let ends_earlier = replaced.is_some_and(|replaced| record.ends_before(&replaced));
-                return Ok(Written { record, outcome, ends_earlier });
-            }
-        }
+    fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory> {
+        let reply = self.fetch_key(key)?;
+        let last = reply.state.record.as_ref().or(reply.lapsed.as_ref());
+        let is_own = last.is_some_and(|last| last.account_id() == signer.account_id());
+        Ok(KeyHistory { next_seq: reply.state.next_seq, active: reply.state.record, is_own })
     }
 }

@@ -5,22 +5,28 @@ use std::ops::{Deref, DerefMut};
 use sealkv_backend::Durability;
 
 use super::{
-    Account, Address, Error, Invalid, Ledger, Result, Value, account,
-    column::{self, ACCOUNTS, CF_ACCOUNTS, CF_CONTRACTS, Column, Key, SLOTS},
-    value::check_size,
+    account::{self, Account},
+    chain::Executed,
+    column::{
+        self, ACCOUNTS, BLOCK_HASHES, BLOCKS, CF_ACCOUNTS, CF_CONTRACTS, CHAIN_HEAD, Column,
+        Decimal, Key, RECEIPTS, SLOTS, TRANSACTIONS, TX_HEIGHTS,
+    },
+    commit::LedgerTurn,
+    error::{Error, Invalid, Result},
+    layout::{Address, MAX_KEY_BYTES},
+    records::Block,
+    state::LedgerState,
+    value::{Value, check_size},
 };
-
-/// The most bytes that a key may have.
-pub const MAX_KEY_BYTES: usize = 4096;
 
 /// Writes to any columns, of which [`commit`](Self::commit) applies all or none.
 ///
 /// The last write to a key wins. A write that is not valid fails the commit. Dropping the batch
-/// discards it. To write what depends on a read, use [`Ledger::update`].
+/// discards it. To write what depends on a read, use [`Ledger::update`](super::Ledger::update).
 #[derive(Debug)]
 #[must_use = "a batch does nothing until it is committed"]
 pub struct Batch<'a> {
-    ledger: &'a Ledger,
+    ledger: &'a LedgerState,
     writes: sealkv_backend::Batch,
     count: u64,
     first_error: Option<Error>,
@@ -31,67 +37,12 @@ pub struct Batch<'a> {
 #[derive(Debug)]
 pub struct Update<'a>(Batch<'a>);
 
-impl Ledger {
-    /// Starts an empty batch.
-    pub fn batch(&self) -> Batch<'_> {
-        Batch {
-            ledger: self,
-            writes: Default::default(),
-            count: 0,
-            first_error: None,
-            durability: self.0.durability,
-        }
+impl<'a> Batch<'a> {
+    pub(super) fn new(ledger: &'a LedgerState) -> Self {
+        let durability = ledger.durability;
+        Self { ledger, writes: Default::default(), count: 0, first_error: None, durability }
     }
 
-    /// Runs `work` as the only writer, and commits what it wrote unless it fails.
-    pub fn update<T, E: From<Error>>(
-        &self,
-        work: impl FnOnce(&mut Update<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let turn = self.take_turn()?;
-        let mut update = Update(self.batch());
-        let value = work(&mut update)?;
-        let Batch { writes, count, first_error, durability, .. } = update.0;
-        if let Some(error) = first_error {
-            return Err(error.into());
-        }
-        turn.commit(writes, count, durability)?;
-        Ok(value)
-    }
-
-    /// Commits one [`Batch::put`].
-    pub fn put<K: Key + ?Sized, V: Value>(
-        &self,
-        column: Column<K, V>,
-        key: &K,
-        value: &V,
-    ) -> Result<()> {
-        self.commit_one(|batch| batch.put(column, key, value))
-    }
-
-    /// Commits one [`Batch::delete`].
-    pub fn delete<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<()> {
-        self.delete_cf(column.name(), &column.key(key))
-    }
-
-    /// Commits one [`Batch::put_cf`].
-    pub fn put_cf(&self, column: &str, key: &[u8], value: &[u8]) -> Result<()> {
-        self.commit_one(|batch| batch.put_cf(column, key, value))
-    }
-
-    /// Commits one [`Batch::delete_cf`].
-    pub fn delete_cf(&self, column: &str, key: &[u8]) -> Result<()> {
-        self.commit_one(|batch| batch.delete_cf(column, key))
-    }
-
-    fn commit_one(&self, write: impl FnOnce(&mut Batch<'_>)) -> Result<()> {
-        let mut batch = self.batch();
-        write(&mut batch);
-        batch.commit()
-    }
-}
-
-impl Batch<'_> {
     /// Sets a typed entry. An empty account or a slot of zeros is deleted instead.
     pub fn put<K: Key + ?Sized, V: Value>(&mut self, column: Column<K, V>, key: &K, value: &V) {
         match encode_valid(value) {
@@ -118,6 +69,19 @@ impl Batch<'_> {
         self.record(column, key.to_vec(), None);
     }
 
+    /// Writes a block with its transactions, receipts and indexes, and makes it the head even if
+    /// it is not above the old one, as after a reorganisation.
+    pub fn put_block(&mut self, block: &Block, transactions: &[Executed]) {
+        for Executed { hash, transaction, receipt } in transactions {
+            self.put(TRANSACTIONS, hash, transaction);
+            self.put(RECEIPTS, hash, receipt);
+            self.put(TX_HEIGHTS, hash, &block.height);
+        }
+        self.put(BLOCKS, &block.height, block);
+        self.put(BLOCK_HASHES, &Decimal(block.height), &block.hash);
+        self.put(CHAIN_HEAD, &(), block);
+    }
+
     /// Makes the commit durable before it returns, whatever the profile.
     pub fn sync(&mut self) {
         self.durability = Durability::Synced;
@@ -128,7 +92,7 @@ impl Batch<'_> {
         if let Some(error) = self.first_error {
             return Err(error);
         }
-        self.ledger.take_turn()?.commit(self.writes, self.count, self.durability)
+        LedgerTurn::take(self.ledger)?.commit(self.writes, self.count, self.durability)
     }
 
     /// Adds a write, or with `None` a delete. The first error is kept for the commit to return.
@@ -150,7 +114,7 @@ impl Batch<'_> {
             _ => self.writes.delete(stored_name, key),
         }
         self.count += 1;
-        let limit = self.ledger.0.max_batch_bytes;
+        let limit = self.ledger.max_batch_bytes;
         if self.writes.size_bytes() > limit {
             return Err(Error::BatchTooLarge(limit));
         }
@@ -178,6 +142,22 @@ fn is_kept(column: &str, key: &[u8], value: &[u8]) -> Result<bool, Invalid> {
 }
 
 impl Update<'_> {
+    /// Runs `work` as the only writer, and commits what it wrote unless it fails.
+    pub(super) fn run<T, E: From<Error>>(
+        ledger: &LedgerState,
+        work: impl FnOnce(&mut Update<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let turn = LedgerTurn::take(ledger)?;
+        let mut update = Update(Batch::new(ledger));
+        let value = work(&mut update)?;
+        let Batch { writes, count, first_error, durability, .. } = update.0;
+        if let Some(error) = first_error {
+            return Err(error.into());
+        }
+        turn.commit(writes, count, durability)?;
+        Ok(value)
+    }
+
     /// Reads a typed entry.
     pub fn get<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<V::Read> {
         self.written_or(column, key, || self.ledger.get(column, key))

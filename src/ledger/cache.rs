@@ -1,15 +1,11 @@
 //! The caches of accounts, storage slots and scores.
 
-use std::{convert::Infallible, hash::Hash, num::NonZeroUsize};
+use std::{hash::Hash, num::NonZeroUsize};
 
 use foldhash::fast::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{
-    Account, Address, Ledger, Result,
-    column::{ACCOUNTS, SLOTS},
-};
 use crate::record::Timestamp;
 
 /// The kinds of transaction that a mempool scores apart.
@@ -55,30 +51,6 @@ struct CacheState<K, V> {
     /// The number of commits that have written keys of this cache's kind.
     writes: u64,
     stats: CacheStats,
-}
-
-impl Ledger {
-    /// Reads an account, through the cache.
-    pub fn account(&self, address: &Address) -> Result<Account> {
-        let load = || ACCOUNTS.found(address, self.get_cf(ACCOUNTS.name(), address)?.as_deref());
-        self.0.accounts.get_or_load(*address, |_| true, load)
-    }
-
-    /// Reads a contract's storage slot, through the cache. A missing one reads as zeros.
-    pub fn slot(&self, address: &Address, slot: u64) -> Result<[u8; 32]> {
-        let key = (*address, slot);
-        self.0.slots.get_or_load(key, |_| true, || self.get(SLOTS, &key))
-    }
-
-    /// The score of a fee and a class, from the cache or else from `compute`. It is never stored.
-    pub fn score(&self, fee: u64, class: TransactionClass, compute: impl FnOnce() -> f64) -> f64 {
-        let now = self.0.clock.now();
-        let ttl = self.0.score_ttl;
-        let is_fresh = |&(_, made): &(f64, Timestamp)| (made..made + ttl).contains(&now);
-        let load = || Ok::<_, Infallible>((compute(), now));
-        let Ok((score, _)) = self.0.scores.get_or_load((fee, class), is_fresh, load);
-        score
-    }
 }
 
 impl<K: Hash + Eq, V: Copy> Cache<K, V> {
@@ -137,7 +109,7 @@ impl<K: Hash + Eq, V: Copy> Cache<K, V> {
         CacheStats { entries: state.entries.len(), ..state.stats }
     }
 
-    fn get_or_load<E>(
+    pub fn get_or_load<E>(
         &self,
         key: K,
         is_fresh: impl FnOnce(&V) -> bool,

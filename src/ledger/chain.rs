@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::{
-    Batch, Block, Error, Ledger, Receipt, Result, Transaction, Update,
-    column::{BLOCK_HASHES, BLOCKS, CHAIN_HEAD, Decimal, RECEIPTS, TRANSACTIONS, TX_HEIGHTS},
+    error::Result,
+    records::{Block, Receipt, Transaction},
 };
 use crate::{host::Chain, record::Height};
 
@@ -19,63 +19,6 @@ pub struct Executed {
     pub transaction: Transaction,
     /// Its outcome.
     pub receipt: Receipt,
-}
-
-impl Ledger {
-    /// The newest block, unless there is none yet.
-    pub fn head(&self) -> Result<Option<Block>> {
-        self.get(CHAIN_HEAD, &())
-    }
-
-    /// Commits a block, its transactions and receipts, the changes that `apply` makes, and the
-    /// block as the new head: all of them or none.
-    ///
-    /// The block must be above the head, so that no block is applied twice.
-    pub fn commit_block<T, E: From<Error>>(
-        &self,
-        block: &Block,
-        transactions: &[Executed],
-        apply: impl FnOnce(&mut Update<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.update(|update| {
-            if let Some(head) = self.head()?.filter(|head| head.height >= block.height) {
-                return Err(Error::StaleBlock { height: block.height, head: head.height }.into());
-            }
-            let value = apply(update)?;
-            update.put_block(block, transactions);
-            Ok(value)
-        })
-    }
-
-    /// The head's height, for [`Host::chain`](crate::host::Host::chain).
-    ///
-    /// It is 0 before the first block, and unknown while the head is not a [`Block`].
-    pub fn chain(&self) -> Arc<dyn Chain> {
-        self.0.head.clone()
-    }
-
-    /// Calls `listener` after each commit that writes the head, on the thread that committed.
-    ///
-    /// The listener may read and write the ledger. It is never removed, so a clone of the ledger
-    /// inside it keeps the ledger open until [`close`](Self::close).
-    pub fn on_new_head(&self, listener: impl Fn(Height) + Send + Sync + 'static) {
-        self.0.listeners.0.write().push(Arc::new(listener));
-    }
-}
-
-impl Batch<'_> {
-    /// Writes a block with its transactions, receipts and indexes, and makes it the head even if
-    /// it is not above the old one, as after a reorganisation.
-    pub fn put_block(&mut self, block: &Block, transactions: &[Executed]) {
-        for Executed { hash, transaction, receipt } in transactions {
-            self.put(TRANSACTIONS, hash, transaction);
-            self.put(RECEIPTS, hash, receipt);
-            self.put(TX_HEIGHTS, hash, &block.height);
-        }
-        self.put(BLOCKS, &block.height, block);
-        self.put(BLOCK_HASHES, &Decimal(block.height), &block.hash);
-        self.put(CHAIN_HEAD, &(), block);
-    }
 }
 
 /// The height of the chain's head, kept in memory. It is `None` while the head cannot be read.
@@ -101,12 +44,16 @@ impl Chain for Head {
     }
 }
 
-type Listener = Arc<dyn Fn(Height) + Send + Sync>;
+type HeadListener = Arc<dyn Fn(Height) + Send + Sync>;
 
 #[derive(Default)]
-pub(super) struct Listeners(RwLock<Vec<Listener>>);
+pub(super) struct HeadListeners(RwLock<Vec<HeadListener>>);
 
-impl Listeners {
+impl HeadListeners {
+    pub fn add(&self, listener: HeadListener) {
+        self.0.write().push(listener);
+    }
+
     pub fn tell(&self, height: Height) {
         // The list is copied so that no lock is held while a listener commits or adds a listener.
         let listeners = self.0.read().clone();

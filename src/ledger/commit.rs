@@ -4,34 +4,38 @@ use parking_lot::ReentrantMutexGuard;
 use sealkv_backend::{Batch, Durability, KeyRange};
 
 use super::{
-    Error, Ledger, Result, Value,
     column::{self, CF_ACCOUNTS, CF_CONTRACTS, CHAIN_HEAD, SLOTS},
+    error::{Error, Result},
+    state::LedgerState,
     stats::Timed,
+    value::Value,
 };
 
 /// The right to commit, which one thread has at a time.
-pub(super) struct Turn<'a> {
-    ledger: &'a Ledger,
+pub(super) struct LedgerTurn<'a> {
+    ledger: &'a LedgerState,
     lock: ReentrantMutexGuard<'a, ()>,
 }
 
-impl Ledger {
-    pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
-        if self.0.turn.is_owned_by_current_thread() {
+impl<'a> LedgerTurn<'a> {
+    /// Waits for the writer before, unless that is this very thread.
+    pub fn take(ledger: &'a LedgerState) -> Result<Self> {
+        if ledger.turn.is_owned_by_current_thread() {
             return Err(Error::NestedWrite);
         }
-        let lock = self.0.turn.lock();
-        self.0.disk.check()?;
-        Ok(Turn { ledger: self, lock })
+        let lock = ledger.turn.lock();
+        ledger.database.check_writable()?;
+        Ok(Self { ledger, lock })
     }
-}
 
-impl Turn<'_> {
     /// Commits `count` writes that have passed their checks.
     pub fn commit(self, writes: Batch, count: u64, durability: Durability) -> Result<()> {
-        let shared = &*self.ledger.0;
+        let ledger = self.ledger;
         if writes.is_empty() {
-            return if durability == Durability::Synced { shared.disk.settle() } else { Ok(()) };
+            if durability == Durability::Synced {
+                ledger.sync_timer.sync_now()?;
+            }
+            return Ok(());
         }
         let accounts = changes(&writes, CF_ACCOUNTS, &KeyRange::all(), |key| key.try_into().ok())?;
         let slot_keys = KeyRange::prefix(SLOTS.prefix().as_bytes());
@@ -41,18 +45,22 @@ impl Turn<'_> {
         let head = head.map(|block| CHAIN_HEAD.found(head_key, block));
 
         // If the commit fails, both caches stay empty and shut: nobody knows what was stored.
-        shared.accounts.begin_write(&accounts);
-        shared.slots.begin_write(&slots);
-        let committed = shared.meters.time(Timed::Write, || shared.disk.commit(writes, durability));
-        committed.inspect_err(|_| shared.shut_caches())?;
-        shared.accounts.end_write(accounts);
-        shared.slots.end_write(slots);
-        shared.meters.count_batch(count);
+        ledger.accounts.begin_write(&accounts);
+        ledger.slots.begin_write(&slots);
+        let committed =
+            ledger.meters.time(Timed::Write, || ledger.sync_timer.commit(writes, durability));
+        if let Err(cause) = committed {
+            ledger.shut_caches();
+            return Err(cause.into());
+        }
+        ledger.accounts.end_write(accounts);
+        ledger.slots.end_write(slots);
+        ledger.meters.count_batch(count);
 
-        let height = head.and_then(|head| shared.head.set(&head));
+        let height = head.and_then(|head| ledger.head.set(&head));
         drop(self.lock);
         if let Some(height) = height {
-            shared.listeners.tell(height);
+            ledger.listeners.tell(height);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Why a ledger call failed.
 
-use super::{Address, MAX_KEY_BYTES, MAX_VALUE_BYTES, SCHEMA_VERSION};
+use super::layout::{Address, MAX_KEY_BYTES, MAX_VALUE_BYTES, SCHEMA_VERSION};
 
 /// The result of a ledger call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -10,15 +10,11 @@ use parking_lot::Mutex;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric},
-    metrics::{
-        counter::ConstCounter,
-        gauge::ConstGauge,
-        histogram::{Histogram, exponential_buckets},
-    },
+    metrics::{counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
 
-use super::{Ledger, Result, Shared, column, stats::Timed};
+use super::{column, error::Result, handle::Ledger, state::LedgerState, stats::Latencies};
 
 /// Counting keys reads the whole ledger, so scrapes share a count for this long.
 const RECOUNT_AFTER: Duration = Duration::from_secs(300);
@@ -35,38 +31,9 @@ impl Ledger {
     }
 }
 
-pub(super) struct Latencies {
-    read_ms: Histogram,
-    write_ms: Histogram,
-    compaction_sec: Histogram,
-}
-
-impl Latencies {
-    fn new() -> Self {
-        let starting_at = |least| Histogram::new(exponential_buckets(least, 4.0, 10));
-        Self {
-            read_ms: starting_at(0.001),
-            write_ms: starting_at(0.01),
-            compaction_sec: starting_at(0.01),
-        }
-    }
-
-    pub fn time<T>(&self, kind: Timed, work: impl FnOnce() -> T) -> T {
-        let (histogram, units_per_second) = match kind {
-            Timed::Read => (&self.read_ms, 1000.0),
-            Timed::Write => (&self.write_ms, 1000.0),
-            Timed::Compaction => (&self.compaction_sec, 1.0),
-        };
-        let start = Instant::now();
-        let value = work();
-        histogram.observe(start.elapsed().as_secs_f64() * units_per_second);
-        value
-    }
-}
-
 #[derive(Debug)]
 struct Exporter {
-    ledger: Weak<Shared>,
+    ledger: Weak<LedgerState>,
     /// The last count of keys, and when it was made.
     key_count: Mutex<Option<(Instant, u64)>>,
 }

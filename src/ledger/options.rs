@@ -5,9 +5,17 @@ use std::{sync::Arc, time::Duration};
 use sealkv_backend::{Backend, Durability};
 
 use super::{
-    Error, Ledger, Result, SCHEMA_VERSION, Shared, cache::Cache, column::SCHEMA, disk::Disk,
+    cache::Cache,
+    column::SCHEMA,
+    error::{Error, Result},
+    handle::Ledger,
+    layout::{COLUMN_PREFIX, SCHEMA_VERSION},
+    state::LedgerState,
 };
-use crate::host::{Clock, SystemClock};
+use crate::{
+    db::{Claim, Database, SyncTimer},
+    host::{Clock, SystemClock},
+};
 
 const MIB: usize = 1 << 20;
 
@@ -93,12 +101,19 @@ impl From<Profile> for Options {
     }
 }
 
+impl Ledger {
+    /// Opens the ledger in `backend` with the default [`Options`], creating it if needed.
+    pub fn open(backend: Arc<dyn Backend>) -> Result<Self> {
+        Options::default().open(backend)
+    }
+}
+
 impl Options {
     /// Opens the ledger in `backend`, creating it if needed. A backend has one at a time.
     ///
     /// The backend is open already, so of the profile only the sync interval applies.
     pub fn open(self, backend: Arc<dyn Backend>) -> Result<Ledger> {
-        self.share(backend)?.start()
+        start(self.into_state(backend)?)
     }
 
     /// Opens a ledger on redb in a fresh directory, which is deleted when the last clone is dropped.
@@ -111,15 +126,22 @@ impl Options {
             (None, profile) => profile.map_or(CACHE_BYTES, |profile| profile.cache_bytes),
         };
         let backend = sealkv_redb::Redb::open(directory.path().join("data.redb"), cache_bytes)?;
-        let mut shared = self.share(Arc::new(backend))?;
-        shared.directory = Some(directory);
-        shared.start()
+        let mut state = self.into_state(Arc::new(backend))?;
+        state.directory = Some(directory);
+        start(state)
     }
 
-    fn share(self, backend: Arc<dyn Backend>) -> Result<Shared> {
+    fn into_state(self, backend: Arc<dyn Backend>) -> Result<LedgerState> {
         let interval = self.profile.map_or(Duration::ZERO, |profile| profile.sync_interval);
-        Ok(Shared {
-            disk: Disk::claim(backend, interval)?,
+        let database = Database::of(backend);
+        let claim = Claim::take(&database, COLUMN_PREFIX).ok_or(Error::AlreadyOpen)?;
+        let sync_timer =
+            SyncTimer::start(database.clone(), interval).map_err(sealkv_backend::Error::from)?;
+        Ok(LedgerState {
+            backend: database.clone(),
+            database,
+            sync_timer,
+            _claim: claim,
             durability: if interval.is_zero() { Durability::Synced } else { Durability::Deferred },
             max_batch_bytes: self.max_batch_bytes,
             turn: Default::default(),
@@ -137,19 +159,18 @@ impl Options {
     }
 }
 
-impl Shared {
-    fn start(self) -> Result<Ledger> {
-        let ledger = Ledger(Arc::new(self));
-        match ledger.get(SCHEMA, &())? {
-            None => ledger.put(SCHEMA, &(), &SCHEMA_VERSION)?,
-            Some(SCHEMA_VERSION) => {}
-            Some(other) => return Err(Error::Schema(other)),
-        }
-        // A head that is not a block leaves the height unknown, and the ledger open to a repair.
-        match ledger.head() {
-            Err(error @ Error::Storage(_)) => return Err(error),
-            head => ledger.0.head.set(&head),
-        };
-        Ok(ledger)
+/// Checks or writes the schema version, and reads the head.
+fn start(state: LedgerState) -> Result<Ledger> {
+    let ledger = Ledger(Arc::new(state));
+    match ledger.get(SCHEMA, &())? {
+        None => ledger.put(SCHEMA, &(), &SCHEMA_VERSION)?,
+        Some(SCHEMA_VERSION) => {}
+        Some(other) => return Err(Error::Schema(other)),
     }
+    // A head that is not a block leaves the height unknown, and the ledger open to a repair.
+    match ledger.head() {
+        Err(error @ Error::Storage(_)) => return Err(error),
+        head => ledger.0.head.set(&head),
+    };
+    Ok(ledger)
 }

@@ -3,24 +3,14 @@
 use sha2::{Digest, Sha512};
 
 use super::{
-    Account, Error, Invalid, Ledger, Result, View, account,
+    account::{self, Account},
     column::{self, CF_ACCOUNTS, CF_CONTRACTS},
+    error::{Error, Invalid, Result},
+    view::View,
 };
 
 const SEED: &str = "STATEv1-LE";
 const LEAF_TAG: &str = "STATE";
-
-impl Ledger {
-    /// The [`View::state_root`] of this instant.
-    pub fn state_root(&self) -> Result<[u8; 64]> {
-        self.view()?.state_root()
-    }
-
-    /// The [`View::database_root`] of this instant.
-    pub fn database_root(&self) -> Result<[u8; 64]> {
-        self.view()?.database_root()
-    }
-}
 
 impl View<'_> {
     /// The digest of all accounts, contracts and storage slots. It reads every one of them.

@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{CacheStats, Ledger};
+#[cfg(feature = "prometheus")]
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+
+use super::cache::CacheStats;
 
 /// Counts since the ledger was opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -22,22 +25,6 @@ pub struct Stats {
     pub scores: CacheStats,
 }
 
-impl Ledger {
-    /// The ledger's counts. Taking them reads nothing from the backend.
-    pub fn stats(&self) -> Stats {
-        let shared = &self.0;
-        let meters = &shared.meters;
-        Stats {
-            reads: meters.reads.load(Relaxed),
-            writes: meters.writes.load(Relaxed),
-            batches: meters.batches.load(Relaxed),
-            accounts: shared.accounts.stats(),
-            slots: shared.slots.stats(),
-            scores: shared.scores.stats(),
-        }
-    }
-}
-
 /// The kinds of work whose duration is measured.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Timed {
@@ -48,12 +35,12 @@ pub(super) enum Timed {
 
 #[derive(Default)]
 pub(super) struct Meters {
-    reads: AtomicU64,
-    writes: AtomicU64,
-    batches: AtomicU64,
+    pub reads: AtomicU64,
+    pub writes: AtomicU64,
+    pub batches: AtomicU64,
     /// Nothing is timed until somebody asks for the metrics.
     #[cfg(feature = "prometheus")]
-    pub latencies: std::sync::OnceLock<super::metrics::Latencies>,
+    pub latencies: std::sync::OnceLock<Latencies>,
 }
 
 impl Meters {
@@ -72,5 +59,36 @@ impl Meters {
     pub fn count_batch(&self, writes: u64) {
         self.writes.fetch_add(writes, Relaxed);
         self.batches.fetch_add(1, Relaxed);
+    }
+}
+
+#[cfg(feature = "prometheus")]
+pub(super) struct Latencies {
+    pub read_ms: Histogram,
+    pub write_ms: Histogram,
+    pub compaction_sec: Histogram,
+}
+
+#[cfg(feature = "prometheus")]
+impl Latencies {
+    pub fn new() -> Self {
+        let starting_at = |least| Histogram::new(exponential_buckets(least, 4.0, 10));
+        Self {
+            read_ms: starting_at(0.001),
+            write_ms: starting_at(0.01),
+            compaction_sec: starting_at(0.01),
+        }
+    }
+
+    fn time<T>(&self, kind: Timed, work: impl FnOnce() -> T) -> T {
+        let (histogram, units_per_second) = match kind {
+            Timed::Read => (&self.read_ms, 1000.0),
+            Timed::Write => (&self.write_ms, 1000.0),
+            Timed::Compaction => (&self.compaction_sec, 1.0),
+        };
+        let start = std::time::Instant::now();
+        let value = work();
+        histogram.observe(start.elapsed().as_secs_f64() * units_per_second);
+        value
     }
 }

@@ -4,10 +4,7 @@ use std::convert::identity;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::Invalid;
-
-/// The most bytes that a value may have, stored or decoded: 16 MiB.
-pub const MAX_VALUE_BYTES: usize = 16 << 20;
+use super::{error::Invalid, layout::MAX_VALUE_BYTES};
 
 /// A type that can be the value of an entry.
 pub trait Value: Sized {

@@ -1,11 +1,11 @@
-//! Vesting schedules in exact integers, and their claims.
+//! Vesting schedules in exact integers.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Error, Invalid, Ledger, Result, Update, Value,
-    column::VESTING,
-    value::{exactly, record_value},
+    error::{Invalid, Result},
+    layout::Address,
+    value::{Value, exactly, record_value},
 };
 
 /// An amount that becomes an account's own over time. Times are Unix seconds.
@@ -95,49 +95,8 @@ impl VestingSchedule {
     }
 
     /// Checks that the schedule is valid, and returns the account that it pays.
-    fn payee(&self) -> Result<Address, Invalid> {
+    pub(super) fn payee(&self) -> Result<Address, Invalid> {
         self.validate()?;
         exactly("an address", &self.address)
-    }
-}
-
-impl Update<'_> {
-    /// Stores a valid schedule with a 32-byte address and an id that is not in use.
-    pub fn create_vesting(&mut self, schedule: &VestingSchedule) -> Result<()> {
-        schedule.payee()?;
-        let id = schedule.schedule_id;
-        if self.get(VESTING, &id)?.is_some() {
-            return Err(Error::ScheduleExists(id));
-        }
-        self.put(VESTING, &id, schedule);
-        Ok(())
-    }
-
-    /// Credits what a schedule can release at `now` to its account, and returns that amount.
-    pub fn claim(&mut self, id: u64, now: u64) -> Result<u128> {
-        let mut schedule = self.get(VESTING, &id)?.ok_or(Error::UnknownSchedule(id))?;
-        let damaged =
-            |cause| Error::Corrupt { column: VESTING.name(), key: VESTING.key(&id), cause };
-        let payee = schedule.payee().map_err(damaged)?;
-        let paid = schedule.releasable(now);
-        if paid > 0 {
-            self.credit(&payee, paid)?;
-            schedule.released_amount += paid;
-            schedule.vested_amount = schedule.vested(now);
-            self.put(VESTING, &id, &schedule);
-        }
-        Ok(paid)
-    }
-}
-
-impl Ledger {
-    /// Commits one [`Update::create_vesting`].
-    pub fn create_vesting(&self, schedule: &VestingSchedule) -> Result<()> {
-        self.update(|update| update.create_vesting(schedule))
-    }
-
-    /// Commits one [`Update::claim`].
-    pub fn claim(&self, id: u64, now: u64) -> Result<u128> {
-        self.update(|update| update.claim(id, now))
     }
 }

@@ -1,13 +1,16 @@
 //! Reads: of single entries, of ranges, and of one instant.
 
-use std::{fmt, iter};
+use std::{fmt, iter, sync::Arc};
 
 use sealkv_backend::{Cursor, Direction, KeyRange, Snapshot};
 
 use super::{
-    Ledger, Result, Value,
     column::{self, Column, Key},
+    error::Result,
+    layout::COLUMN_PREFIX,
+    state::LedgerState,
     stats::Timed,
+    value::Value,
 };
 
 /// A full key and its value.
@@ -17,48 +20,15 @@ pub type Entry = (Vec<u8>, Vec<u8>);
 ///
 /// It keeps old data on disk, so hold it only as long as needed.
 pub struct View<'a> {
-    ledger: &'a Ledger,
-    snapshot: Box<dyn Snapshot>,
-}
-
-impl Ledger {
-    /// Takes a view of every commit that has returned.
-    pub fn view(&self) -> Result<View<'_>> {
-        Ok(View { ledger: self, snapshot: self.backend().snapshot()? })
-    }
-
-    /// Reads a typed entry, past the caches. A missing account, amount or slot reads as zero.
-    pub fn get<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<V::Read> {
-        let key = column.key(key);
-        column.found(&key, self.get_cf(column.name(), &key)?.as_deref())
-    }
-
-    /// Reads an entry's bytes.
-    pub fn get_cf(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let column = column::stored_name(column)?;
-        Ok(self.0.meters.time(Timed::Read, || self.backend().get(column, key))?)
-    }
-
-    /// Collects the entries whose keys begin with `prefix`, in ascending order.
-    ///
-    /// [`View::scan`] streams them instead.
-    pub fn get_cf_prefix(&self, column: &str, prefix: &[u8]) -> Result<Vec<Entry>> {
-        self.scan_cf_prefix(column, prefix, usize::MAX, Direction::Forward)
-    }
-
-    /// Collects at most `limit` of the entries whose keys begin with `prefix`, from either end.
-    pub fn scan_cf_prefix(
-        &self,
-        column: &str,
-        prefix: &[u8],
-        limit: usize,
-        direction: Direction,
-    ) -> Result<Vec<Entry>> {
-        self.view()?.scan(column, &KeyRange::prefix(prefix), direction)?.take(limit).collect()
-    }
+    ledger: &'a LedgerState,
+    snapshot: Arc<dyn Snapshot>,
 }
 
 impl View<'_> {
+    pub(super) fn new(ledger: &LedgerState) -> Result<View<'_>> {
+        Ok(View { ledger, snapshot: ledger.database.snapshot_of(COLUMN_PREFIX)? })
+    }
+
     /// Reads a typed entry.
     pub fn get<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<V::Read> {
         let key = column.key(key);
@@ -68,7 +38,7 @@ impl View<'_> {
     /// Reads an entry's bytes.
     pub fn get_cf(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let column = column::stored_name(column)?;
-        Ok(self.ledger.0.meters.time(Timed::Read, || self.snapshot.get(column, key))?)
+        Ok(self.ledger.meters.time(Timed::Read, || self.snapshot.get(column, key))?)
     }
 
     /// Streams a whole column in ascending order.
@@ -122,11 +92,7 @@ impl View<'_> {
         direction: Direction,
     ) -> Result<Box<dyn Cursor + '_>> {
         let column = column::stored_name(column)?;
-        Ok(self
-            .ledger
-            .0
-            .meters
-            .time(Timed::Read, || self.snapshot.scan(column, range, direction))?)
+        Ok(self.ledger.meters.time(Timed::Read, || self.snapshot.scan(column, range, direction))?)
     }
 }
 

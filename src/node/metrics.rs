@@ -37,7 +37,7 @@ impl Metrics {
     }
 
     pub fn count_verdicts(&self, intake: &Intake) {
-        let source = if matches!(intake.source(), Source::Peer { .. }) { "peer" } else { "http" };
+        let source = if matches!(intake.source, Source::Peer { .. }) { "peer" } else { "http" };
         for verdict in intake.verdicts() {
             let (outcome, cause) = match verdict {
                 Ok(outcome) => (outcome.into(), ""),

@@ -45,7 +45,7 @@ pub use {pools::Pools, roster::Roster};
 use crate::{
     Result, Store,
     record::{Filter, PublicKey, Signer},
-    store::{Listener, Maintenance},
+    store::{CommitListener, Maintenance},
     sync::Replica,
 };
 use {acceptor::Acceptor, http::Api, hub::Hub, inbox::Inbox, reactor::Reactor};
@@ -60,7 +60,7 @@ pub struct Node {
     http: Option<(Arc<Api>, SocketAddr)>,
     threads: Vec<JoinHandle<()>>,
     _upkeep: Maintenance,
-    _on_commit: Listener,
+    _on_commit: CommitListener,
 }
 
 impl Node {
@@ -71,7 +71,7 @@ impl Node {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(io::Error::other)?;
         let replica = Replica::new(store.clone(), key, options.replication.clone(), seed)?;
-        let inboxes = (0..store.threads().get()).map(|_| Inbox::new());
+        let inboxes = (0..store.context().threads.get()).map(|_| Inbox::new());
         let inboxes = inboxes.collect::<io::Result<Vec<_>>>()?;
         let hub = Hub::new(replica, inboxes.iter().map(Inbox::handle).collect());
         let roster = hub.roster.clone();
@@ -84,12 +84,12 @@ impl Node {
         options.warn_if_never_ready(&hub.replica);
 
         let weak_hub = Arc::downgrade(&hub);
-        let on_commit: Listener = Arc::new(move || {
+        let on_commit: CommitListener = Arc::new(move || {
             if let Some(hub) = weak_hub.upgrade() {
                 hub.wake_followers();
             }
         });
-        store.listen(&on_commit);
+        store.context().listeners.add(&on_commit);
         let mut node = Self {
             hub,
             p2p_address: p2p.address(),

@@ -36,7 +36,7 @@ pub(super) struct Lease {
 impl Pools {
     /// Divides the part of the store's memory budget that is meant for a node.
     pub(super) fn new(store: &Store) -> Self {
-        let budget = store.budget();
+        let budget = store.context().budget;
         Self {
             queue: Pool::new(budget.queue),
             buffers: Pool::new(budget.connections / 5 * 4),

@@ -3,11 +3,11 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use super::{gossip::Gossip, link::Link};
+use super::{gossip::Gossip, link::Link, state::outbox};
 use crate::{
     Result,
     record::{BlobPart, Event, Filter, Key, Record},
-    store::{ChangeKind, Entry, View},
+    store::{ChangeKind, LogEntry, View},
     wire::{InvItem, Message},
 };
 
@@ -92,15 +92,14 @@ impl Announcer {
     fn send_changes(&mut self, link: &mut Link, view: &View) -> Result<()> {
         let mut inventory = Vec::new();
         let mut budget = CHANGES_PER_POLL;
-        let mut sent = Ok(());
         let is_in_log = view.each_change(self.cursor, |number, entry| {
             self.cursor = number;
             budget -= 1;
             if self.is_news(link, &entry) {
-                sent = send(link, view, &entry, &mut inventory);
+                send(link, view, &entry, &mut inventory)?;
             }
-            let goes_on = budget > 0 && sent.is_ok() && link.output.has_room();
-            if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            let goes_on = budget > 0 && link.output.has_room();
+            Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         if !is_in_log {
             log::debug!("peer {}: fell behind the change log, and must sync", link.address);
@@ -109,10 +108,10 @@ impl Announcer {
         if !inventory.is_empty() {
             link.send(&Message::Inv(inventory));
         }
-        sent
+        Ok(())
     }
 
-    fn is_news(&self, link: &Link, entry: &Entry<'_>) -> bool {
+    fn is_news(&self, link: &Link, entry: &LogEntry<'_>) -> bool {
         matches!(entry.kind, Some(ChangeKind::Put | ChangeKind::Delete))
             && entry.notice.origin != link.id
             && (link.is_miner() || self.filters.iter().any(|filter| filter.matches(entry.key)))
@@ -124,11 +123,13 @@ impl Announcer {
 fn send(
     link: &mut Link,
     view: &View,
-    entry: &Entry<'_>,
+    entry: &LogEntry<'_>,
     inventory: &mut Vec<InvItem>,
 ) -> Result<()> {
     // A record that has since been replaced is skipped, as its successor has a later entry.
-    let Some(record) = view.offer(entry.key)?.filter(|record| record.hash() == entry.hash) else {
+    let Some(record) =
+        view.active().for_peer(entry.key)?.filter(|record| record.hash() == entry.hash)
+    else {
         return Ok(());
     };
     match entry.notice.event {
@@ -151,18 +152,19 @@ impl Resend {
             Key::new(String::from_utf8_lossy(&self.last_key)).ok().and_then(|key| key.collection());
         let record = match (self.next_chunk.take(), blob) {
             (Some(index), Some(blob)) => {
-                let chunk = view.offer(BlobPart::Chunk(index).key(blob.as_str()).as_bytes())?;
+                let chunk =
+                    view.active().for_peer(BlobPart::Chunk(index).key(blob.as_str()).as_bytes())?;
                 self.next_chunk = chunk.is_some().then_some(index + 1);
                 chunk
             }
             _ => {
-                let Some(key) = view.outbox(&self.last_key).next().transpose()? else {
+                let Some(key) = outbox::key_after(view, &self.last_key)? else {
                     return Ok(false);
                 };
                 self.next_chunk = key.starts_with(b"/blob/").then_some(0);
                 self.to_confirm.push(key.clone());
                 self.last_key = key;
-                view.offer(&self.last_key)?
+                view.active().for_peer(&self.last_key)?
             }
         };
         if let Some(record) = record {

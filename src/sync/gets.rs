@@ -115,7 +115,11 @@ impl Get {
             && bytes < MESSAGE_BYTES
             && let Some((key, hash)) = self.wanted.pop_front()
         {
-            match view.offer(&key)?.filter(|record| hash.is_none_or(|hash| hash == record.hash())) {
+            match view
+                .active()
+                .for_peer(&key)?
+                .filter(|record| hash.is_none_or(|hash| hash == record.hash()))
+            {
                 Some(record) if self.sent.insert(record.hash()) => {
                     bytes += record.as_bytes().len();
                     records.push(record);

@@ -53,7 +53,9 @@ impl Gossip {
         let view = link.replica.store.view()?;
         let mut missing = Vec::new();
         for InvItem { key, hash, .. } in items {
-            if link.wants(&key) && view.offer(&key)?.is_none_or(|held| held.hash() != hash) {
+            if link.wants(&key)
+                && view.active().for_peer(&key)?.is_none_or(|held| held.hash() != hash)
+            {
                 missing.push(key);
             }
         }

@@ -12,7 +12,8 @@
 //! | `pull` | Runs our own sync sessions: Merges and Mirrors |
 //!
 //! The parts share a `link`. All connections of a node share one [`Replica`]. Whatever must be
-//! divided fairly among peers, such as memory, is asked of a [`Supervisor`].
+//! divided fairly among peers, such as memory, is asked of a [`Supervisor`]. What must outlive
+//! a restart is in `state`.
 
 mod announce;
 mod fault;
@@ -28,6 +29,7 @@ mod ranges;
 mod replica;
 mod serve;
 mod settings;
+mod state;
 mod supervisor;
 mod task;
 mod verdicts;
@@ -36,5 +38,6 @@ pub use peer::Peer;
 pub use protocol::Protocol;
 pub use replica::Replica;
 pub use settings::{Replication, Role};
+pub(crate) use state::DurableState;
 pub use supervisor::{Activity, Memory, PeerEvent, Penalty, Reservation, Supervisor, SyncProgress};
 pub use task::{Lane, Task};

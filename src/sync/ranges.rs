@@ -7,7 +7,7 @@ use crate::{
     Result,
     merkle::Stem,
     record::{Filter, FilterKind},
-    store::{Kind, Subtree, Tree},
+    store::{Subtree, Tree, TreeKind},
     wire::{MAX_PARTS, Range, RangeAnswer},
 };
 
@@ -61,14 +61,22 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<RangeAnswer>> 
             // Records are sent only one to a range. A hash costs a tenth of a small record, and
             // the neighbours of a record that differs are mostly equal.
             Subtree::Leaves(leaves) if leaves.len() <= 1 => {
-                let records = tree.records(&leaves)?;
+                let mut records = Vec::new();
+                for (key, _) in &leaves {
+                    records.extend(tree.view().active().for_peer(key)?);
+                }
                 bytes += records.iter().map(|record| record.as_bytes().len()).sum::<usize>();
                 RangeAnswer::Records(records)
             }
             whole => {
                 let is_coarse = COARSE_COUNTS.contains(&whole.count());
                 let limit = if is_coarse { COARSE_PARTS } else { MAX_PARTS };
-                let parts = tree.parts(kind(range), range.stem.clone(), whole, limit)?;
+                let parts = whole.into_parts(
+                    tree.view().active(),
+                    kind(range),
+                    range.stem.clone(),
+                    limit,
+                )?;
                 // This is an upper bound: it assumes that parts share only the range's own stem.
                 let own = range.stem.as_bytes().len();
                 bytes += own;
@@ -86,6 +94,6 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<RangeAnswer>> 
     Ok(answers)
 }
 
-fn kind(range: &Range) -> Kind {
-    if range.is_deletes { Kind::Deletes } else { Kind::Records }
+fn kind(range: &Range) -> TreeKind {
+    if range.is_deletes { TreeKind::Deletes } else { TreeKind::Records }
 }

@@ -11,12 +11,18 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-use super::settings::{Replication, Role};
+use super::{
+    settings::{Replication, Role},
+    state::{
+        baseline::{self, Baseline},
+        outbox, subscriptions,
+    },
+};
 use crate::{
     Result, Store,
     merkle::SignedRoot,
     record::{Cause, Filter, Hash, Key, Namespace, PublicKey, Signer},
-    store::{Baseline, Listener, Tree},
+    store::{CommitListener, Tree},
 };
 
 /// A store's part in replication.
@@ -35,7 +41,7 @@ pub struct Replica {
     scope: RwLock<Arc<[Filter]>>,
     /// Counts commits, so that a peer with nothing to send need not look at the store.
     commits: Arc<AtomicU64>,
-    _listener: Listener,
+    _listener: CommitListener,
     seed: [u8; 32],
     draws: AtomicU64,
 }
@@ -49,20 +55,20 @@ impl Replica {
         seed: [u8; 32],
     ) -> Result<Arc<Self>> {
         settings.check()?;
-        store.keep_outbox(!settings.trusted.is_empty())?;
-        let subscriptions = BTreeSet::from_iter(store.subscriptions()?);
+        outbox::set_enabled(&store, !settings.trusted.is_empty())?;
+        let subscriptions = subscriptions::get(&store)?;
         let commits = Arc::new(AtomicU64::new(0));
         let counter = commits.clone();
-        let listener: Listener = Arc::new(move || {
+        let listener: CommitListener = Arc::new(move || {
             counter.fetch_add(1, SeqCst);
         });
-        store.listen(&listener);
+        store.context().listeners.add(&listener);
         Ok(Arc::new(Self {
             settings,
             key,
             editing_subscriptions: Mutex::default(),
             nonce: draw(&seed, 0),
-            baseline: store.baseline()?.into(),
+            baseline: baseline::get(&store)?.into(),
             scope: widen(&subscriptions).into(),
             subscriptions: subscriptions.into(),
             commits,
@@ -99,7 +105,7 @@ impl Replica {
                 && self.store.now().time < baseline.at + lifetime
         };
         let needs_none = *role == Role::Bootstrap && trusted.is_empty();
-        self.store.knows_height()
+        self.store.context().height().is_some()
             && (needs_none || self.baseline.read().as_ref().is_some_and(is_recent))
     }
 
@@ -136,14 +142,14 @@ impl Replica {
     pub(super) fn note_trusted_sync(&self, filters: &[Filter]) -> Result<()> {
         // A fresh baseline is not stored again, or an idle node would write to disk every minute.
         let slack = self.store.policy().delete_window / 1000;
-        let is_fresh = self.store.baseline()?.is_some_and(|baseline| {
+        let is_fresh = baseline::get(&self.store)?.is_some_and(|baseline| {
             baseline.is_whole == filters.is_empty() && self.store.now().time < baseline.at + slack
         });
         if !is_fresh {
-            self.store.renew_baseline(filters)?;
+            baseline::renew(&self.store, filters)?;
         }
-        *self.baseline.write() = self.store.baseline()?;
-        self.store.tidy_outbox()
+        *self.baseline.write() = baseline::get(&self.store)?;
+        outbox::tidy(&self.store)
     }
 
     fn edit_subscriptions(&self, edit: impl FnOnce(&mut BTreeSet<Filter>) -> bool) -> Result<bool> {
@@ -154,7 +160,7 @@ impl Replica {
         }
         Cause::TooManySubscriptions
             .unless(edited.len() <= Filter::MAX_COUNT, "the limit is 256")?;
-        self.store.set_subscriptions(&Vec::from_iter(edited.iter().cloned()))?;
+        subscriptions::set(&self.store, &edited)?;
         *self.scope.write() = widen(&edited);
         *self.subscriptions.write() = edited;
         Ok(true)

@@ -341,8 +341,8 @@ impl ServedSession {
             Some((_, key)) => (Some(self.scope.after(key)), self.scope.clone()),
             None => (Some(self.scope.clone()), self.scope.clone()),
         };
-        let records = records.iter().flat_map(|scope| self.view.records_in(scope));
-        let mut rest = records.chain(self.view.deletes_in(&deletes)).peekable();
+        let records = records.iter().flat_map(|scope| self.view.active().records(scope));
+        let mut rest = records.chain(self.view.active().deletes(&deletes)).peekable();
 
         let mut records = Vec::<Record>::new();
         let mut bytes = 0;

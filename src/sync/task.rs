@@ -80,9 +80,9 @@ impl Task {
     /// Like [`run`](Self::run), and shows the records to `observe` once each has its verdict.
     pub(crate) fn run_observed(mut self, store: &Store, observe: impl Fn(&Intake)) -> Option<Self> {
         let result = match &mut self.0 {
-            Work::Records { lane: Lane::Check, intake, .. } => intake.check(store),
-            Work::Records { lane: Lane::LookUp, intake, .. } => intake.look_up(store),
-            Work::Records { lane: Lane::Commit, intake, .. } => store.commit([intake]),
+            Work::Records { lane: Lane::Check, intake, .. } => intake.check(store.context()),
+            Work::Records { lane: Lane::LookUp, intake, .. } => intake.look_up(store.context()),
+            Work::Records { lane: Lane::Commit, intake, .. } => store.committer().commit([intake]),
             Work::Records { lane: Lane::Slow, .. } | Work::Job(_) => Ok(()),
         };
         self.advance(result, observe)
@@ -99,10 +99,11 @@ impl Task {
         store: &Store,
         observe: impl Fn(&Intake),
     ) -> Vec<Option<Self>> {
-        let result = store.commit(tasks.iter_mut().filter_map(|task| match &mut task.0 {
-            Work::Records { intake, .. } => Some(intake),
-            Work::Job(_) => None,
-        }));
+        let result =
+            store.committer().commit(tasks.iter_mut().filter_map(|task| match &mut task.0 {
+                Work::Records { intake, .. } => Some(intake),
+                Work::Job(_) => None,
+            }));
         tasks.into_iter().map(|task| task.advance(result.clone(), &observe)).collect()
     }
 

@@ -5,7 +5,7 @@
 //! | Keys and records | [`signers`], [`alice`], [`records`], [`signatures`], [`mod@bench`] |
 //! | Time | [`clock`], [`wait`] |
 //! | A store, and what its host supplies | [`store`], [`backends`], [`services`] |
-//! | Storage that fails | [`faulty`], [`disk`] |
+//! | Storage that fails | [`faulty`], [`disk`], [`hooked`] |
 //! | Private events | [`station`] |
 //! | The peer protocol with no socket | [`replica`], [`logs`] |
 //! | The real binary | [`sandbox`], [`process`], [`node`] |
@@ -26,6 +26,8 @@ pub mod clock;
 pub mod disk;
 #[cfg(feature = "rigs")]
 pub mod faulty;
+#[cfg(feature = "rigs")]
+pub mod hooked;
 #[cfg(feature = "rigs")]
 pub mod http_server;
 #[cfg(feature = "rigs")]

@@ -1,5 +1,6 @@
 //! The library through its public interface, with no `sealkv` process.
 
+mod database;
 mod findings;
 mod formats;
 mod ledger;

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod client;
 mod embedded;
+mod health;
 mod limits;
 mod merkle;
 mod processes;

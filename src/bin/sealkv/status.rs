@@ -35,6 +35,7 @@ struct StatusReport {
     active_records: u64,
     active_total_size: u64,
     disk_bytes: u64,
+    storage_failure: Option<String>,
     checkpoint: Option<Checkpoint>,
     #[serde(flatten)]
     node: Option<NodeStatus>,
@@ -123,6 +124,11 @@ impl StatusReport {
         lines.extend([
             ("network", self.network.clone()),
             ("storage", format!("{backend}, {}", ByteSize(self.disk_bytes))),
+        ]);
+        if let Some(failure) = &self.storage_failure {
+            lines.push(("", failure.clone()));
+        }
+        lines.extend([
             ("height", self.height.to_string()),
             ("records", format!("{}, {}", self.active_records, ByteSize(self.active_total_size))),
         ]);

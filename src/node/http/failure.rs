@@ -8,6 +8,8 @@ use ureq_proto::http::{HeaderValue, StatusCode, header};
 use super::response::Response;
 use crate::{Error, Unavailable, record::Refusal};
 
+pub(super) const DISK_IS_FULL: &str = "the node's disk is full; it needs space and a restart";
+
 /// Why a request was not carried out.
 #[derive(Debug, Serialize)]
 pub(super) struct Failure {
@@ -85,11 +87,10 @@ impl From<Error> for Failure {
                 // The details can name files, which is not for strangers to see.
                 log::error!("an HTTP request failed: {other}");
                 if let Error::Storage(sealkv_backend::Error::OutOfSpace(_)) = other {
-                    let message = "the node's disk is full; it needs space and a restart";
                     return Self::of_server(
                         StatusCode::INSUFFICIENT_STORAGE,
                         "out_of_space",
-                        message,
+                        DISK_IS_FULL,
                     );
                 }
                 Self::internal("the node failed to do it, and its log says why")

@@ -14,7 +14,7 @@ use super::{
     payload::{PushRoute, Target},
     station::rows,
 };
-use crate::host::Clock;
+use crate::{db::Database, host::Clock};
 pub use fact::Fact;
 use fact::Subject;
 
@@ -35,7 +35,7 @@ const ROUTE_WRITES_A_MINUTE: usize = 8;
 /// `Directory` open.
 #[derive(Debug)]
 pub struct Directory {
-    backend: Arc<dyn Backend>,
+    database: Arc<Database>,
     clock: Arc<dyn Clock>,
     station_id: CoreId,
     retention: Retention,
@@ -52,25 +52,27 @@ impl Directory {
         clock: Arc<dyn Clock>,
         station_id: CoreId,
     ) -> Result<Self> {
-        match rows::read::<CoreId>(&*backend.snapshot()?, STATION, STATION_ID)? {
+        let database = Database::of(backend);
+        match rows::read::<CoreId>(&*database.snapshot()?, STATION, STATION_ID)? {
             Some(stored) if stored != station_id => {
                 let detail = format_args!("this database belongs to the Station {stored}");
                 return Err(Code::FailedPrecondition.because(detail));
             }
             Some(_) => {}
-            None => put(&*backend, STATION, STATION_ID, json::to_bytes(&station_id))?,
+            None => put(&database, STATION, STATION_ID, json::to_bytes(&station_id))?,
         }
-        Self::open(backend, clock)?.ok_or_else(rows::damaged)
+        Self::open(database, clock)?.ok_or_else(rows::damaged)
     }
 
     /// Opens the database's directory, if it has one.
     pub fn open(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>) -> Result<Option<Self>> {
-        let Some(station_id) = rows::read(&*backend.snapshot()?, STATION, STATION_ID)? else {
+        let database = Database::of(backend);
+        let Some(station_id) = rows::read(&*database.snapshot()?, STATION, STATION_ID)? else {
             return Ok(None);
         };
         Ok(Some(Self {
-            key_rules: RwLock::new(key_rules(&*backend)?),
-            backend,
+            key_rules: RwLock::new(key_rules(&database)?),
+            database,
             clock,
             station_id,
             retention: Retention::default(),
@@ -95,15 +97,15 @@ impl Directory {
             Code::NotFound.unless(is_known, "the directory has no such account or device")?;
         }
         let mut cache = self.cache.lock();
-        let earlier = rows::read(&*self.backend.snapshot()?, FACTS, &key)?;
+        let earlier = rows::read(&*self.database.snapshot()?, FACTS, &key)?;
         fact.check(&self.station_id, earlier.as_ref())?;
         let is_rule = matches!(fact, Fact::Keys { .. });
         let fits = !is_rule || earlier.is_some() || self.key_rules.read().len() < MAX_KEY_RULES;
         Code::LimitExceeded.unless(fits, "a directory has at most 256 rules for keys")?;
         cache.pop(&key);
-        put(&*self.backend, FACTS, &key, row)?;
+        put(&self.database, FACTS, &key, row)?;
         if is_rule {
-            *self.key_rules.write() = key_rules(&*self.backend)?;
+            *self.key_rules.write() = key_rules(&self.database)?;
         }
         Ok(())
     }
@@ -131,27 +133,29 @@ impl Directory {
 
     /// All facts, accounts first.
     pub fn facts(&self, after: Option<&str>) -> Result<Page<Fact>> {
-        Page::read(&*self.backend.snapshot()?, FACTS, &[], after, |row| rows::decode(row).map(Some))
+        Page::read(&*self.database.snapshot()?, FACTS, &[], after, |row| {
+            rows::decode(row).map(Some)
+        })
     }
 
     fn find(&self, subject: Subject<'_>) -> Result<Option<Arc<Fact>>> {
         let key = subject.key();
-        let read = || Ok(rows::read(&*self.backend.snapshot()?, FACTS, &key)?.map(Arc::new));
+        let read = || Ok(rows::read(&*self.database.snapshot()?, FACTS, &key)?.map(Arc::new));
         self.cache.lock().try_get_or_insert_ref(&key[..], read).cloned()
     }
 }
 
-fn put(backend: &dyn Backend, column: &str, key: &[u8], row: Vec<u8>) -> Result<()> {
+fn put(database: &Database, column: &str, key: &[u8], row: Vec<u8>) -> Result<()> {
     let mut batch = Batch::new();
     batch.put(column, key, row);
-    Ok(backend.commit(batch, Durability::Synced)?)
+    Ok(database.commit(batch, Durability::Synced)?)
 }
 
 /// Reads all rules for keys, sorted by prefix. So the last rule that matches a key is the one with
 /// the longest prefix.
-fn key_rules(backend: &dyn Backend) -> Result<Vec<(Name, KeyRule)>> {
+fn key_rules(database: &Database) -> Result<Vec<(Name, KeyRule)>> {
     let mut rules = Vec::new();
-    rows::scan(&*backend.snapshot()?, FACTS, &KeyRange::prefix(&[Subject::KEYS]), |_, row| {
+    rows::scan(&*database.snapshot()?, FACTS, &KeyRange::prefix(&[Subject::KEYS]), |_, row| {
         if let Fact::Keys { prefix, rule } = rows::decode(row)? {
             rules.push((prefix, rule));
         }

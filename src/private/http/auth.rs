@@ -81,7 +81,7 @@ impl Station {
         let expires_at = self.host.now() + lifetime;
         let row = GrantRow { caller: caller.clone(), key: self.current_key(caller)?, expires_at };
         let key = grant_key(&grant);
-        self.committer.transact(move |rows| {
+        self.writer.transact(move |rows| {
             Timer::ForgetCredential.start(rows, expires_at, &key);
             rows.put(CREDENTIALS, key, &row);
             Ok(())
@@ -120,7 +120,7 @@ impl Station {
             )?,
         }
         let used = used_proof_key(&row.key, &claims.jti);
-        self.committer.transact(move |rows| {
+        self.writer.transact(move |rows| {
             let is_new = rows.bytes(CREDENTIALS, &used)?.is_none();
             Unauthenticated.unless(is_new, "the proof was used before")?;
             Timer::ForgetCredential.start(rows, made + PROOF_WINDOW + PROOF_MARGIN, &used);

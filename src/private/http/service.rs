@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::message::{Request, Response};
 use crate::{
+    db::Database,
     host::Clock,
     private::{AccountId, Caller, Code, CoreId, DeviceId, Directory, Fact, Host, Result, Station},
 };
@@ -54,7 +55,7 @@ struct OpenStation {
 impl Service {
     /// A service on `backend`. The database is first read when a request or an order comes.
     pub fn new(backend: Arc<dyn Backend>, clock: Arc<dyn Clock>) -> Self {
-        Self { backend, clock, opened: Mutex::default() }
+        Self { backend: Database::of(backend), clock, opened: Mutex::default() }
     }
 
     /// [`Station::respond`], or `not_found` while there is no Station.

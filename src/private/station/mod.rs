@@ -21,9 +21,10 @@ use super::{
     AccountId, Caller, Code, Effect, Event, Host, Kind, Operation, Outcome, RealmId, Result, Time,
     contracts::Contract, host::active_device,
 };
+use crate::db::Health;
 use channel::ChannelCursor;
 pub use channel::Frame;
-use commit::Attendance;
+use commit::Reservation;
 pub use reads::{Entry, Page};
 use rows::{Row, RowKey};
 use timers::Timer;
@@ -32,32 +33,42 @@ use timers::Timer;
 ///
 /// Share one between threads; a database must have only one open. It starts no thread.
 pub struct Station {
-    pub(super) committer: commit::Committer,
+    pub(super) writer: commit::StationWriter,
     pub(super) host: Arc<dyn Host>,
 }
 
 impl Station {
     /// A Station on a database that it may share with a record store.
     pub fn new(backend: Arc<dyn Backend>, host: Arc<dyn Host>) -> Self {
-        Self { committer: commit::Committer::new(backend), host }
+        Self { writer: commit::StationWriter::new(backend), host }
+    }
+
+    /// Whether the database takes writes. A record store and a ledger in it share the answer.
+    pub fn health(&self) -> Health {
+        self.writer.database.health()
     }
 
     /// Checks and stores the event in a request's `body`, and returns once it is durable.
     /// Concurrent calls share commits, and wait up to 10 ms for each other to do so.
     pub fn handle(&self, caller: &Caller, operation: &Operation, body: &[u8]) -> Result<Outcome> {
-        self.accept(self.committer.attend(), caller, Event::from_request(operation, body)?)
+        self.accept(self.writer.reserve(), caller, Event::from_request(operation, body)?)
     }
 
     /// [`handle`](Self::handle) for an event that is already parsed.
     pub fn submit(&self, caller: &Caller, event: Event) -> Result<Outcome> {
-        self.accept(self.committer.attend(), caller, event)
+        self.accept(self.writer.reserve(), caller, event)
     }
 
-    fn accept(&self, attendance: Attendance<'_>, caller: &Caller, event: Event) -> Result<Outcome> {
+    fn accept(
+        &self,
+        reservation: Reservation<'_>,
+        caller: &Caller,
+        event: Event,
+    ) -> Result<Outcome> {
         let admitted = Arc::new(admit::admit(&*self.host, caller, event)?);
         let write = apply::EventWrite::new(admitted.clone());
         let host = self.host.clone();
-        let outcome = attendance.transact(move |rows| write.apply(rows, &*host))?;
+        let outcome = reservation.transact(move |rows| write.apply(rows, &*host))?;
         if outcome.changed {
             let admit::Admitted { owner, event, .. } = &*admitted;
             self.host.committed(Effect { owner, event, outcome: &outcome });
@@ -147,7 +158,7 @@ impl Station {
     }
 
     fn fire_due(&self, timer: Timer, now: Time) -> Result<usize> {
-        upkeep::fire_due(&self.committer, &self.host.retention(), timer, now)
+        upkeep::fire_due(&self.writer, &self.host.retention(), timer, now)
     }
 
     /// The prefix of the caller's rows. Refuses a caller that is not an active device.
@@ -170,8 +181,8 @@ impl Station {
         Page::read(&*self.snapshot()?, Contract::of(kind).column(), &prefix.0, after, view)
     }
 
-    pub(super) fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        Ok(self.committer.backend.snapshot()?)
+    pub(super) fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        self.writer.snapshot()
     }
 }
 

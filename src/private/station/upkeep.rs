@@ -6,7 +6,7 @@ use sealkv_backend::{KeyRange, Snapshot};
 use serde_json::Value;
 
 use super::{
-    commit::Committer,
+    commit::StationWriter,
     intents, retry_log,
     rows::{self, CREDENTIALS, Row, RowKey, Transaction},
     timers::{self, Timer},
@@ -20,7 +20,7 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// Fires every timer of one class that is due at `now`, and returns how many there were.
 pub fn fire_due(
-    committer: &Committer,
+    writer: &StationWriter,
     retention: &Retention,
     timer: Timer,
     now: Time,
@@ -28,11 +28,11 @@ pub fn fire_due(
     let range = timer.due_at(now, retention);
     let mut fired = 0;
     loop {
-        let due = next_batch(&*committer.backend.snapshot()?, &range)?;
+        let due = next_batch(&*writer.snapshot()?, &range)?;
         if due.is_empty() {
             return Ok(fired);
         }
-        fired += committer.transact(move |rows| fire_batch(rows, timer, &due, now))?;
+        fired += writer.transact(move |rows| fire_batch(rows, timer, &due, now))?;
     }
 }
 

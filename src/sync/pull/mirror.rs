@@ -14,6 +14,7 @@ use crate::{
         fault::{Abort, Offence},
         link::Link,
         replica::Replica,
+        state::outbox,
         supervisor::Memory,
         task::{Reports, Task},
         verdicts::Verdicts,
@@ -27,7 +28,7 @@ pub(super) struct Mirror(Arc<Mutex<Option<Staging>>>);
 impl Mirror {
     /// `None` while the store's staging area is in use.
     pub fn begin(link: &Link) -> Option<Self> {
-        let staging = link.replica.store.begin_staging()?;
+        let staging = Staging::begin(link.replica.store.context())?;
         Some(Self(Arc::new(Mutex::new(Some(staging)))))
     }
 
@@ -40,7 +41,7 @@ impl Mirror {
         records: Vec<Record>,
         covered: Vec<KeyRange>,
     ) {
-        let intake = Intake::of(Source::Staged { is_mirror: true }, Announce::Nothing, records);
+        let intake = Intake::of(Source::Mirror, Announce::Nothing, records);
         let memory = link.supervisor.reserve(Memory::Queue, intake.size_bytes());
         let mirror = self.clone();
         let reports = reports.clone();
@@ -90,6 +91,8 @@ impl Mirror {
             staging.discard()?;
             return Err(Offence::WrongRoot.into());
         }
+        // Keys that are too old to send again no longer protect their records.
+        outbox::tidy(&replica.store)?;
         let installed = match root {
             Some(_) => staging.install_mirror(filters)?,
             None => staging.install_patch(filters)?,

@@ -267,7 +267,7 @@ fn wanted(link: &mut Link) -> Option<(Activity, Arc<[Filter]>)> {
     }
     if stores_all && link.is_ready {
         Some((Activity::Merging, filters))
-    } else if link.trusted_id().is_some() && link.replica.store.knows_height() {
+    } else if link.trusted_id().is_some() && link.replica.store.context().height().is_some() {
         Some((Activity::Mirroring, filters))
     } else {
         link.wake_in(SESSION_RETRY);

@@ -291,7 +291,7 @@ impl PullSession {
         if !self.settle_plan(link) {
             return Ok(());
         }
-        let most_staged = STAGED_PAGES_PER_THREAD * link.replica.store.threads().get();
+        let most_staged = STAGED_PAGES_PER_THREAD * link.replica.store.context().threads.get();
         let is_staging_behind =
             matches!(self.plan, Plan::Stage(_)) && self.in_flight >= most_staged;
         match self.step {

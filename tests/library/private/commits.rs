@@ -91,7 +91,7 @@ fn submitters_that_wait_for_a_slow_disk_share_commits() {
 
 #[test]
 fn a_fault_at_each_step_of_a_consumption_leaves_both_sides_as_they_were() {
-    let rig = StationRig::new();
+    let mut rig = StationRig::new();
     let person = rig.person("a");
     rig.propose(&rig.agent(&person), &person, "d");
     let intent = rig.intents(&person).remove(0);
@@ -102,6 +102,7 @@ fn a_fault_at_each_step_of_a_consumption_leaves_both_sides_as_they_were() {
 
     let commits = rig.backend.commits.load(SeqCst);
     let mut step = 0;
+    let mut failed_commits = 0;
     let outcome = loop {
         step += 1;
         rig.backend.countdown.store(step, SeqCst);
@@ -112,10 +113,16 @@ fn a_fault_at_each_step_of_a_consumption_leaves_both_sides_as_they_were() {
         assert!(rig.backend.dump() == before, "a fault at step {step} wrote");
         assert_eq!(rig.intents(&person), std::slice::from_ref(&intent));
         assert_eq!(code(rig.station.get(&person.author.caller(), &key)), Code::NotFound);
+        if !rig.station.health().is_working() {
+            failed_commits += 1;
+            rig = rig.restarted();
+            // This brings the directory's cache back, so that the same calls follow.
+            rig.submit(&person.author, set("app.k", 9, 0)).unwrap_err();
+        }
     };
-    // The snapshot; the reads of ledger, source, intent, channel and value; the commit; and the
-    // commit again, one call later since a flush follows the one that failed.
-    assert_eq!((step - 1, rig.backend.commits.load(SeqCst) - commits), (8, 3));
+    // The snapshot; the reads of the retry log, source, intent, channel and value; and the commit.
+    assert_eq!((step - 1, rig.backend.commits.load(SeqCst) - commits), (7, 2));
+    assert_eq!(failed_commits, 1);
     rig.backend.countdown.store(0, SeqCst);
     assert!(outcome.changed);
     assert_eq!(state(&rig.intents(&person)[0]), "consumed");
@@ -128,6 +135,8 @@ fn a_retry_after_a_commit_of_unknown_outcome_is_flushed_before_it_is_acknowledge
     let event = rig.sign(&person.author, set("app.k", 0, 1));
     rig.backend.lose_next_answer.store(true, SeqCst);
     assert_eq!(code(rig.send(&person.author, &event)), Code::InternalError);
+    assert_eq!(code(rig.send(&person.author, &event)), Code::InternalError);
+    let rig = rig.restarted();
     assert_eq!(rig.backend.flushes.load(SeqCst), 0);
     assert!(rig.send(&person.author, &event).unwrap().replayed);
     assert_eq!(rig.backend.flushes.load(SeqCst), 1);

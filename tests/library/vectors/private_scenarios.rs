@@ -41,15 +41,28 @@ fn private_scenarios_pass_on_sled() {
     run_all(|dir| Arc::new(sealkv_sled::Sled::open(dir.join("sled"), 1 << 20).unwrap()));
 }
 
+/// How a step's `storage_failure_before_commit` comes about.
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    /// A read of the transaction fails, and the scenario goes on as it is written.
+    Read,
+    /// The backend refuses the commit. That ends all writing, so a restart follows the step.
+    Commit,
+}
+
 fn run_all(open: Open) {
     let file = load("private-events/scenarios.json");
-    for scenario in file["scenarios"].cases() {
+    let scenarios = file["scenarios"].cases();
+    let has_fault = |it: &&Value| it["steps"].cases().iter().any(|it| it.get("fault").is_some());
+    let as_written = scenarios.iter().map(|scenario| (scenario, Fault::Read));
+    let with_restarts = scenarios.iter().filter(has_fault).map(|it| (it, Fault::Commit));
+    for (scenario, fault) in as_written.chain(with_restarts) {
         let dir = tempfile::tempdir().unwrap();
         let (backend, host) =
             (Faulty::new(open(dir.path())), Arc::new(ScriptedHost::new(&file["host"])));
         let station = Station::new(backend.clone(), host.clone());
         let (events, cursors) = (&scenario["events"], HashMap::new());
-        let mut run = Run { open, dir: dir.path(), backend, host, station, events, cursors };
+        let mut run = Run { open, fault, dir: dir.path(), backend, host, station, events, cursors };
         for (number, step) in scenario["steps"].cases().iter().enumerate() {
             run.check(step, &format!("{}, step {number}", scenario["name"]));
         }
@@ -63,6 +76,7 @@ fn run_all(open: Open) {
 
 struct Run<'a> {
     open: Open,
+    fault: Fault,
     dir: &'a Path,
     backend: Arc<Faulty>,
     host: Arc<ScriptedHost>,
@@ -77,6 +91,10 @@ impl Run<'_> {
         let result = expect["result"].text();
         *self.host.now.lock() = step["now"].to();
         self.backend.fail_next_commit.store(step.get("fault").is_some(), SeqCst);
+        // A step that is refused for another reason never gets as far as its fault.
+        let fault = (expect["error"] == "internal_error").then_some(self.fault);
+        // The first call takes the transaction's snapshot, and the second reads from it.
+        self.backend.countdown.store(if fault == Some(Fault::Read) { 2 } else { 0 }, SeqCst);
         let must_not_write = ["error", "replayed", "withheld"].contains(&result);
         let before = must_not_write.then(|| self.backend.dump());
 
@@ -107,6 +125,10 @@ impl Run<'_> {
         let effects = self.host.effects.swap(0, SeqCst);
         assert_eq!(effects, expect["effects"].as_u64().unwrap_or(0), "effects of {place}");
         assert!(before.is_none_or(|before| before == self.backend.dump()), "{place} wrote");
+        assert_eq!(self.station.health().is_working(), fault != Some(Fault::Commit), "{place}");
+        if fault == Some(Fault::Commit) {
+            self.restart();
+        }
     }
 
     fn perform(&mut self, step: &Value) -> Result<(&'static str, Value)> {

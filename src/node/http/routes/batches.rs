@@ -37,7 +37,7 @@ fn key_state(request: Request) -> Handled {
 }
 
 fn batch(request: Request) -> Handled {
-    let intake = request.json::<Batch>()?.into_intake()?;
+    let intake = Intake::of_batch(request.json()?)?;
     request.commit(intake, |intake| match intake.into_batch_outcome()? {
         BatchOutcome::Conflict(states) => {
             let message = "a key does not hold what was expected, or outranks its new record";

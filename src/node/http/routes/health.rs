@@ -1,16 +1,18 @@
 //! How the node is doing.
 
 use serde::Serialize;
+use ureq_proto::http::StatusCode;
 
 use super::route::Route;
 use crate::{
-    Network,
+    Health, Network, Unavailable,
     node::{
         PeerStatus, Role,
         http::{
             access::Access::{Loopback, Public},
             answer::Handled,
             api::Api,
+            failure::{self, Failure},
             request::Request,
             response::{JSON, Response},
         },
@@ -24,8 +26,8 @@ pub(super) const DESCRIPTION: &str = include_str!("../../../../docs/openapi.json
 pub(super) const ROUTES: &[Route] = &[
     Route::new("GET", "/status", Loopback, status),
     Route::new("GET", "/openapi.json", Public, describe),
-    Route::new("GET", "/healthz", Public, affirm),
-    Route::new("GET", "/readyz", Public, affirm).when_ready(),
+    Route::new("GET", "/healthz", Public, liveness),
+    Route::new("GET", "/readyz", Public, readiness),
 ];
 
 #[derive(Serialize)]
@@ -37,6 +39,9 @@ struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     backend: Option<String>,
     ready: bool,
+    /// Why the database takes no more writes, if that is so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storage_failure: Option<String>,
     uptime_seconds: u64,
     height: Height,
     #[serde(flatten)]
@@ -49,8 +54,37 @@ struct Status {
     checkpoint: Option<Checkpoint>,
 }
 
-fn affirm(_: Request) -> Handled {
+/// A supervisor restarts the node when this fails, so it fails only where that would help.
+fn liveness(request: Request) -> Handled {
+    let health = request.store().health();
+    if health.restart_would_help() {
+        return Err(storage_failure(&health));
+    }
     Response::ok(()).into()
+}
+
+fn readiness(request: Request) -> Handled {
+    let health = request.store().health();
+    if !health.is_working() {
+        return Err(storage_failure(&health));
+    }
+    if !request.api.replica().is_ready() {
+        return Err(Unavailable::NotReady.into());
+    }
+    Response::ok(()).into()
+}
+
+/// Anyone may ask for the node's health, so this leaves out the error's details, which name files.
+fn storage_failure(health: &Health) -> Failure {
+    use sealkv_backend::Error::{Corrupt, OutOfSpace};
+    let (cause, message) = match health {
+        Health::Failed(OutOfSpace(_)) => ("out_of_space", failure::DISK_IS_FULL),
+        Health::Failed(Corrupt(_)) => {
+            ("storage_damaged", "the node's database is damaged; it needs `sealkv check`")
+        }
+        _ => ("storage_failed", "the node's database takes no more writes; it needs a restart"),
+    };
+    Failure::new(StatusCode::SERVICE_UNAVAILABLE, cause, message)
 }
 
 fn describe(request: Request) -> Handled {
@@ -71,6 +105,7 @@ impl Status {
         let replica = api.replica();
         let store = api.store();
         let view = store.view()?;
+        let health = store.health();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
             node_id: replica.node_id(),
@@ -78,6 +113,7 @@ impl Status {
             network: store.network(),
             backend: store.directory().map(|directory| directory.backend().to_string()),
             ready: replica.is_ready(),
+            storage_failure: (!health.is_working()).then(|| health.to_string()),
             uptime_seconds: api.started.elapsed().as_secs(),
             height: view.now().height,
             usage: view.total_usage()?,

@@ -62,7 +62,7 @@ fn list(request: Request) -> Handled {
             opening.extend(format!(r#","total":{}"#, view.usage(&prefix)?.active_records).bytes());
         }
         let mut last_skipped = None;
-        for record in view.records_in(&scope).take(start) {
+        for record in view.active().records(&scope).take(start) {
             last_skipped = Some(record?);
         }
         if let Some(record) = last_skipped {
@@ -108,7 +108,7 @@ impl BodyStream for RecordList {
     fn fill(&mut self, piece: &mut Vec<u8>, _: Instant) -> crate::Result<AfterPiece> {
         *piece = std::mem::take(&mut self.opening);
         let rest = self.scope.after(self.last.as_deref().unwrap_or_default().as_bytes());
-        let mut records = self.view.records_in(&rest);
+        let mut records = self.view.active().records(&rest);
         while self.left > 0 {
             if piece.len() >= PIECE_BYTES {
                 return Ok(AfterPiece::More);

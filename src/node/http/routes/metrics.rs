@@ -47,6 +47,8 @@ impl Gauges {
         let store = api.store();
         let usage = store.view()?.total_usage()?;
         self.one("ready", "Whether the node serves records", u8::from(api.replica().is_ready()));
+        let is_writable = store.health().is_working();
+        self.one("writable", "Whether the database takes writes", u8::from(is_writable));
         self.one("height", "The chain's height", store.now().height.0);
         self.one("records", "Active records", usage.active_records);
         self.one("record_bytes", "The size of the active records", usage.active_total_size);
@@ -73,7 +75,7 @@ impl Gauges {
         let limits = [("queue", pools.queue.limit()), ("buffers", pools.buffers.limit())];
         self.each("pool_used_bytes", "Memory lent to connections", "pool", used);
         self.each("pool_limit_bytes", "Memory that can be lent", "pool", limits);
-        self.one("memory_budget_bytes", "The memory budget", api.store().budget().total);
+        self.one("memory_budget_bytes", "The memory budget", api.store().context().budget.total);
         if let Some(bytes) = resident_bytes() {
             self.one("memory_resident_bytes", "The process's resident memory", bytes);
         }

@@ -79,7 +79,7 @@ fn administer(request: Request) -> Handled {
 }
 
 fn is_full(store: &Store) -> bool {
-    store.backend().size_bytes().is_ok_and(|bytes| bytes > store.policy().max_disk_bytes)
+    store.context().is_disk_full().unwrap_or(false)
 }
 
 /// The URL as the client signed it. A proxy may have received the request over TLS.

@@ -56,7 +56,7 @@ fn subscribe(request: Request) -> Handled {
         opening.extend(br#","subscriptions":"#);
         append_json(&mut opening, &request.api.replica().subscriptions());
         let total = match filter.kind() {
-            FilterKind::Key => view.active(filter.target().as_ref())?.is_some().into(),
+            FilterKind::Key => view.active().get(filter.target().as_ref())?.is_some().into(),
             _ => view.usage(filter.target())?.active_records,
         };
         if total > 0 {

@@ -14,7 +14,7 @@ use crate::{
         request::Request,
         response::{AfterPiece, BodyStream, Response, append_json},
     },
-    store::Cursor,
+    store::{Cursor, UpdateRun},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
@@ -51,13 +51,13 @@ impl BodyStream for Feed {
         if self.last_sent.is_none() {
             piece.extend(format!("event: ready\nid: {0}\ndata: \"{0}\"\n\n", self.cursor).bytes());
         }
-        let page = self.store.view()?.updates(self.prefix.as_ref(), self.cursor)?;
-        for update in &page.updates {
+        let run = UpdateRun::read(self.store.view()?.active(), self.prefix.as_ref(), self.cursor)?;
+        for update in &run.updates {
             piece.extend(format!("id: {}\ndata: ", update.cursor()).bytes());
             append_json(piece, update);
             piece.extend(b"\n\n");
         }
-        self.cursor = page.end;
+        self.cursor = run.end;
         if piece.is_empty() && self.last_sent.is_some_and(|last| now >= last + KEEP_ALIVE) {
             // The id moves a client with a quiet prefix past the changes to other keys, so that
             // its cursor does not fall out of the change log.
@@ -65,7 +65,7 @@ impl BodyStream for Feed {
         }
         let last_sent = if piece.is_empty() { self.last_sent.unwrap_or(now) } else { now };
         self.last_sent = Some(last_sent);
-        Ok(if page.is_last { AfterPiece::Wait(last_sent + KEEP_ALIVE) } else { AfterPiece::More })
+        Ok(if run.is_last { AfterPiece::Wait(last_sent + KEEP_ALIVE) } else { AfterPiece::More })
     }
 
     fn follows_store(&self) -> bool {

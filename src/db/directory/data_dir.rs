@@ -1,0 +1,306 @@
+//! A data directory: its marker, its lock and its keys.
+
+use std::{
+    fmt,
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use sealkv_backend::Backend;
+use serde::{Deserialize, Serialize};
+use strum::VariantNames;
+
+use super::{
+    files::{read_or_make_secret, read_small, remove, rename, unusable, write_durably},
+    lock::DirectoryLock,
+};
+use crate::{
+    BackupProblem, DirectoryProblem, Error, Network, Result,
+    db::kind::{BackendKind, Opener},
+    record::Signer,
+};
+
+/// The version of everything that a store keeps on disk.
+pub(crate) const FORMAT: u32 = 1;
+const MARKER_FILE: &str = "sealkv.json";
+/// Stands for the backend in the name of a database that is being built.
+pub(super) const INCOMING: &str = "new";
+/// The same for a database that is being replaced.
+pub(super) const OUTGOING: &str = "old";
+
+/// A data directory whose marker agrees with what was asked for.
+///
+/// It takes no lock, so the keys can be read while a node runs.
+#[derive(Clone, Debug)]
+pub struct DataDir {
+    path: PathBuf,
+    marker: Marker,
+}
+
+/// What `sealkv.json` says. The backend and the network are `None` until someone names them or
+/// the database is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Marker {
+    format: u32,
+    backend: Option<String>,
+    network: Option<Network>,
+    /// Whether a database has been written here. If so, an empty one has lost its data.
+    #[serde(default)]
+    is_filled: bool,
+}
+
+impl DataDir {
+    /// Checks the directory at `path`, which need not exist, and changes nothing.
+    pub fn inspect(
+        path: impl AsRef<Path>,
+        backend: Option<BackendKind>,
+        network: Option<Network>,
+    ) -> Result<Self> {
+        let backend_name = backend.map(|backend| backend.to_string());
+        let marker = Marker { format: FORMAT, backend: backend_name, network, is_filled: false };
+        let mut directory = Self { path: path.as_ref().to_owned(), marker };
+        // A backend that this build lacks is refused now, or making a key would tie the
+        // directory to it.
+        if let Some(kind) = backend {
+            directory.opener(kind)?;
+        }
+        directory.adopt_marker()?;
+        Ok(directory)
+    }
+
+    /// Where the directory is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The directory's backend.
+    pub fn backend(&self) -> BackendKind {
+        self.marker.backend.as_deref().and_then(|name| name.parse().ok()).unwrap_or_default()
+    }
+
+    /// The directory's network.
+    pub fn network(&self) -> Network {
+        self.marker.network.unwrap_or_default()
+    }
+
+    /// Whether it holds a database, and not only keys or a configuration.
+    pub fn has_database(&self) -> bool {
+        let mut names = BackendKind::VARIANTS.iter().chain([&OUTGOING]);
+        names.any(|name| self.database_path(name).exists())
+    }
+
+    /// The key that signs the owner's records, made on first use.
+    pub fn writer_key(&self) -> Result<Signer> {
+        self.key("writer.key")
+    }
+
+    /// The key that signs a node's sync pages, made on first use.
+    pub fn node_key(&self) -> Result<Signer> {
+        self.key("node.key")
+    }
+
+    /// Reads the secret key in the file at `path`, which holds 64 hex digits. The public key may
+    /// follow on a second line, and then shows damage that would pass for another secret.
+    ///
+    /// If there is no such file, it is made with a new key, readable by its owner alone.
+    pub fn key_file(path: impl AsRef<Path>) -> Result<Signer> {
+        let path = path.as_ref();
+        let spell = |key: Signer| format!("{}\n{}\n", hex::encode(key.secret()), key.public_key());
+        let text = read_or_make_secret(path, spell).map_err(|cause| unusable(path, cause))?;
+        let (secret, public) = text.split_once('\n').unwrap_or((&text, ""));
+        let key: Signer = secret.trim().parse().map_err(|cause| unusable(path, cause))?;
+        if public.is_empty() || public.trim().parse().ok() == Some(key.public_key()) {
+            return Ok(key);
+        }
+        Err(unusable(path, "it is damaged: its second line is not the public key of its first"))
+    }
+
+    /// What a node's admin routes need, kept in `admin.token` and made on first use.
+    pub fn admin_token(&self) -> Result<String> {
+        let path = self.path.join("admin.token");
+        read_or_make_secret(&path, |key| hex::encode(key.secret()) + "\n")
+            .map_err(|cause| unusable(&path, cause))
+    }
+
+    /// Locks the directory and fixes its backend and network.
+    pub(crate) fn claim(&mut self) -> Result<DirectoryLock> {
+        let lock = self.lock()?;
+        self.fix_marker()?;
+        Ok(lock)
+    }
+
+    /// Locks the directory, and clears away what an interrupted operation left.
+    pub(crate) fn lock(&mut self) -> Result<DirectoryLock> {
+        self.create()?;
+        let path = self.path.join("lock");
+        let opened = File::options().create(true).append(true).open(&path);
+        let file = opened.map_err(|cause| unusable(&path, cause))?;
+        let lock = match DirectoryLock::take(file) {
+            Ok(lock) => lock,
+            Err(TryLockError::WouldBlock) => return Err(self.problem(DirectoryProblem::InUse)),
+            Err(TryLockError::Error(cause)) => return Err(unusable(&path, cause)),
+        };
+        self.adopt_marker()?;
+        self.settle_replacement()?;
+        Ok(lock)
+    }
+
+    /// Records that the database holds data, for [`refuse_if_emptied`](Self::refuse_if_emptied).
+    pub(crate) fn note_filled(&self) -> Result<()> {
+        if self.marker.is_filled {
+            return Ok(());
+        }
+        let mut filled = self.clone();
+        filled.marker.is_filled = true;
+        filled.write_marker()
+    }
+
+    /// Refuses a directory without a database, in which opening would only make an empty one.
+    pub(crate) fn require_database(&self) -> Result<()> {
+        if self.has_database() { Ok(()) } else { Err(self.problem(DirectoryProblem::Empty)) }
+    }
+
+    /// Refuses a directory that has a database, or is meant for another network than a backup's.
+    /// One that has no network yet takes the backup's.
+    pub(crate) fn check_fit_for_restore(&mut self, found: Network) -> Result<()> {
+        if self.has_database() {
+            return Err(self.problem(DirectoryProblem::Occupied));
+        }
+        let wanted = *self.marker.network.get_or_insert(found);
+        if found != wanted {
+            return Err(BackupProblem::Network { found, wanted }.into());
+        }
+        Ok(())
+    }
+
+    /// Refuses an empty database where there was data. Served as it is, it would empty every
+    /// subscriber.
+    pub(crate) fn refuse_if_emptied(&self, is_empty: bool) -> Result<()> {
+        if !(is_empty && self.marker.is_filled) {
+            return Ok(());
+        }
+        let path = self.database_path(self.backend());
+        let advice = format!("restore a backup, or remove it and {MARKER_FILE} to start afresh");
+        Err(sealkv_backend::Error::Corrupt(format!("{path:?} is missing or empty; {advice}"))
+            .into())
+    }
+
+    /// Makes the marker name another backend, durably.
+    pub(super) fn set_backend(&mut self, kind: BackendKind) -> Result<()> {
+        self.marker.backend = Some(kind.to_string());
+        self.write_marker()
+    }
+
+    /// Decides the backend and the network, if they were still open, and stores them.
+    pub(super) fn fix_marker(&mut self) -> Result<()> {
+        self.marker.backend = Some(self.backend().to_string());
+        self.marker.network = Some(self.network());
+        if self.adopt_marker()?.as_ref() != Some(&self.marker) {
+            self.write_marker()?;
+        }
+        Ok(())
+    }
+
+    /// Opens the directory's own database, with a cache of so many bytes.
+    pub(crate) fn open_backend(&self, cache_bytes: usize) -> Result<Arc<dyn Backend>> {
+        let open = self.opener(self.backend())?;
+        open(&self.database_path(self.backend()), cache_bytes)
+    }
+
+    pub(crate) fn opener(&self, kind: BackendKind) -> Result<Opener> {
+        let missing = || self.problem(DirectoryProblem::MissingBackend(kind.to_string()));
+        kind.opener().ok_or_else(missing)
+    }
+
+    pub(crate) fn database_path(&self, backend: impl fmt::Display) -> PathBuf {
+        self.path.join(format!("data.{backend}"))
+    }
+
+    /// Undoes a replacement of the database that a crash cut short before its deciding step, and
+    /// finishes one that got past it.
+    fn settle_replacement(&self) -> Result<()> {
+        let current = self.database_path(self.backend());
+        let outgoing = self.database_path(OUTGOING);
+        if outgoing.exists() && !current.try_exists()? {
+            rename(&outgoing, &current)?;
+        }
+        remove(&outgoing)?;
+        remove(&self.database_path(INCOMING))
+    }
+
+    fn problem(&self, problem: DirectoryProblem) -> Error {
+        Error::Directory { path: self.path.clone(), problem }
+    }
+
+    fn marker_problem(&self, problem: DirectoryProblem) -> Error {
+        Error::Directory { path: self.path.join(MARKER_FILE), problem }
+    }
+
+    fn key(&self, name: &str) -> Result<Signer> {
+        self.create()?;
+        if !self.path.join(MARKER_FILE).exists() {
+            self.write_marker()?;
+        }
+        Self::key_file(self.path.join(name))
+    }
+
+    fn create(&self) -> Result<()> {
+        fs::create_dir_all(&self.path).map_err(|cause| unusable(&self.path, cause))
+    }
+
+    /// Checks the wanted backend and network against the marker on disk, takes from it those that
+    /// were not named, and returns it.
+    fn adopt_marker(&mut self) -> Result<Option<Marker>> {
+        let Some(found) = self.read_marker()? else {
+            let has_data = self.has_database();
+            return if has_data { Err(self.problem(DirectoryProblem::Foreign)) } else { Ok(None) };
+        };
+        self.marker.is_filled |= found.is_filled;
+        if let Some(name) = &found.backend {
+            let wanted = self.marker.backend.get_or_insert_with(|| name.clone()).clone();
+            if name.parse::<BackendKind>().is_err() {
+                let name = name.escape_debug().to_string();
+                return Err(self.marker_problem(DirectoryProblem::MissingBackend(name)));
+            } else if *name != wanted {
+                return Err(self.problem(DirectoryProblem::Backend { found: name.clone(), wanted }));
+            }
+        }
+        if let Some(found) = found.network {
+            let wanted = *self.marker.network.get_or_insert(found);
+            if found != wanted {
+                return Err(self.problem(DirectoryProblem::Network { found, wanted }));
+            }
+        }
+        Ok(Some(found))
+    }
+
+    fn read_marker(&self) -> Result<Option<Marker>> {
+        /// The one member that every later format keeps.
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let path = self.path.join(MARKER_FILE);
+        let text = match read_small(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            text => text.map_err(|cause| unusable(&path, cause))?,
+        };
+        let garbled = |cause| unusable(&path, cause);
+        match serde_json::from_str(&text).map_err(garbled)? {
+            Version { format: FORMAT } => serde_json::from_str(&text).map_err(garbled),
+            Version { format: found } => {
+                Err(self.marker_problem(DirectoryProblem::Format { found, supported: FORMAT }))
+            }
+        }
+    }
+
+    fn write_marker(&self) -> Result<()> {
+        let path = self.path.join(MARKER_FILE);
+        let json = serde_json::to_string(&self.marker).map_err(|cause| unusable(&path, cause))?;
+        write_durably(&path, &(json + "\n")).map_err(|cause| unusable(&path, cause))
+    }
+}

@@ -1,0 +1,85 @@
+//! Reading and changing a directory's files so that a crash leaves the old state or the new.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::NamedTempFile;
+
+use crate::{DirectoryProblem, Error, Result, record::Signer};
+
+const MAX_SMALL_FILE_BYTES: u64 = 4096;
+
+/// Replaces the file at `path` with `text`.
+pub(super) fn write_durably(path: &Path, text: &str) -> io::Result<()> {
+    prepare_file(path, text)?.persist(path)?;
+    sync_parent(path)
+}
+
+pub(super) fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).map_err(|cause| unusable(to, cause))?;
+    sync_parent(to).map_err(|cause| unusable(to, cause))
+}
+
+/// Removes a file or a directory, if it is there.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    match removed {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(unusable(path, cause)),
+        _ => Ok(()),
+    }
+}
+
+/// Reads the file at `path`. If there is none, `spell` gives its text from a new random key.
+pub(super) fn read_or_make_secret(path: &Path, spell: fn(Signer) -> String) -> io::Result<String> {
+    if !path.try_exists()? {
+        let secret = spell(Signer::generate()?);
+        // If another process made the file first, its secret is the one that is read below.
+        match prepare_file(path, &secret)?.persist_noclobber(path) {
+            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(failed.error);
+            }
+            _ => sync_parent(path)?,
+        }
+    }
+    read_small(path)
+}
+
+/// Reads a short text file, without its byte-order mark and outer white space.
+pub(super) fn read_small(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SMALL_FILE_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {MAX_SMALL_FILE_BYTES} bytes"
+        )));
+    }
+    let text =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&bytes[..]);
+    Ok(io::read_to_string(text)?.trim().to_owned())
+}
+
+/// Writes `text` durably beside `path`, in a file that only its owner can read.
+fn prepare_file(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(parent(path))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+/// Makes a new name durable. Only Unix can, or needs to, sync a directory.
+fn sync_parent(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) fn unusable(path: &Path, cause: impl ToString) -> Error {
+    let problem = DirectoryProblem::Unusable(cause.to_string());
+    Error::Directory { path: path.to_owned(), problem }
+}

@@ -1,0 +1,9 @@
+//! The data directory: which database it holds, who may open it, and its key files.
+
+mod data_dir;
+mod files;
+mod lock;
+mod replace;
+
+pub use data_dir::DataDir;
+pub(crate) use {data_dir::FORMAT, lock::DirectoryLock, replace::Replacement};

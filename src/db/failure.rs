@@ -1,0 +1,113 @@
+//! What happens after a storage error. The rule is the same for all three kinds of state.
+//!
+//! When a commit or a sync fails, nobody knows what the disk holds. Writing on could acknowledge
+//! something that rests on a lost write, so the first failure is kept, and every later write gets
+//! it as its error. Reads go on. Only opening the database again ends this state.
+//!
+//! A panic during a write counts as a failure, because it leaves the same doubt.
+
+use std::{
+    fmt,
+    panic::{self, AssertUnwindSafe},
+    sync::OnceLock,
+};
+
+use sealkv_backend::{Error, Result};
+
+/// Whether a database takes writes. Records, the ledger and private events share one answer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Health {
+    /// It takes writes.
+    Working,
+    /// A write failed with this error. Every write gets it until the database is opened again.
+    Failed(Error),
+    /// It was closed.
+    Closed,
+}
+
+impl Health {
+    /// Whether the database takes writes.
+    pub fn is_working(&self) -> bool {
+        matches!(self, Self::Working)
+    }
+
+    /// Whether opening the database again is likely to bring writes back.
+    ///
+    /// A restart neither frees space nor mends damage, and it would interrupt the reads that
+    /// still work.
+    pub fn restart_would_help(&self) -> bool {
+        match self {
+            Self::Working | Self::Failed(Error::OutOfSpace(_) | Error::Corrupt(_)) => false,
+            Self::Failed(_) | Self::Closed => true,
+        }
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Working => f.write_str("the database is working"),
+            Self::Failed(cause) => write!(f, "the database takes no more writes: {cause}"),
+            Self::Closed => f.write_str("the database is closed"),
+        }
+    }
+}
+
+/// The error that ended all writing, once there is one.
+#[derive(Debug, Default)]
+pub(super) struct FailureState(OnceLock<Error>);
+
+impl FailureState {
+    /// Fails if writing has ended.
+    pub fn check(&self) -> Result<()> {
+        match self.0.get() {
+            Some(cause) => Err(cause.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends all writing. The first cause is kept, since later ones tend to follow from it.
+    pub fn stop_writes(&self, cause: &Error) {
+        let is_first = self.0.set(cause.clone()).is_ok();
+        if is_first && !matches!(cause, Error::Closed) {
+            log::error!("{}", self.health());
+        }
+    }
+
+    /// Runs a call that changes the backend, unless writing has ended, and ends writing if the
+    /// call fails or panics.
+    pub fn guard(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.check()?;
+        let result = catch_panic(write).flatten();
+        if let Err(cause) = &result {
+            self.stop_writes(cause);
+        }
+        result
+    }
+
+    pub fn health(&self) -> Health {
+        match self.0.get() {
+            None => Health::Working,
+            Some(Error::Closed) => Health::Closed,
+            Some(cause) => Health::Failed(cause.clone()),
+        }
+    }
+}
+
+/// The panic hook has reported the message and the place already.
+#[derive(Debug, thiserror::Error)]
+#[error("a commit panicked")]
+struct Panicked;
+
+/// The error of a writer whose commit panicked.
+pub(super) fn panicked() -> Error {
+    Error::failed(Panicked)
+}
+
+/// Turns a panic into an error, so that the writers who wait for `work` get an answer.
+///
+/// The caller must throw away whatever `work` was changing, or stop all writes.
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| panicked())
+}

@@ -1,0 +1,47 @@
+//! The one owner of the backend, which records, the ledger and private events share.
+//!
+//! | To see | Read |
+//! |---|---|
+//! | where every write is made durable | `database`, `Database::commit` |
+//! | how concurrent writers share one commit | `group_commit` |
+//! | what happens after a storage error or a panic | `failure` |
+//! | how a long write stays out of sight until it ends | `transaction` |
+//!
+//! Nothing here knows what a row means.
+
+pub(crate) mod backup;
+mod budget;
+pub(crate) mod copy;
+mod database;
+mod directory;
+mod failure;
+mod group_commit;
+mod kind;
+pub(crate) mod migrate;
+mod rows;
+mod snapshot;
+mod sort;
+#[cfg(feature = "ledger")]
+mod sync_timer;
+mod transaction;
+
+pub use backup::verify_backup;
+pub use copy::Contents;
+pub use directory::DataDir;
+pub use failure::Health;
+pub use kind::BackendKind;
+pub use migrate::{Compacted, Migrated};
+
+#[cfg(feature = "private")]
+pub(crate) use group_commit::Ticket;
+pub(crate) use {
+    budget::Budget,
+    database::Database,
+    directory::{DirectoryLock, FORMAT},
+    group_commit::GroupCommit,
+    rows::{Decoded, Row, RowWalk, Rows, damaged},
+    sort::{Combine, SortedRows, Sorter},
+    transaction::{Transaction, Turn},
+};
+#[cfg(feature = "ledger")]
+pub(crate) use {database::Claim, sync_timer::SyncTimer};

@@ -1,0 +1,102 @@
+//! Opening a store, and with it the database and replication's durable state.
+
+use std::{path::Path, sync::Arc};
+
+use sealkv_backend::Backend;
+
+use crate::{
+    Network, Options, Result, Store,
+    db::{Budget, DataDir, Database, DirectoryLock},
+    store::{FeePolicy, Fees, StoreParts, schema::column},
+    sync::DurableState,
+};
+
+/// A data directory that is locked, and whose database is about to be opened.
+pub(super) struct Opening {
+    pub directory: DataDir,
+    pub budget: Budget,
+    fees: Fees,
+    lock: DirectoryLock,
+}
+
+impl Store {
+    /// Opens the store in the directory at `path` with the default [`Options`], creating both
+    /// if needed.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Options::default().open(path)
+    }
+}
+
+impl Options {
+    /// Opens the store in the directory at `path`, creating both if needed.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
+        let opening = Opening::begin(&self, path.as_ref())?;
+        let database = opening.open_database()?;
+        start(opening.assemble(self, database)?)
+    }
+
+    /// Opens the store on a backend of your own, whose cache is yours to size.
+    pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
+        let network = self.network.unwrap_or_default();
+        let parts = StoreParts {
+            fees: fees_of(&self, network)?,
+            budget: Budget::divide(self.memory_bytes)?,
+            database: Database::of(backend),
+            directory: None,
+            network,
+            replication: Box::new(DurableState),
+        };
+        start(Store::assemble(parts, self))
+    }
+}
+
+impl Opening {
+    /// Checks the settings before it makes or changes anything, and then locks the directory.
+    pub fn begin(options: &Options, path: &Path) -> Result<Self> {
+        let budget = Budget::divide(options.memory_bytes)?;
+        let mut directory = DataDir::inspect(path, options.backend, options.network)?;
+        let fees = fees_of(options, directory.network())?;
+        directory.opener(directory.backend())?;
+        let lock = directory.claim()?;
+        directory.refuse_if_emptied(!directory.database_path(directory.backend()).exists())?;
+        Ok(Self { directory, budget, fees, lock })
+    }
+
+    /// Opens the database with the budget's share for its cache.
+    pub fn open_database(&self) -> Result<Arc<Database>> {
+        Ok(Database::of(self.directory.open_backend(self.budget.cache)?))
+    }
+
+    /// Puts a store together. None of its rows has been read yet, so they may be damaged.
+    pub fn assemble(self, options: Options, database: Arc<Database>) -> Result<Store> {
+        let Self { directory, budget, fees, lock } = self;
+        database.keep_locked(lock);
+        let columns = database.snapshot()?.columns()?;
+        directory.refuse_if_emptied(!columns.iter().any(|it| it.starts_with(column::PREFIX)))?;
+        let parts = StoreParts {
+            database,
+            network: directory.network(),
+            directory: Some(directory),
+            budget,
+            fees,
+            replication: Box::new(DurableState),
+        };
+        Ok(Store::assemble(parts, options))
+    }
+}
+
+/// Makes a store that has just been assembled fit for use.
+pub(super) fn start(store: Store) -> Result<Store> {
+    store.start()?;
+    if let Some(directory) = store.directory()
+        && store.backend().is_persistent()
+    {
+        directory.note_filled()?;
+    }
+    Ok(store)
+}
+
+fn fees_of(options: &Options, network: Network) -> Result<Fees> {
+    let policy = options.policy.fees.clone().unwrap_or_else(|| FeePolicy::default_for(network));
+    Fees::new(policy, network, options.host.contracts.clone())
+}

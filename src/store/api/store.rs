@@ -1,0 +1,167 @@
+//! The store's handle: its settings, and its reads.
+
+use std::{fmt, sync::Arc};
+
+use sealkv_backend::{Backend, Durability};
+
+use super::{shared::Shared, tree::Tree, view::View};
+use crate::{
+    Network, Result,
+    db::{DataDir, Health},
+    record::{Hash, Key, Moment, Prefix, Record},
+    store::{
+        derived::{checkpoint::Checkpoint, tree},
+        feed::{cursor::Cursor, watch::Watch},
+        rules::{fees::FeePolicy, policy::Policy},
+        write::{commit::Committer, context::Context, transaction::transact},
+    },
+};
+
+/// A listing reserves room for at most this many records, whatever its limit.
+const RESERVED_RECORDS: usize = 128;
+
+/// A store of signed records. Clones share it, and it can be used from any thread.
+///
+/// Every write is checked in full and is durable when its call returns.
+#[derive(Clone)]
+pub struct Store(pub(super) Arc<Shared>);
+
+impl Store {
+    /// The network that the store belongs to.
+    pub fn network(&self) -> Network {
+        self.context().network
+    }
+
+    /// The rules and limits that it was opened with.
+    pub fn policy(&self) -> &Policy {
+        &self.context().policy
+    }
+
+    /// The fee policy in force: the one that was set, or the network's default.
+    pub fn fee_policy(&self) -> &FeePolicy {
+        self.context().fees.policy()
+    }
+
+    /// Its directory, unless it was opened on a backend.
+    pub fn directory(&self) -> Option<&DataDir> {
+        self.0.directory.as_ref()
+    }
+
+    /// The database, which the ledger and private events can share. The columns whose names
+    /// begin with `dkvs.` are the store's own.
+    pub fn backend(&self) -> Arc<dyn Backend> {
+        self.context().database.clone()
+    }
+
+    /// Whether the database takes writes. The ledger and private events in it share the answer.
+    pub fn health(&self) -> Health {
+        self.context().database.health()
+    }
+
+    /// The host's time and height.
+    pub fn now(&self) -> Moment {
+        self.context().now()
+    }
+
+    /// Releases the files at once and reports any failure, which dropping the last clone cannot.
+    ///
+    /// Later calls on any clone fail.
+    pub fn close(&self) -> Result<()> {
+        Ok(self.context().database.close()?)
+    }
+
+    /// The store as it is now, for several reads that must agree, or for a long one.
+    pub fn view(&self) -> Result<View> {
+        Ok(View { rows: self.context().rows()?, now: self.now(), store: self.0.clone() })
+    }
+
+    /// The active record under `key`.
+    pub fn get(&self, key: &Key) -> Result<Option<Record>> {
+        self.view()?.get(key)
+    }
+
+    /// The active record with this record hash.
+    pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
+        self.view()?.get_by_hash(hash)
+    }
+
+    /// Up to `limit` active records under `prefix`, in key order.
+    ///
+    /// For the next page, pass the last record's key as `after`.
+    pub fn list(&self, prefix: &Prefix, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
+        let mut records = Vec::with_capacity(limit.min(RESERVED_RECORDS));
+        for record in self.view()?.list(prefix, after).take(limit) {
+            records.push(record?);
+        }
+        Ok(records)
+    }
+
+    /// The content of the blob whose manifest is under `key`.
+    pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        self.view()?.get_blob(key)
+    }
+
+    /// The roots and counts of all active records. It reads them all, unless nothing has
+    /// changed or expired since the last call.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.view()?.checkpoint(&[])
+    }
+
+    /// The Merkle tree of the active records as they are now.
+    ///
+    /// It first takes in the changes since the last call, at a cost that follows their number,
+    /// for which it waits for its turn among the writers.
+    pub fn tree(&self) -> Result<Tree> {
+        let view = self.view()?;
+        if tree::is_current(view.active())? {
+            return Ok(Tree(view));
+        }
+        drop(view);
+        // The trees can be made again after a crash, so they need no sync.
+        transact(self.context(), Durability::Deferred, |writer| {
+            writer.update_trees()?;
+            writer.commit(Durability::Deferred)?;
+            Ok(Tree(View { rows: writer.rows().clone(), now: writer.now, store: self.0.clone() }))
+        })
+    }
+
+    /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.
+    ///
+    /// ```
+    /// use sealkv::{Draft, Key, Signer, Store, store::Update};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let (store, me) = (Store::open(dir.path())?, Signer::generate()?);
+    /// let key = Key::personal(me.account_id(), "notes/today")?;
+    /// let mut watch = store.watch(key.collection().as_ref(), None)?;
+    /// store.write(&me, &Draft::new(&key, "buy milk"))?;
+    ///
+    /// let Some(Update::Change(change)) = watch.try_next()? else { panic!() };
+    /// assert_eq!(change.record.unwrap().value(), b"buy milk");
+    /// let resume_here = watch.cursor().to_string();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn watch(&self, prefix: Option<&Prefix>, cursor: Option<Cursor>) -> Result<Watch> {
+        match cursor {
+            Some(cursor) => Ok(Watch::new(self.0.clone(), prefix, cursor)),
+            None => self.view()?.watch(prefix),
+        }
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.0.committer.context
+    }
+
+    pub(crate) fn committer(&self) -> &Committer {
+        &self.0.committer
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("backend", &self.context().database)
+            .field("network", &self.network())
+            .finish_non_exhaustive()
+    }
+}

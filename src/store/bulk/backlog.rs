@@ -1,0 +1,129 @@
+//! The checked records of a long import, kept on disk so that they can be written in key order.
+//!
+//! A group in random order dirties about a page for each record. When many groups are merged by
+//! key first, each page is visited once.
+
+use std::io;
+
+use sealkv_backend::{Backend, Durability};
+
+use super::report::Place;
+use crate::{
+    Result,
+    db::{Decoded, Sorter, copy::ROWS_PER_SYNC},
+    record::{
+        Record,
+        codec::{Put, Reader},
+    },
+    store::{
+        rules::{
+            fees::FeePolicy,
+            source::{Outcome, Source},
+        },
+        schema::slot::{read_record, write_record},
+        write::{
+            apply::apply,
+            candidate::{Announce, Candidate},
+            context::Context,
+            transaction::transact,
+        },
+    },
+};
+
+/// The backlog is written after this many groups, which bounds the disk that it takes.
+const MAX_GROUPS: usize = 96;
+const BYTES_PER_SYNC: u64 = 16 << 20;
+
+pub struct Backlog {
+    sorter: Sorter,
+    groups: usize,
+}
+
+impl Backlog {
+    pub fn new(context: &Context) -> Self {
+        Self { sorter: context.sorter(), groups: 0 }
+    }
+
+    /// Whether `record` can be put off. Its fate must not depend on what other keys hold, which
+    /// rules out quotas, owners and blobs.
+    pub fn takes(context: &Context, record: &Record) -> bool {
+        matches!(context.fees.policy(), FeePolicy::Free)
+            && context.database.is_persistent()
+            && record.key_bytes().starts_with(b"/personal/")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.groups >= MAX_GROUPS
+    }
+
+    pub fn add(&mut self, mut group: Vec<(Place, Record)>) -> io::Result<()> {
+        if group.is_empty() {
+            return Ok(());
+        }
+        group.sort_unstable_by(|(a_place, a), (b_place, b)| {
+            (a.key_bytes(), a_place.position).cmp(&(b.key_bytes(), b_place.position))
+        });
+        self.groups += 1;
+        self.sorter.push_sorted(group.into_iter().map(|(place, record)| {
+            let mut value = Vec::new();
+            value.put_u64(place.line).put_u64(place.position);
+            write_record(&mut value, &record);
+            (record.key_bytes().to_vec(), value)
+        }))
+    }
+
+    /// Stores all of the records durably. The revisions of one key keep their order.
+    pub fn commit(
+        self,
+        context: &Context,
+        mut on_verdict: impl FnMut(Place, Result<Outcome>),
+    ) -> Result<()> {
+        let mut rows = self.sorter.into_sorted().peekable();
+        while rows.peek().is_some() {
+            // Verdicts are held back, since `on_verdict` must not run during the writer's turn.
+            let mut outcomes = Vec::new();
+            let mut refusals = Vec::new();
+            transact(context, Durability::Synced, |writer| {
+                let mut bytes = 0;
+                for row in rows.by_ref().take(ROWS_PER_SYNC as usize) {
+                    let (key, value) = row?;
+                    let (place, record) = decode(&key, &value).map_err(io::Error::other)?;
+                    let candidate = Candidate {
+                        record: &record,
+                        capacity: None,
+                        source: Source::Import,
+                        announce: Announce::Write,
+                    };
+                    match apply(writer, candidate) {
+                        Ok(outcome) => outcomes.push((place, outcome)),
+                        Err(error) if error.is_verdict() => refusals.push((place, error)),
+                        Err(error) => return Err(error),
+                    }
+                    writer.step()?;
+                    bytes += record.size();
+                    if bytes >= BYTES_PER_SYNC {
+                        break;
+                    }
+                }
+                Ok(())
+            })?;
+            for (place, outcome) in outcomes {
+                on_verdict(place, Ok(outcome));
+            }
+            for (place, error) in refusals {
+                on_verdict(place, Err(error));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn decode(key: &[u8], value: &[u8]) -> Decoded<(Place, Record)> {
+    let mut value = Reader(value);
+    let place = Place { line: value.u64()?, position: value.u64()? };
+    Ok((place, read_record(key, &value)?))
+}

@@ -1,0 +1,144 @@
+//! Writing and reading the change log. Peers are notified from it, and it feeds the hash index
+//! and the Merkle trees.
+
+use std::{mem, ops::ControlFlow};
+
+use sealkv_backend::{Direction, KeyRange};
+
+use crate::{
+    Result,
+    db::{Rows, damaged},
+    record::{
+        Moment,
+        codec::{Put, Reader},
+    },
+    store::schema::{
+        changes::{ChangeKind, LogEntry, LogState, Notice},
+        column,
+        hashes::shorten,
+        slot::Slot,
+    },
+};
+
+/// A block is closed at this size. With the entry that reaches it, it still fits in 16 KiB.
+const BLOCK_BYTES: usize = 15_900;
+
+/// The growing end of the log.
+pub struct LogWriter {
+    pub state: LogState,
+    /// The state that the rows hold.
+    saved: LogState,
+    open_block: Vec<u8>,
+}
+
+impl LogWriter {
+    pub fn open(rows: &Rows) -> Result<Self> {
+        let state = LogState::get(rows)?;
+        Ok(Self { state, saved: state, open_block: Vec::new() })
+    }
+
+    /// Logs that a key goes from `old` to `new`. A change to a lapsed record alone is left out.
+    pub fn append(&mut self, rows: &mut Rows, old: &Slot, new: &Slot, notice: Notice, now: Moment) {
+        let (kind, record) = match (old, new) {
+            (_, Slot::Active(record)) => (Some(ChangeKind::Put), record),
+            (_, Slot::Deleted(delete)) => (Some(ChangeKind::Delete), &delete.command),
+            (Slot::Active(record), _) if record.is_expired(now) => {
+                (Some(ChangeKind::Expire), record)
+            }
+            (Slot::Active(record), _) => (Some(ChangeKind::Remove), record),
+            (Slot::Deleted(delete), _) => (None, &delete.command),
+            _ => return,
+        };
+        let entry = LogEntry {
+            kind,
+            notice,
+            key: record.key_bytes(),
+            hash: record.hash(),
+            replaced: old.active().map(|record| shorten(record.hash())),
+            replaced_delete: matches!(old, Slot::Deleted(_)),
+        };
+        self.state.head += 1;
+        if self.open_block.is_empty() {
+            self.open_block.put_u64(self.state.head);
+        }
+        entry.write(&mut self.open_block);
+        if self.open_block.len() >= BLOCK_BYTES {
+            self.close_block(rows);
+        }
+    }
+
+    /// Writes the open block and the log's state to `rows`. It is due before each commit.
+    pub fn save(&mut self, rows: &mut Rows) {
+        self.close_block(rows);
+        if self.saved != self.state {
+            self.state.put(rows);
+            self.saved = self.state;
+        }
+    }
+
+    /// Drops the oldest blocks that the hash index no longer needs, down to `limit` bytes.
+    pub fn trim(&mut self, rows: &mut Rows, limit: u64) -> Result<()> {
+        // The log may grow a little past its limit, so that most commits need not scan it.
+        if self.state.bytes <= limit + limit / 16 {
+            return Ok(());
+        }
+        let folded = KeyRange::all().through(&self.state.folded.to_be_bytes());
+        let range = folded.after(&self.state.trimmed.to_be_bytes());
+        let committed = rows.committed();
+        let blocks = committed.scan(column::CHANGES, vec![range], |key, block| {
+            Ok(Some((Reader(key).array()?, block.0.len() as u64)))
+        });
+        for block in blocks {
+            let (last_change, bytes) = block?;
+            if self.state.bytes <= limit {
+                break;
+            }
+            self.state.bytes = self.state.bytes.saturating_sub(bytes);
+            self.state.trimmed = u64::from_be_bytes(last_change);
+            rows.writes.delete(column::CHANGES, last_change);
+        }
+        Ok(())
+    }
+
+    fn close_block(&mut self, rows: &mut Rows) {
+        if !self.open_block.is_empty() {
+            self.state.bytes += self.open_block.len() as u64;
+            let last_change = self.state.head.to_be_bytes();
+            rows.writes.put(column::CHANGES, last_change, mem::take(&mut self.open_block));
+        }
+    }
+}
+
+/// Visits the committed changes after number `after`, with their numbers, until told to stop.
+///
+/// Callers loop until they reach the head, so a log that does not lead there is an error.
+pub fn each_change(
+    rows: &Rows,
+    after: u64,
+    mut visit: impl FnMut(u64, LogEntry<'_>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let unreadable = damaged(column::CHANGES);
+    let broken = || damaged(column::CHANGES)("changes are missing or out of order");
+    let head = LogState::get(rows)?.head;
+    let range = KeyRange::all().after(&after.to_be_bytes());
+    let mut blocks = rows.snapshot().scan(column::CHANGES, &range, Direction::Forward)?;
+    let mut last_visited = after;
+    while let Some((_, block)) = blocks.next()? {
+        let mut block = Reader(block);
+        let mut number = block.u64().map_err(&unreadable)?;
+        while !block.is_empty() {
+            let entry = LogEntry::read(&mut block).map_err(&unreadable)?;
+            if number > after {
+                if number - 1 != last_visited || number > head {
+                    return Err(broken());
+                }
+                if visit(number, entry)?.is_break() {
+                    return Ok(());
+                }
+                last_visited = number;
+            }
+            number += 1;
+        }
+    }
+    if last_visited < head { Err(broken()) } else { Ok(()) }
+}

@@ -1,0 +1,12 @@
+//! The store's decisions. None of them reads or writes the database: `write` looks up what a rule
+//! needs, asks it, and carries out the answer.
+//!
+//! [`fate`] decides what a record does to its key, whichever way it came.
+
+pub(super) mod fate;
+pub(super) mod fees;
+pub(super) mod owners;
+pub(super) mod permission;
+pub(super) mod policy;
+pub(super) mod quota;
+pub(super) mod source;

@@ -1,0 +1,48 @@
+//! Where a record comes from, and what its sender is told.
+
+use serde::{Deserialize, Serialize};
+
+/// Where records come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// A library call or REST.
+    Local,
+    /// An import, in which a blob's chunks may come before its manifest.
+    Import,
+    /// A notify, or a page of a Merge.
+    Peer {
+        connection: u64,
+        /// Whether the peer is trusted, so that its copy of an unconfirmed write confirms it.
+        confirms: bool,
+    },
+    /// A staged snapshot.
+    Snapshot,
+    /// A staged copy of a trusted peer's records, which replaces ours.
+    Mirror,
+}
+
+/// What became of a record that broke no rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It changed the store.
+    Stored,
+    /// The store already had it, or something that outranks it.
+    Unchanged,
+    /// It is a part of an incomplete blob, and waits unseen for the others for a limited time.
+    Pending,
+}
+
+impl Source {
+    /// Whether another node has accepted the records before.
+    pub fn is_replica(self) -> bool {
+        matches!(self, Self::Peer { .. } | Self::Mirror)
+    }
+
+    /// Whether the records were collected whole before any of them is applied.
+    pub fn is_staged(self) -> bool {
+        matches!(self, Self::Snapshot | Self::Mirror)
+    }
+}

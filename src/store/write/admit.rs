@@ -1,0 +1,91 @@
+//! Admission: the checks of fee, permission and lifetime, which run outside every lock.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    context::Context,
+    owners::{self, Resolution},
+};
+use crate::{
+    Result, Unavailable,
+    record::{Cause, Record},
+    store::{
+        rules::{owners::NOT_THE_OWNER, permission},
+        schema::column,
+    },
+    verify::Verified,
+};
+
+/// A verified record that its signer may write and has paid for.
+#[derive(Debug)]
+pub struct Admitted {
+    pub record: Verified,
+    pub grant: Grant,
+}
+
+/// What admission found out, for the commit to act on.
+#[derive(Debug, Default)]
+pub struct Grant {
+    /// How many records the payer may have.
+    pub capacity: Option<u64>,
+    /// The resolver's answer about the key's name, if one was needed.
+    pub resolution: Option<Arc<Resolution>>,
+}
+
+/// Admits a run of records, asking the resolver about each name and signer at most once.
+pub struct Admission<'a> {
+    context: &'a Context,
+    answers: HashMap<(String, Vec<u8>), Result<Arc<Resolution>>>,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, answers: HashMap::new() }
+    }
+
+    /// Whether admitting `record` may have to wait for the chain or the resolver.
+    pub fn may_block(&self, record: &Record) -> bool {
+        let is_owned = || record.shape().is_ok_and(|shape| shape.owned_path().is_some());
+        (self.context.fees.may_block() && !record.is_delete())
+            || (self.context.host.resolver.is_some() && is_owned())
+    }
+
+    pub fn admit(&mut self, record: &Verified) -> Result<Grant> {
+        let Context { policy, fees, .. } = self.context;
+        let shape = record.shape()?;
+        let mut grant = Grant::default();
+        permission::check_listed(policy, record)?;
+        if !record.is_delete() {
+            let height = self.context.height();
+            if height.is_none() && record.expiry_height().is_some() {
+                return Err(Unavailable::Height.into());
+            }
+            grant.capacity = fees.check(record, height.unwrap_or_default())?;
+        }
+        match shape.owned_path() {
+            Some(path) => grant.resolution = self.check_owner(path, record)?,
+            None => permission::check_signer(policy, record, shape)?,
+        }
+        permission::check_namespace(policy, record, shape)?;
+        Ok(grant)
+    }
+
+    fn check_owner(&mut self, path: &str, record: &Record) -> Result<Option<Arc<Resolution>>> {
+        let context = self.context;
+        let rows = context.rows()?;
+        if context.host.resolver.is_some()
+            && owners::needs_no_look_up(context, &rows, path, record)?
+        {
+            return Ok(None);
+        }
+        let answer = self.answers.entry((path.to_owned(), record.pubkey().to_vec()));
+        let ask = || owners::resolve(context, &rows, path, record).map(Arc::new);
+        let resolution = answer.or_insert_with(ask).clone()?;
+        // If the store knows the name, the answer may show that its records must lapse. So even a
+        // signer who is ruled out goes on to the commit, which stores the answer and refuses there.
+        let goes_on = rows.has(column::NAMES, path.as_bytes())?
+            || owners::owned(context, path).allows(&resolution.identity, record);
+        Cause::PermissionDenied.unless(goes_on, NOT_THE_OWNER)?;
+        Ok(Some(resolution))
+    }
+}

@@ -1,0 +1,188 @@
+//! Committing admitted records. Concurrent writers share one transaction, and so one sync.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use sealkv_backend::Durability;
+
+use super::{
+    admit::Admitted,
+    apply::apply,
+    candidate::Candidate,
+    conditional,
+    context::Context,
+    intake::{BatchState, Intake, Item, Stage},
+    owners,
+    transaction::transact,
+    upkeep,
+    writer::Writer,
+};
+use crate::{
+    Error, Result, Unavailable,
+    db::GroupCommit,
+    record::Record,
+    store::rules::{quota::lacks_room, source::Source},
+};
+
+/// How often a record is admitted before it gives up on a name that keeps changing hands.
+const MAX_ATTEMPTS: u8 = 3;
+
+/// Takes the intakes of library calls, imports and a node through their commits.
+pub(crate) struct Committer {
+    pub context: Arc<Context>,
+    group: GroupCommit<Vec<Intake>, Result<Vec<Intake>>>,
+}
+
+/// An admitted record in a commit.
+struct Queued<'a> {
+    item: &'a mut Item,
+    source: Source,
+    may_retry: bool,
+}
+
+impl Committer {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, group: GroupCommit::new(Duration::ZERO) }
+    }
+
+    /// Writes the admitted records of `intakes` durably, together with those of other callers.
+    ///
+    /// A record whose name has changed hands meanwhile comes back needing a look-up. After an
+    /// error the intakes are empty.
+    pub fn commit<'a>(&self, intakes: impl IntoIterator<Item = &'a mut Intake>) -> Result<()> {
+        let mut places = Vec::from_iter(intakes);
+        // The commit may run on another caller's thread, so the intakes are moved and not lent.
+        let take = |place: &mut &mut Intake| mem::replace(*place, Intake::new(place.source));
+        let job = places.iter_mut().map(take).collect();
+        let committed = self.group.submit(job, |jobs| {
+            let mut jobs = Vec::from_iter(jobs);
+            match commit_group(&self.context, jobs.iter_mut().flatten()) {
+                Ok(()) => jobs.into_iter().map(Ok).collect(),
+                Err(error) => jobs.iter().map(|_| Err(error.clone())).collect(),
+            }
+        })??;
+        for (place, intake) in places.into_iter().zip(committed) {
+            *place = intake;
+        }
+        Ok(())
+    }
+
+    /// Takes checked intakes to their verdicts, with all the look-ups and commits that they need.
+    pub fn finish(&self, intakes: &mut [Intake]) -> Result<()> {
+        while !intakes.iter().all(Intake::is_done) {
+            for intake in intakes.iter_mut().filter(|intake| intake.needs_look_up()) {
+                intake.look_up(&self.context)?;
+            }
+            self.commit(&mut *intakes)?;
+        }
+        Ok(())
+    }
+}
+
+fn commit_group<'a>(context: &Context, group: impl Iterator<Item = &'a mut Intake>) -> Result<()> {
+    let mut records = Vec::new();
+    let mut batches = Vec::new();
+    for intake in group {
+        intake.attempts += 1;
+        if intake.batch.is_some() {
+            intake.finish_batch_if_refused();
+            if !intake.is_done() && !intake.needs_look_up() {
+                batches.push(intake);
+            }
+            continue;
+        }
+        let may_retry = intake.attempts < MAX_ATTEMPTS;
+        for item in &mut intake.items {
+            if matches!(item.stage, Some(Stage::Admitted(_))) {
+                records.push(Queued { item, source: intake.source, may_retry });
+            }
+        }
+    }
+    if records.is_empty() && batches.is_empty() {
+        return Ok(());
+    }
+    // In key order, the backend visits each page once.
+    records.sort_by(|a, b| a.sort_key().cmp(b.sort_key()));
+    let count = records.len() + batches.iter().map(|batch| batch.len()).sum::<usize>();
+
+    transact(context, Durability::Synced, |writer| {
+        // Sorting may have put a record before the delete that makes room for it. So one that
+        // finds no room is tried again after all the others.
+        for is_last_round in [false, true] {
+            for mut queued in mem::take(&mut records) {
+                queued.write(writer, is_last_round)?;
+                if queued.record().is_some() {
+                    records.push(queued);
+                }
+                writer.step()?;
+            }
+        }
+        for batch in batches {
+            write_batch(writer, batch)?;
+            writer.step()?;
+        }
+        upkeep::do_owed_slice(writer, count as u64)
+    })
+}
+
+/// Writes a batch whose records are all admitted, or sends them back to be admitted again.
+fn write_batch(writer: &mut Writer<'_>, intake: &mut Intake) -> Result<()> {
+    let Some(BatchState::Open(expected)) = &intake.batch else { return Ok(()) };
+    let records = Vec::from_iter(intake.stages().filter_map(Stage::admitted));
+    match conditional::write(writer, &records, expected) {
+        Err(Error::Unavailable(Unavailable::Contended)) if intake.attempts < MAX_ATTEMPTS => intake
+            .advance(|stage| match stage {
+                Stage::Admitted(admitted) => Ok(Stage::Verified(admitted.record)),
+                other => Ok(other),
+            }),
+        Err(error) if !error.is_verdict() => Err(error),
+        verdict => {
+            intake.finish_batch(verdict);
+            Ok(())
+        }
+    }
+}
+
+impl Queued<'_> {
+    /// The record, while it is admitted and has no verdict.
+    fn record(&self) -> Option<&Record> {
+        Some(&self.item.stage.as_ref()?.admitted()?.record)
+    }
+
+    /// Its key, cut short for a blob or a mailbox. Their records then keep the order in which they
+    /// came, on which a blob's completion and a mailbox's quota depend.
+    fn sort_key(&self) -> &[u8] {
+        let key = self.record().map_or(&[][..], Record::key_bytes);
+        if !key.starts_with(b"/blob/") && !key.starts_with(b"/mail/") {
+            return key;
+        }
+        let mut slashes = key.iter().enumerate().filter(|(_, byte)| **byte == b'/');
+        slashes.nth(3).map_or(key, |(end, _)| &key[..end])
+    }
+
+    /// Moves the record on to its verdict. It stays admitted if it is to be tried again in the
+    /// last round.
+    fn write(&mut self, writer: &mut Writer<'_>, is_last_round: bool) -> Result<()> {
+        let Some(Stage::Admitted(Admitted { record, grant })) = self.item.stage.take() else {
+            unreachable!("only admitted records are queued");
+        };
+        let candidate = Candidate {
+            record: &record,
+            capacity: grant.capacity,
+            source: self.source,
+            announce: self.item.announce,
+        };
+        let verdict = owners::recheck(writer, &record, grant.resolution.as_deref())
+            .and_then(|()| apply(writer, candidate));
+        self.item.stage = Some(match verdict {
+            Ok(outcome) => Stage::Done(record.into_record(), Ok(outcome)),
+            Err(error) if lacks_room(&error) && !is_last_round => {
+                Stage::Admitted(Admitted { record, grant })
+            }
+            Err(Error::Unavailable(Unavailable::Contended)) if self.may_retry => {
+                Stage::Verified(record)
+            }
+            Err(error) => Stage::failed(record, error)?,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! What all writes to one store share.
+
+use std::{
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
+};
+
+use sealkv_backend::Backend;
+
+use super::replication::ReplicationState;
+use crate::{
+    Network, Result,
+    db::{Budget, Database, Rows, Sorter},
+    host::Host,
+    record::{Height, Moment},
+    store::{
+        feed::listeners::CommitListeners,
+        rules::{fees::Fees, policy::Policy},
+        schema::column,
+    },
+    verify::Verifier,
+};
+
+/// A store's database, settings and sources of time.
+pub(crate) struct Context {
+    pub database: Arc<Database>,
+    pub network: Network,
+    pub policy: Policy,
+    pub host: Host,
+    pub fees: Fees,
+    pub budget: Budget,
+    pub threads: NonZeroUsize,
+    /// All threads share one, because a signer's table is large and its records reach any core.
+    pub verifier: Verifier,
+    pub replication: Box<dyn ReplicationState>,
+    pub listeners: CommitListeners,
+    /// Where sorts put their files. The system's temporary directory is often held in memory, so
+    /// this is the data directory if there is one.
+    pub scratch_dir: PathBuf,
+    /// Whether a Mirror or a snapshot import has the staging area.
+    pub is_staging: AtomicBool,
+    /// Whether a block has left upkeep for the next commit to go on with.
+    pub is_upkeep_owed: AtomicBool,
+    /// The number of the last change at the time of the last upkeep.
+    pub maintained_head: AtomicU64,
+}
+
+impl Context {
+    /// The store's rows, as the last finished transaction left them.
+    pub fn rows(&self) -> Result<Rows> {
+        Ok(Rows::new(self.database.snapshot_of(column::PREFIX)?))
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment { time: self.host.clock.now(), height: self.height().unwrap_or_default() }
+    }
+
+    /// `None` until the chain's height has been seen. With no chain it is always 0, at which
+    /// nothing expires.
+    pub fn height(&self) -> Option<Height> {
+        match &self.host.chain {
+            Some(chain) => chain.height(),
+            None => Some(Height(0)),
+        }
+    }
+
+    /// Whether the database's files have reached the policy's limit.
+    pub fn is_disk_full(&self) -> Result<bool> {
+        Ok(self.database.size_bytes()? >= self.policy.max_disk_bytes)
+    }
+
+    /// A sorter within the budget's share for one.
+    pub fn sorter(&self) -> Sorter {
+        Sorter::new(self.budget.sort, self.scratch_dir.clone())
+    }
+}

@@ -1,0 +1,240 @@
+//! Applying what is staged, atomically and in bounded memory.
+//!
+//! The plan is synced first. The records then go to the backend in steps, while readers stay on
+//! the state from before. After a crash, the next open finds the plan and does it all again.
+
+use sealkv_backend::{Batch, Durability, KeyRange};
+
+use super::{
+    apply::{self, apply},
+    candidate::{Announce, Candidate},
+    owners,
+    writer::Writer,
+};
+use crate::{
+    Error, Result,
+    db::{RowWalk, copy::ROWS_PER_SYNC, damaged},
+    record::{BlobPart, Cause, Filter, Record, Shape, codec::Reader},
+    store::{
+        derived::paths::collection_of,
+        read::Scope,
+        rules::{
+            fate,
+            source::{Outcome, Source},
+        },
+        schema::{
+            column, meta,
+            staging::{self, Install, Section, Staged},
+        },
+    },
+};
+
+/// What an install did.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Installed {
+    /// Records and delete commands that changed the store.
+    pub applied: u64,
+    /// Local records that the source did not have.
+    pub removed: u64,
+    /// Staged records that found no room, or whose blob was not whole.
+    pub left_out: u64,
+    /// Why the first of those was left out.
+    pub first_reason: Option<String>,
+}
+
+pub(super) fn install(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
+    if matches!(plan, Install::Snapshot) {
+        rehearse_snapshot(writer)?;
+    }
+    writer.rows_mut().put_json(column::META, meta::INSTALL, plan);
+    writer.commit(Durability::Synced)?;
+    // From here on, part of the install may be stored. Only finishing it puts that right, so any
+    // error must stop all writes until the next open, and keep the staged rows for it.
+    carry_out(writer, plan).map_err(Error::into_storage_failure)
+}
+
+/// Finishes an install that a crash cut short.
+pub fn resume(writer: &mut Writer<'_>) -> Result<()> {
+    if let Some(plan) = writer.rows().get_json(column::META, meta::INSTALL)? {
+        log::warn!("finishing an install that was interrupted");
+        carry_out(writer, &plan)?;
+    }
+    Ok(())
+}
+
+fn carry_out(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
+    let mut installed = Installed::default();
+    let mut source = Source::Snapshot;
+    if let Install::Mirror(filters) | Install::Patch(filters) = plan {
+        source = Source::Mirror;
+        let filters: Result<Vec<Filter>, _> = filters.iter().map(|filter| filter.parse()).collect();
+        let filters = filters.map_err(damaged(column::META))?;
+        // Removing comes first, so that the new records can have the room that it frees.
+        if matches!(plan, Install::Mirror(_)) {
+            for range in Scope::of(&filters).ranges() {
+                remove_absent(writer, range, &mut installed)?;
+            }
+        }
+        let mut ranges = RowWalk::new(column::STAGING, Section::Ranges.all_rows());
+        while let Some((row_key, end)) = ranges.next(writer.rows())? {
+            remove_absent(writer, staging::read_range(&row_key, &end), &mut installed)?;
+        }
+        let (context, now) = (writer.context, writer.now.time);
+        context.replication.note_mirror(writer.rows_mut(), &filters, now);
+    }
+    for section in [Section::Records, Section::Deletes] {
+        apply_section(writer, section, source, &mut installed)?;
+    }
+    writer.rows_mut().writes.delete(column::META, meta::INSTALL);
+    Ok(installed)
+}
+
+/// Removes the records in `range` that the Mirror's source lacks.
+fn remove_absent(
+    writer: &mut Writer<'_>,
+    range: KeyRange,
+    installed: &mut Installed,
+) -> Result<()> {
+    let mut records = RowWalk::new(column::RECORDS, range);
+    while let Some((key, _)) = records.next(writer.rows())? {
+        let slot = writer.slot(&key)?;
+        let Some(local) = slot.active() else { continue };
+        let rows = writer.rows();
+        let copy = Staged::get(rows, Section::Records, &key)?;
+        let delete = Staged::get(rows, Section::Deletes, &key)?;
+        let is_unconfirmed = writer.context.replication.is_unconfirmed(rows, local)?;
+        if !fate::survives_mirror(local, copy.as_ref(), delete.as_ref(), is_unconfirmed) {
+            let head = writer.head();
+            apply::remove(writer, &slot)?;
+            installed.removed += writer.head() - head;
+            step_or_sync(writer, installed.removed)?;
+        }
+    }
+    Ok(())
+}
+
+fn apply_section(
+    writer: &mut Writer<'_>,
+    section: Section,
+    source: Source,
+    installed: &mut Installed,
+) -> Result<()> {
+    let mut rows = RowWalk::new(column::STAGING, section.all_rows());
+    let mut visited = 0;
+    while let Some(staged) = next_staged(writer, &mut rows)? {
+        match apply_staged(writer, &staged, source) {
+            Ok(changed) => installed.applied += changed,
+            Err(error) if error.is_verdict() => {
+                installed.left_out += 1;
+                let key = staged.record.key_bytes().escape_ascii();
+                installed.first_reason.get_or_insert_with(|| format!("{key}: {error}"));
+            }
+            Err(error) => return Err(error),
+        }
+        visited += 1;
+        step_or_sync(writer, visited)?;
+    }
+    Ok(())
+}
+
+/// Applies a snapshot without keeping anything, to fail with the first refusal that it would meet.
+fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
+    let rehearse = |writer: &mut Writer<'_>| {
+        let mut rows = RowWalk::new(column::STAGING, Section::Records.all_rows());
+        while let Some(staged) = next_staged(writer, &mut rows)? {
+            match apply_staged(writer, &staged, Source::Snapshot) {
+                Err(Error::Refused(refusal)) => {
+                    return Err(refusal.about(staged.record.key_bytes()).into());
+                }
+                Err(error) if !error.is_verdict() => return Err(error),
+                _ => forget_rehearsed(writer, &staged.record),
+            }
+        }
+        Ok(())
+    };
+    // Earlier writes of this transaction must not be forgotten with the rehearsal's.
+    writer.commit(Durability::Deferred)?;
+    writer.all_or_none(rehearse, |()| false)
+}
+
+/// Keeps a rehearsal within its memory. Keys come in order and once each, so later records depend
+/// only on the counters, and on the summary of the collection that `last` is in.
+fn forget_rehearsed(writer: &mut Writer<'_>, last: &Record) {
+    let writes = &writer.rows().writes;
+    if writes.size_bytes() < writer.context.budget.sort {
+        return;
+    }
+    let path = collection_of(last).unwrap_or_default().as_bytes();
+    let collection = KeyRange::all().from(path).through(path);
+    let mut kept = Batch::new();
+    for (column, range) in [(column::COUNTERS, KeyRange::all()), (column::PATHS, collection)] {
+        for (key, row) in writes.range(column, &range) {
+            match row {
+                Some(row) => kept.put(column, key, row),
+                None => kept.delete(column, key),
+            }
+        }
+    }
+    writer.rows_mut().writes = kept;
+}
+
+/// The next staged row that was admitted and, if it is a record, has not expired since.
+fn next_staged(writer: &Writer<'_>, rows: &mut RowWalk) -> Result<Option<Staged>> {
+    while let Some((row_key, row)) = rows.next(writer.rows())? {
+        let staged = Staged::read(&row_key, &mut Reader(&row)).map_err(damaged(column::STAGING))?;
+        let has_expired = !staged.record.is_delete() && staged.record.is_expired(writer.now);
+        if staged.is_admitted && !has_expired {
+            return Ok(Some(staged));
+        }
+    }
+    Ok(None)
+}
+
+/// Returns how many records changed.
+fn apply_staged(writer: &mut Writer<'_>, staged: &Staged, source: Source) -> Result<u64> {
+    let record = &staged.record;
+    let has_lost_key = owners::has_lost_key(writer, record)?;
+    Cause::PermissionDenied.unless(!has_lost_key, "the name has changed hands")?;
+    let shape = record.shape()?;
+    if let Shape::Blob { path, part: BlobPart::Chunk(index), .. } = shape
+        && comes_with_manifest(writer, record, path, index, source)?
+    {
+        return Ok(0);
+    }
+    let announce = if source == Source::Mirror { Announce::Nothing } else { Announce::Write };
+    let head = writer.head();
+    let outcome = apply(writer, Candidate { record, capacity: staged.capacity, source, announce })?;
+    // A manifest changes its chunks too, and each of them counts.
+    let is_blob = matches!(shape, Shape::Blob { .. }) && !record.is_delete();
+    Ok(if is_blob { writer.head() - head } else { u64::from(outcome == Outcome::Stored) })
+}
+
+/// Whether a staged chunk will be installed by its staged manifest. One that belongs to no
+/// manifest is refused, since it would otherwise vanish unreported.
+fn comes_with_manifest(
+    writer: &Writer<'_>,
+    chunk: &Record,
+    path: &str,
+    index: u32,
+    source: Source,
+) -> Result<bool> {
+    let key = BlobPart::Manifest.key(path);
+    if let Some(manifest) = Staged::get(writer.rows(), Section::Records, key.as_bytes())? {
+        let fits = fate::takes_chunk(&manifest.record, index, chunk)?;
+        Cause::InvalidChunk.unless(fits, "it does not fit the manifest")?;
+        return Ok(true);
+    }
+    // A Mirror that patches the differences brings a chunk alone if only its signature differs.
+    let may_be_alone = source == Source::Mirror && writer.slot(key.as_bytes())?.active().is_some();
+    Cause::InvalidManifest.unless(may_be_alone, "a chunk came without its manifest")?;
+    Ok(false)
+}
+
+/// Takes a step, and after every so many records a sync, which bounds the backend's memory.
+fn step_or_sync(writer: &mut Writer<'_>, records_done: u64) -> Result<()> {
+    if !records_done.is_multiple_of(ROWS_PER_SYNC) {
+        return writer.step();
+    }
+    writer.tidy_log(ROWS_PER_SYNC)?;
+    writer.commit(Durability::Synced)
+}

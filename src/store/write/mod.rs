@@ -1,0 +1,30 @@
+//! Changing the store.
+//!
+//! A record goes through these files in turn:
+//!
+//! 1. `intake` verifies it, and `admit` checks its permission and fee, outside every lock.
+//! 2. `commit` groups it with the records of other writers, in one `transaction`.
+//! 3. `apply` asks `rules::fate` what it does to its key, and `room` whether it fits.
+//! 4. `writer` changes the key's row, its indexes and the change log, and has `db` commit them.
+//!
+//! A Mirror or a snapshot is collected by `staging` first, and `install` then takes it to step 3.
+
+mod admit;
+pub(super) mod apply;
+pub(super) mod batch;
+mod blobs;
+pub(super) mod candidate;
+pub(super) mod commit;
+mod conditional;
+pub(super) mod context;
+mod expiry;
+pub(super) mod install;
+pub(super) mod intake;
+pub(super) mod owners;
+pub(super) mod replication;
+mod room;
+pub(super) mod signing;
+pub(super) mod staging;
+pub(super) mod transaction;
+pub(super) mod upkeep;
+pub(super) mod writer;

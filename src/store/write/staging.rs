@@ -1,0 +1,276 @@
+//! Collecting a Mirror or a snapshot in the database, out of sight, until it is whole.
+
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+use sealkv_backend::{Durability, KeyRange};
+
+use super::{
+    admit::{Admitted, Grant},
+    context::Context,
+    install::{self, Installed},
+    intake::{Intake, Stage},
+    owners, room,
+    transaction::transact,
+    writer::Writer,
+};
+use crate::{
+    Error, Result,
+    db::{RowWalk, copy::ROWS_PER_SYNC},
+    record::{Cause, Filter, Record},
+    store::{
+        derived::checkpoint::{Checkpoint, CheckpointBuilder},
+        schema::{
+            column,
+            staging::{self, Install, Section, Staged},
+        },
+    },
+};
+
+/// Staged rows are removed in transactions of this size, so that other writers get their turns
+/// and the backend can reuse the pages.
+const REMOVED_BYTES_PER_TURN: usize = 8 << 20;
+
+/// The store's one staging area. Dropping it frees the area for the next user, but only
+/// [`discard`](Self::discard) or that user removes its rows.
+pub(crate) struct Staging {
+    context: Arc<Context>,
+    /// `None` once the checkpoint has been taken.
+    checkpoint: Option<CheckpointBuilder>,
+    rows: u64,
+    record_bytes: u64,
+    has_deletes: bool,
+}
+
+impl Staging {
+    /// Takes the staging area, unless it is in use. It does not block.
+    pub fn begin(context: &Arc<Context>) -> Option<Self> {
+        if context.is_staging.swap(true, SeqCst) {
+            return None;
+        }
+        Some(Self {
+            context: context.clone(),
+            checkpoint: Some(CheckpointBuilder::new(context.sorter())),
+            rows: 0,
+            record_bytes: 0,
+            has_deletes: false,
+        })
+    }
+
+    /// Stages checked records. Each that failed goes to `on_refused`, whose error ends the call.
+    /// Otherwise the record counts towards the checkpoint, but is not installed.
+    pub fn add(
+        &mut self,
+        mut intake: Intake,
+        mut on_refused: impl FnMut(&Record, Error) -> Result<()>,
+    ) -> Result<()> {
+        intake.look_up(&self.context)?;
+        let rows_after = self.rows + intake.len() as u64;
+        let is_sync_due = rows_after / ROWS_PER_SYNC > self.rows / ROWS_PER_SYNC;
+        let durability = if is_sync_due { Durability::Synced } else { Durability::Deferred };
+        self.transact(durability, |staging, writer| {
+            for stage in intake.into_stages() {
+                let (record, verdict) = final_verdict(writer, stage);
+                let staged = match verdict {
+                    Ok(grant) => Staged { record, is_admitted: true, capacity: grant.capacity },
+                    Err(error) if error.is_verdict() => {
+                        on_refused(&record, error)?;
+                        Staged { record, is_admitted: false, capacity: None }
+                    }
+                    Err(error) => return Err(error),
+                };
+                staging.put(writer, &staged)?;
+                writer.step()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Stages ranges that [`install_patch`](Self::install_patch) is to replace.
+    pub fn cover(&mut self, ranges: &[KeyRange]) -> Result<()> {
+        self.transact(Durability::Deferred, |staging, writer| {
+            for range in ranges {
+                if staging::put_range(writer.rows_mut(), range) {
+                    staging.rows += 1;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The roots and counts of the staged records, without the delete commands. Nothing can be
+    /// added afterwards.
+    pub fn checkpoint(&mut self) -> Result<Checkpoint> {
+        let builder = self.checkpoint.take().expect("the checkpoint is taken once");
+        builder.finish(self.context.now().height)
+    }
+
+    pub fn has_deletes(&self) -> bool {
+        self.has_deletes
+    }
+
+    /// Makes the keys that match `filters`, or with no filters all keys, what is staged.
+    pub fn install_mirror(self, filters: &[Filter]) -> Result<Installed> {
+        self.install(&Install::Mirror(filters.iter().map(Filter::to_string).collect()))
+    }
+
+    /// Does the same for the covered ranges alone. The rest of `filters` is known to agree.
+    pub fn install_patch(self, filters: &[Filter]) -> Result<Installed> {
+        self.install(&Install::Patch(filters.iter().map(Filter::to_string).collect()))
+    }
+
+    /// Lets every staged record compete for its key. One refusal fails them all.
+    pub fn install_snapshot(self) -> Result<Installed> {
+        self.install(&Install::Snapshot)
+    }
+
+    /// Removes the staged rows.
+    pub fn discard(self) -> Result<()> {
+        clear(&self.context)
+    }
+
+    fn install(mut self, plan: &Install) -> Result<Installed> {
+        let installed =
+            self.transact(Durability::Synced, |_, writer| install::install(writer, plan));
+        let discarded = self.discard();
+        let installed = installed?;
+        discarded?;
+        Ok(installed)
+    }
+
+    /// Runs a transaction. The first one also removes the rows that an earlier user abandoned.
+    fn transact<T>(
+        &mut self,
+        durability: Durability,
+        work: impl FnOnce(&mut Self, &mut Writer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let context = self.context.clone();
+        transact(&context, durability, |writer| {
+            if self.rows == 0 {
+                remove_rows(writer, KeyRange::all(), usize::MAX)?;
+            }
+            work(self, writer)
+        })
+    }
+
+    fn put(&mut self, writer: &mut Writer<'_>, staged: &Staged) -> Result<()> {
+        let record = &staged.record;
+        let policy = &self.context.policy;
+        self.rows += 1;
+        self.record_bytes += record.size();
+        self.has_deletes |= record.is_delete();
+        Cause::TooLarge.unless(
+            self.rows <= policy.max_staged_records && self.record_bytes <= policy.max_staged_bytes,
+            "there are more records or bytes than this node stages at once",
+        )?;
+        room::check_disk(writer, self.record_bytes)?;
+        if writer.rows().has(column::STAGING, &Section::of(record).row_key(record.key_bytes()))? {
+            let detail = format!("the key {} comes twice", record.key_bytes().escape_ascii());
+            return Err(Cause::InvalidSnapshot.because(detail).into());
+        }
+        staged.put(writer.rows_mut());
+        if !record.is_delete() {
+            let builder = self.checkpoint.as_mut().expect("nothing is added after the checkpoint");
+            builder.add(record.hash(), &record.fields())?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        self.context.is_staging.store(false, SeqCst);
+    }
+}
+
+impl std::fmt::Debug for Staging {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Staging").field("rows", &self.rows).finish_non_exhaustive()
+    }
+}
+
+/// Removes all staged rows.
+pub fn clear(context: &Context) -> Result<()> {
+    let mut rest = Some(KeyRange::all());
+    while let Some(range) = rest {
+        rest = transact(context, Durability::Synced, |writer| {
+            remove_rows(writer, range, REMOVED_BYTES_PER_TURN)
+        })?;
+    }
+    Ok(())
+}
+
+/// Removes staged rows until `max_bytes` of them are gone. Returns the range that is left, if any.
+fn remove_rows(
+    writer: &mut Writer<'_>,
+    range: KeyRange,
+    max_bytes: usize,
+) -> Result<Option<KeyRange>> {
+    let mut rows = RowWalk::new(column::STAGING, range.clone());
+    let mut removed_bytes = 0;
+    while let Some((row_key, row)) = rows.next(writer.rows())? {
+        writer.rows_mut().writes.delete(column::STAGING, &row_key[..]);
+        writer.step()?;
+        removed_bytes += row_key.len() + row.len();
+        if removed_bytes >= max_bytes {
+            return Ok(Some(range.after(&row_key)));
+        }
+    }
+    Ok(None)
+}
+
+/// A checked record, and whether it is admitted now that its owner has been checked again.
+fn final_verdict(writer: &mut Writer<'_>, stage: Stage) -> (Record, Result<Grant>) {
+    match stage {
+        Stage::Admitted(Admitted { record, grant }) => {
+            match owners::recheck(writer, &record, grant.resolution.as_deref()) {
+                Ok(()) => (record.into_record(), Ok(grant)),
+                Err(error) => (record.into_record(), Err(error)),
+            }
+        }
+        Stage::Done(record, Err(error)) => (record, Err(error)),
+        _ => unreachable!("a staged record is either admitted or refused"),
+    }
+}
+
+#[cfg(all(test, feature = "memory"))]
+mod tests {
+    use std::sync::Arc;
+
+    use sealkv_backend::{Backend, Batch, Durability};
+
+    use super::{Intake, Staging, column};
+    use crate::{
+        Draft, Key, Options, Signer,
+        store::{Announce, Source},
+    };
+
+    /// An error other than the backend's used to let the half-done install be seen, and its staged
+    /// rows be discarded. The next open then finished a Mirror of nothing.
+    #[test]
+    fn any_error_in_mid_install_stops_writing_and_the_next_open_finishes_the_install() {
+        let (backend, me) = (Arc::new(sealkv_memory::Memory::new()), Signer::generate().unwrap());
+        let [ours, theirs] = ["a", "b"].map(|path| Key::personal(me.account_id(), path).unwrap());
+        let store = Options::default().open_backend(backend.clone()).unwrap();
+        store.write(&me, &Draft::new(&ours, "v")).unwrap();
+        let record = Draft::new(&theirs, "v").sign(&me, 1, store.now().time).unwrap();
+        let mut intake = Intake::of(Source::Mirror, Announce::Nothing, [record]);
+        intake.check(store.context()).unwrap();
+        let mut staging = Staging::begin(store.context()).unwrap();
+        staging.add(intake, |_, error| Err(error)).unwrap();
+
+        // A row under a key of no namespace makes the install fail with a refusal.
+        let row = backend.get(column::RECORDS, ours.as_ref()).unwrap().unwrap();
+        let mut batch = Batch::new();
+        batch.put(column::RECORDS, "/z", row);
+        backend.commit(batch, Durability::Synced).unwrap();
+        staging.install_mirror(&[]).unwrap_err();
+        assert!(!store.health().is_working());
+        assert_eq!([&ours, &theirs].map(|key| store.get(key).unwrap().is_some()), [true, false]);
+
+        let mut batch = Batch::new();
+        batch.delete(column::RECORDS, "/z");
+        backend.commit(batch, Durability::Synced).unwrap();
+        let store = Options::default().open_backend(backend).unwrap();
+        assert_eq!([&ours, &theirs].map(|key| store.get(key).unwrap().is_some()), [false, true]);
+    }
+}

@@ -1,0 +1,102 @@
+//! Pruning, and the other work that falls due with time and blocks.
+
+use std::{
+    sync::atomic::Ordering::{Relaxed, SeqCst},
+    time::Duration,
+};
+
+use sealkv_backend::Durability;
+
+use super::{
+    context::Context,
+    expiry::{self, Allowance},
+    transaction::transact,
+    writer::Writer,
+};
+use crate::{
+    Result,
+    record::Moment,
+    store::{
+        derived::tree,
+        schema::{column, meta},
+    },
+};
+
+const PRUNE_PERIOD: Duration = Duration::from_secs(3600);
+const PRUNE_BLOCKS: u64 = 144;
+/// With more changes than this since the last upkeep, the trees are left behind. One rebuild
+/// after a flood of writes costs less than following it.
+const CALM_CHANGES: u64 = 2048;
+/// The trees are left alone until they lack this many changes.
+const TREE_LAG_CHANGES: u64 = 256;
+/// The most deadlines that a block's commit waits for.
+const SLICE_DEADLINES: u64 = 1024;
+
+/// Removes the free records that have expired, and returns their number.
+pub fn prune(context: &Context) -> Result<u64> {
+    transact(context, Durability::Synced, |writer| prune_within(writer, Allowance::unlimited()))
+}
+
+/// Does all that is due, and returns how many records were pruned.
+pub fn maintain(context: &Context) -> Result<u64> {
+    transact(context, Durability::Synced, |writer| {
+        let head = writer.head();
+        let recent_changes = head.abs_diff(context.maintained_head.swap(head, Relaxed));
+        if recent_changes <= CALM_CHANGES && tree::lag(writer.rows(), head)? >= TREE_LAG_CHANGES {
+            writer.update_trees()?;
+        }
+        if is_prune_due(writer)? { prune_within(writer, Allowance::unlimited()) } else { Ok(0) }
+    })
+}
+
+/// Does one slice of the expiry and pruning that a new block makes due.
+///
+/// It runs on the thread that committed the block, so it waits for no other writer. What it
+/// leaves is owed, and later blocks and commits go on with it.
+#[cfg(feature = "ledger")]
+pub fn after_block(context: &Context) -> Result<()> {
+    context.is_upkeep_owed.store(true, SeqCst);
+    let Some(turn) = crate::db::Turn::take_if_free(&context.database) else { return Ok(()) };
+    super::transaction::transact_bare(context, turn, Durability::Synced, |writer| {
+        do_owed_slice(writer, 0)
+    })
+}
+
+/// Does one slice of the upkeep that blocks have left, if there is any.
+///
+/// The slice grows with the `records_written` beside it, so that pruning keeps up with writing.
+pub(super) fn do_owed_slice(writer: &mut Writer<'_>, records_written: u64) -> Result<()> {
+    let context = writer.context;
+    if !context.is_upkeep_owed.swap(false, SeqCst) {
+        return Ok(());
+    }
+    let mut allowance = Allowance(SLICE_DEADLINES + records_written);
+    expiry::sweep(writer, &mut allowance)?;
+    let is_swept = !allowance.is_used_up();
+    if is_swept && is_prune_due(writer)? {
+        prune_within(writer, allowance)?;
+    }
+    // A block may have come since this transaction read the height.
+    if !is_swept || is_prune_due(writer)? || context.height() != Some(writer.now.height) {
+        context.is_upkeep_owed.store(true, SeqCst);
+    }
+    Ok(())
+}
+
+fn is_prune_due(writer: &Writer<'_>) -> Result<bool> {
+    let last: Moment = writer.rows().get_json(column::META, meta::LAST_PRUNE)?.unwrap_or_default();
+    let Moment { time, height } = writer.now;
+    // A clock that went back also counts, or pruning would stop until it had caught up.
+    let is_recent = (last.time..last.time + PRUNE_PERIOD).contains(&time);
+    Ok(!is_recent || height.0 / PRUNE_BLOCKS > last.height.0 / PRUNE_BLOCKS)
+}
+
+/// A prune that uses up its allowance is not recorded as done, and so stays due.
+fn prune_within(writer: &mut Writer<'_>, mut allowance: Allowance) -> Result<u64> {
+    let pruned = expiry::prune(writer, &mut allowance)?;
+    if !allowance.is_used_up() {
+        let now = writer.now;
+        writer.rows_mut().put_json(column::META, meta::LAST_PRUNE, &now);
+    }
+    Ok(pruned)
+}

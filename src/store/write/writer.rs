@@ -1,0 +1,175 @@
+//! The store's one writer. It keeps the indexes and the change log in step with the records.
+
+use sealkv_backend::Durability;
+
+use super::context::Context;
+use crate::{
+    Result,
+    db::{Rows, Transaction},
+    record::Moment,
+    store::{
+        derived::{hashes, indexes::IndexEntries, paths, tree::TreeUpdate},
+        feed::log::LogWriter,
+        read::Active,
+        schema::{changes::Notice, column, counters, meta, pending::PendingPart, slot::Slot},
+    },
+};
+
+/// A transaction on the store. Everything in it happens at the one moment `now`.
+pub(crate) struct Writer<'a> {
+    pub context: &'a Context,
+    pub now: Moment,
+    /// Whether replication is to be told of each record's outcome.
+    pub tracks_writes: bool,
+    /// The most record bytes that the store has ever held.
+    pub high_water: u64,
+    /// Whether the database's files have reached the policy's limit.
+    pub is_disk_full: bool,
+    transaction: Transaction<'a>,
+    log: LogWriter,
+    /// False while the writes must stay in memory, because they may yet be undone.
+    may_step: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn open(context: &'a Context, transaction: Transaction<'a>) -> Result<Self> {
+        let rows = &transaction.rows;
+        Ok(Self {
+            context,
+            log: LogWriter::open(rows)?,
+            now: context.now(),
+            tracks_writes: context.replication.tracks_writes(rows)?,
+            high_water: rows.get_json(column::META, meta::HIGH_WATER)?.unwrap_or(0),
+            is_disk_full: context.is_disk_full()?,
+            may_step: true,
+            transaction,
+        })
+    }
+
+    /// The rows, with this transaction's writes.
+    pub fn rows(&self) -> &Rows {
+        &self.transaction.rows
+    }
+
+    /// For the rows from which no index follows. The others change through [`set`](Self::set)
+    /// and [`set_pending`](Self::set_pending).
+    pub fn rows_mut(&mut self) -> &mut Rows {
+        &mut self.transaction.rows
+    }
+
+    pub fn slot(&self, key: &[u8]) -> Result<Slot> {
+        Slot::get(self.rows(), key)
+    }
+
+    pub fn active(&self) -> Active<'_> {
+        Active { rows: self.rows(), now: self.now, policy: &self.context.policy }
+    }
+
+    /// The number of the last change, this transaction's included.
+    pub fn head(&self) -> u64 {
+        self.log.state.head
+    }
+
+    /// Changes what one key holds. Every such change goes through here.
+    pub fn set(&mut self, old: &Slot, new: &Slot, notice: Notice) -> Result<()> {
+        let rows = &mut self.transaction.rows;
+        old.remove(rows);
+        IndexEntries::of_slot(old).remove_from(rows)?;
+        new.put(rows);
+        IndexEntries::of_slot(new).add_to(rows)?;
+        self.log.append(rows, old, new, notice, self.now);
+        paths::update(rows, old.active(), new.active(), self.log.state.head, self.now)
+    }
+
+    /// Replaces or removes the pending part in one row.
+    pub fn set_pending(&mut self, row_key: &[u8], new: Option<&PendingPart>) -> Result<()> {
+        let rows = &mut self.transaction.rows;
+        if let Some(old) = PendingPart::get(rows, row_key)? {
+            IndexEntries::of_pending_part(row_key, &old).remove_from(rows)?;
+        }
+        match new {
+            Some(new) => {
+                new.put(rows, row_key);
+                IndexEntries::of_pending_part(row_key, new).add_to(rows)?;
+            }
+            None => rows.writes.delete(column::PENDING, row_key),
+        }
+        Ok(())
+    }
+
+    /// Marks a point at which the store is consistent, so that a crash may keep all before it.
+    /// If enough writes have gathered, they go to the backend.
+    pub fn step(&mut self) -> Result<()> {
+        if self.may_step && self.transaction.is_step_due() {
+            self.commit(Durability::Deferred)?;
+        }
+        Ok(())
+    }
+
+    /// Hands the writes so far to the database. Readers see none until the transaction ends.
+    pub fn commit(&mut self, durability: Durability) -> Result<()> {
+        self.log.save(&mut self.transaction.rows);
+        if !self.transaction.needs_commit(durability) {
+            return Ok(());
+        }
+        let stored_bytes = counters::stored_bytes(self.rows())?;
+        if stored_bytes > self.high_water {
+            self.high_water = stored_bytes;
+            self.rows_mut().put_json(column::META, meta::HIGH_WATER, &stored_bytes);
+        }
+        self.transaction.commit(durability)?;
+        self.is_disk_full = self.context.is_disk_full()?;
+        Ok(())
+    }
+
+    /// Runs `work` with all its writes held in memory, and undoes them unless it succeeds and
+    /// `should_keep` agrees.
+    pub fn all_or_none<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+        should_keep: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
+        self.log.save(&mut self.transaction.rows);
+        let earlier_writes = self.rows().writes.clone();
+        self.may_step = false;
+        let result = work(self);
+        self.may_step = true;
+        if !result.as_ref().is_ok_and(should_keep) {
+            self.rows_mut().writes = earlier_writes;
+            self.log = LogWriter::open(self.rows())?;
+        }
+        result
+    }
+
+    /// Folds the hash index if that is due after so many changes, and trims the change log.
+    pub fn tidy_log(&mut self, changes: u64) -> Result<()> {
+        if hashes::is_fold_due(self.log.state, changes) {
+            self.fold_hashes()?;
+        }
+        self.log.trim(&mut self.transaction.rows, self.context.policy.change_log_bytes)
+    }
+
+    /// Brings the hash index up to date.
+    pub fn fold_hashes(&mut self) -> Result<()> {
+        let folded = self.log.state.folded;
+        if folded < self.head() {
+            self.commit(Durability::Deferred)?;
+            let context = self.context;
+            hashes::fold(&mut self.transaction, folded, context.sorter(), context.budget.sort)?;
+            self.log.state.folded = self.head();
+        }
+        Ok(())
+    }
+
+    /// Brings the Merkle trees up to date.
+    pub fn update_trees(&mut self) -> Result<()> {
+        self.commit(Durability::Deferred)?;
+        let update = TreeUpdate {
+            transaction: &mut self.transaction,
+            policy: &self.context.policy,
+            now: self.now,
+            memory_bytes: self.context.budget.sort,
+        };
+        update.run()
+    }
+}
