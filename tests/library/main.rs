@@ -3,6 +3,7 @@
 mod database;
 mod findings;
 mod formats;
+mod layout;
 mod ledger;
 mod merkle;
 mod private;
