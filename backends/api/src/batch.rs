@@ -35,7 +35,8 @@ impl Batch {
         self.write(column, key.into(), None);
     }
 
-    /// What the batch does to `key`: nothing, `Some(None)` to delete it, or its new value.
+    /// The batch's write to `key`: `None` if it has none, `Some(None)` for a delete, or else the
+    /// new value.
     pub fn get(&self, column: &str, key: &[u8]) -> Option<Option<&[u8]>> {
         self.columns.get(column)?.get(key).map(Option::as_deref)
     }
@@ -70,9 +71,11 @@ impl Batch {
     fn write(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.size_bytes +=
             Self::WRITE_OVERHEAD_BYTES + key.len() + value.as_ref().map_or(0, Vec::len);
-        match self.columns.get_mut(column) {
-            Some(writes) => drop(writes.insert(key, value)),
-            None => drop(self.columns.insert(column.to_owned(), [(key, value)].into())),
+        // `entry` would copy the name of the column for every write.
+        if let Some(writes) = self.columns.get_mut(column) {
+            writes.insert(key, value);
+        } else {
+            self.columns.insert(column.to_owned(), Writes::from([(key, value)]));
         }
     }
 }

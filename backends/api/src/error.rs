@@ -36,13 +36,13 @@ impl Error {
         Self::Failed(Arc::new(cause))
     }
 
-    /// Has damage or a failure name the database's file or directory.
+    /// Adds the path of the database to an error about damage, space or a failure.
     #[must_use]
     pub fn at(self, path: &Path) -> Self {
         match self {
             Self::Corrupt(what) => Self::Corrupt(format!("{path:?}: {what}")),
             Self::OutOfSpace(what) => Self::OutOfSpace(format!("{path:?}: {what}")),
-            Self::Failed(cause) => Self::failed(Located { path: path.to_owned(), cause }),
+            Self::Failed(cause) => Self::failed(FailureAtPath { path: path.to_owned(), cause }),
             other => other,
         }
     }
@@ -50,7 +50,7 @@ impl Error {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{path:?}: {cause}")]
-struct Located {
+struct FailureAtPath {
     path: PathBuf,
     #[source]
     cause: Arc<dyn std::error::Error + Send + Sync>,

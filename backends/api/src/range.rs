@@ -24,6 +24,8 @@ impl KeyRange {
 
     /// The keys that begin with `prefix`.
     pub fn prefix(prefix: &[u8]) -> Self {
+        // The end is the prefix with its last byte below 0xFF raised by one, and cut off there.
+        // A prefix without such a byte has no key above its range.
         let end = prefix.iter().rposition(|&byte| byte < 0xff).map(|last| {
             let mut end = prefix[..=last].to_vec();
             end[last] += 1;

@@ -10,9 +10,10 @@ const FILE_NAME: &str = "synced";
 
 /// How far a log was synced, kept in a file beside it.
 ///
-/// A database that replays a log takes damage for the torn end that a crash leaves, and drops the
-/// rest in silence. A mark that lies beyond what was replayed tells the two apart. The mark itself
-/// is not synced, as one that is too low only proves less.
+/// A database that replays its log cannot tell damage from the unfinished write that a crash
+/// leaves, and silently drops everything from there on. If the replay ends below this mark, synced
+/// data was lost. The mark itself is not synced: one that is too low can miss a loss, but never
+/// reports a false one.
 #[derive(Debug)]
 pub struct Watermark {
     path: PathBuf,
@@ -21,18 +22,16 @@ pub struct Watermark {
 }
 
 impl Watermark {
-    /// Opens or creates the mark in `directory`. One that cannot be understood counts as 0.
+    /// Opens or creates the mark in `directory`. A new or damaged mark counts as 0.
     pub fn open(directory: &Path) -> Result<Self> {
         let path = directory.join(FILE_NAME);
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
         let mut stored = [[0; 8]; 2];
         let position = match file.read_exact(stored.as_flattened_mut()) {
-            Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => return Err(cause.into()),
-            Ok(()) if stored == encode(u64::from_le_bytes(stored[0])) => {
-                u64::from_le_bytes(stored[0])
-            }
-            _ => 0,
+            Ok(()) => decode(stored).unwrap_or(0),
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => 0,
+            Err(cause) => return Err(cause.into()),
         };
         Ok(Self { path, file, position })
     }
@@ -60,6 +59,12 @@ impl Watermark {
     }
 }
 
+/// The position is followed by its complement, so that damage to the mark shows.
 fn encode(position: u64) -> [[u8; 8]; 2] {
     [position, !position].map(u64::to_le_bytes)
+}
+
+fn decode(stored: [[u8; 8]; 2]) -> Option<u64> {
+    let position = u64::from_le_bytes(stored[0]);
+    (stored == encode(position)).then_some(position)
 }

@@ -1,7 +1,9 @@
-//! The file as redb sees it: a page that is not as it was written cannot be read.
+//! A layer between redb and its file, which fails the read of a page that was damaged.
 //!
 //! redb verifies its own checksums only in a walk of the whole file. Otherwise it trusts what it
 //! reads, and a damaged page gives a wrong value, a missing key or a panic.
+//!
+//! This relies on redb's file layout. The backends' README lists each assumption.
 
 use std::{
     fmt, io,
@@ -16,40 +18,46 @@ use std::{
 use redb::{BackendError, StorageBackend};
 use sealkv_backend::{Error, Result};
 
-use crate::sums::{PAGE_BYTES, Sums};
+use crate::checksums::{Checksums, PAGE_BYTES, page_offset};
 
-/// In redb's file format, the header begins with a magic number and a byte of flags.
+/// redb's header starts with a magic number of this length.
 const MAGIC_BYTES: usize = 9;
-/// The flag that says that the last commit is whole on disk. redb sets it only in a commit that
-/// syncs twice. Without it, redb takes damage to that commit for a torn write, and undoes it.
+/// A byte of flags follows the magic number.
+const FLAGS_OFFSET: usize = MAGIC_BYTES;
+/// The flag that tells redb that the last commit reached the disk whole. Without it, redb takes
+/// damage to that commit for a write that a crash interrupted, and silently undoes the commit.
+///
+/// redb sets the flag only with `set_two_phase_commit`, which syncs twice for each commit. Setting
+/// it here, after the one sync, reports the same damage in half the time.
 const WHOLE_COMMIT: u8 = 4;
 
-type Outcome<T> = std::result::Result<T, BackendError>;
+type StorageResult<T> = std::result::Result<T, BackendError>;
 
-/// Clones share the file.
+/// A file whose pages are checked as they are read. Clones share the file.
 #[derive(Clone)]
-pub(crate) struct CheckedFile(Arc<Shared>);
+pub(crate) struct CheckedFile(Arc<FileState>);
 
-struct Shared {
+struct FileState {
     path: PathBuf,
     storage: Box<dyn StorageBackend>,
-    sums: Mutex<Sums>,
-    /// Whether the sums vouch for every page in use.
+    checksums: Mutex<Checksums>,
+    /// Whether every page in use has a checksum that is known to be right. Only then may a close
+    /// write the trailer.
     is_verified: AtomicBool,
     /// The flags of a header that has been written since the last sync.
     unsynced_flags: Mutex<Option<u8>>,
-    /// The first failure. To later calls redb says only that there was one.
-    failure: OnceLock<Error>,
+    /// The first failure, kept because redb's later errors say only that there was one.
+    first_failure: OnceLock<Error>,
 }
 
 impl CheckedFile {
-    /// Locks the file, and takes the sums that its last close left.
+    /// Locks the file, and loads the checksums that its last close left.
     pub(crate) fn open(
         storage: Box<dyn StorageBackend>,
         path: &Path,
         memory_bytes: usize,
     ) -> Result<Self> {
-        let failed = |cause| failure(cause).at(path);
+        let failed = |cause| convert(cause).at(path);
         match storage.try_lock_range(Unbounded, Unbounded) {
             Ok(true) | Err(BackendError::Unsupported) => {}
             Err(BackendError::Io(cause)) if cause.kind() == io::ErrorKind::Unsupported => {}
@@ -57,28 +65,33 @@ impl CheckedFile {
             Err(cause) => return Err(failed(cause)),
         }
         let absolute = std::path::absolute(path)?;
-        let mut sums = Sums::new(memory_bytes, absolute.parent().unwrap_or(&absolute));
-        let is_verified = clear_if_unborn(&*storage).map_err(failed)?
-            || sums.take_trailer(&*storage).map_err(failed)?;
-        Ok(Self(Arc::new(Shared {
+        let mut checksums = Checksums::new(memory_bytes, absolute.parent().unwrap_or(&absolute));
+        let is_empty = clear_if_half_created(&*storage).map_err(failed)?;
+        let is_verified = is_empty || checksums.take_trailer(&*storage).map_err(failed)?;
+        Ok(Self(Arc::new(FileState {
             path: path.to_owned(),
             storage,
-            sums: Mutex::new(sums),
+            checksums: Mutex::new(checksums),
             is_verified: is_verified.into(),
             unsynced_flags: Mutex::default(),
-            failure: OnceLock::new(),
+            first_failure: OnceLock::new(),
         })))
     }
 
-    /// Returns whether the sums vouch for every page in use, and from now on takes that as given
-    /// or not. They learn a page when it is first read, so redb's own walk completes them.
-    pub(crate) fn set_verified(&self, is_verified: bool) -> bool {
-        self.0.is_verified.swap(is_verified, SeqCst)
+    /// Whether every page in use has a checksum that is known to be right.
+    pub(crate) fn is_verified(&self) -> bool {
+        self.0.is_verified.load(SeqCst)
+    }
+
+    /// A page without a checksum gets one when it is first read. So the file is verified once
+    /// redb's integrity check has read and accepted every page.
+    pub(crate) fn set_verified(&self, is_verified: bool) {
+        self.0.is_verified.store(is_verified, SeqCst);
     }
 
     /// Turns an error of redb into one that names the file.
     pub(crate) fn explain(&self, cause: impl Into<redb::Error>) -> Error {
-        let error = match (cause.into(), self.0.failure.get()) {
+        let error = match (cause.into(), self.0.first_failure.get()) {
             (redb::Error::DatabaseClosed, _) => Error::Closed,
             (redb::Error::TransactionInProgress, _) => Error::Busy,
             (_, Some(first)) => first.clone(),
@@ -89,18 +102,19 @@ impl CheckedFile {
         error.at(&self.0.path)
     }
 
-    fn sums(&self) -> MutexGuard<'_, Sums> {
-        lock(&self.0.sums)
+    fn checksums(&self) -> MutexGuard<'_, Checksums> {
+        lock(&self.0.checksums)
     }
 
+    /// Compares the pages that were just read with their checksums, and notes those that are new.
     fn verify(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        for (page, found) in page_sums(offset, bytes) {
-            let mut sums = self.sums();
-            match sums.get(page)? {
-                0 => sums.set(page, found)?,
+        for (page, found) in page_checksums(offset, bytes) {
+            let mut checksums = self.checksums();
+            match checksums.get(page)? {
+                0 => checksums.set(page, found)?,
                 known if known == found => {}
                 _ => {
-                    let at = page * PAGE_BYTES as u64;
+                    let at = page_offset(page);
                     return Err(Error::Corrupt(format!("the page at byte {at} has changed")));
                 }
             }
@@ -108,59 +122,67 @@ impl CheckedFile {
         Ok(())
     }
 
-    fn remember<T>(&self, call: impl FnOnce(&dyn StorageBackend) -> Result<T>) -> Outcome<T> {
+    /// Runs `call` on the storage, and keeps its error if that is the first.
+    fn with_storage<T>(
+        &self,
+        call: impl FnOnce(&dyn StorageBackend) -> Result<T>,
+    ) -> StorageResult<T> {
         call(&*self.0.storage).map_err(|error| {
-            self.0.failure.get_or_init(|| error.clone());
+            self.0.first_failure.get_or_init(|| error.clone());
             BackendError::Other(error.into())
         })
     }
 }
 
 impl StorageBackend for CheckedFile {
-    fn len(&self) -> Outcome<u64> {
-        self.remember(|storage| storage.len().map_err(failure))
+    fn len(&self) -> StorageResult<u64> {
+        self.with_storage(|storage| storage.len().map_err(convert))
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.remember(|storage| {
-            storage.read(offset, out).map_err(failure)?;
+    fn read(&self, offset: u64, out: &mut [u8]) -> StorageResult<()> {
+        self.with_storage(|storage| {
+            storage.read(offset, out).map_err(convert)?;
             self.verify(offset, out)
         })
     }
 
-    fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.remember(|storage| {
-            page_sums(offset, data).try_for_each(|(page, sum)| self.sums().set(page, sum))?;
-            if offset == 0 {
-                *lock(&self.0.unsynced_flags) = data.get(MAGIC_BYTES).copied();
+    fn write(&self, offset: u64, data: &[u8]) -> StorageResult<()> {
+        self.with_storage(|storage| {
+            for (page, checksum) in page_checksums(offset, data) {
+                self.checksums().set(page, checksum)?;
             }
-            storage.write(offset, data).map_err(failure)
+            if offset == 0 {
+                *lock(&self.0.unsynced_flags) = data.get(FLAGS_OFFSET).copied();
+            }
+            storage.write(offset, data).map_err(convert)
         })
     }
 
-    fn set_len(&self, len: u64) -> Outcome<()> {
-        self.remember(|storage| storage.set_len(len).map_err(failure))
+    fn set_len(&self, len: u64) -> StorageResult<()> {
+        self.with_storage(|storage| storage.set_len(len).map_err(convert))
     }
 
-    fn sync_data(&self) -> Outcome<()> {
-        self.remember(|storage| {
-            let mut flags = lock(&self.0.unsynced_flags);
-            storage.sync_data().map_err(failure)?;
-            // The flag needs no sync of its own: losing it only proves less.
-            let Some(flags) = flags.take().filter(|flags| flags & WHOLE_COMMIT == 0) else {
-                return Ok(());
-            };
-            storage.write(MAGIC_BYTES as u64, &[flags | WHOLE_COMMIT]).map_err(failure)
+    fn sync_data(&self) -> StorageResult<()> {
+        self.with_storage(|storage| {
+            let mut unsynced_flags = lock(&self.0.unsynced_flags);
+            storage.sync_data().map_err(convert)?;
+            // This write is not synced. If a crash loses it, redb recovers as it would without us.
+            if let Some(flags) = unsynced_flags.take()
+                && flags & WHOLE_COMMIT == 0
+            {
+                storage.write(FLAGS_OFFSET as u64, &[flags | WHOLE_COMMIT]).map_err(convert)?;
+            }
+            Ok(())
         })
     }
 
-    fn close(&self) -> Outcome<()> {
-        let Shared { path, storage, is_verified, failure: first, .. } = &*self.0;
-        if is_verified.load(SeqCst)
-            && first.get().is_none()
-            && let Err(cause) = self.sums().put_trailer(&**storage)
+    fn close(&self) -> StorageResult<()> {
+        let FileState { path, storage, first_failure, .. } = &*self.0;
+        if self.is_verified()
+            && first_failure.get().is_none()
+            && let Err(cause) = self.checksums().put_trailer(&**storage)
         {
-            log::warn!("{path:?} will be checked when it is next opened: {}", failure(cause));
+            log::warn!("{path:?} will be checked when it is next opened: {}", convert(cause));
         }
         storage.close()
     }
@@ -172,13 +194,16 @@ impl fmt::Debug for CheckedFile {
     }
 }
 
-/// Empties a file whose making was cut short, which redb would refuse for good: it has no magic
-/// number yet, and nothing after the first page. Returns whether the file is empty.
-fn clear_if_unborn(storage: &dyn StorageBackend) -> Outcome<bool> {
-    let (length, mut page) = (storage.len()?, [0; PAGE_BYTES]);
+/// Empties a file whose creation was cut short, and returns whether the file is now empty.
+///
+/// Such a file has no magic number yet, and only zeros after the first page. redb would refuse it
+/// at every open.
+fn clear_if_half_created(storage: &dyn StorageBackend) -> StorageResult<bool> {
+    let length = storage.len()?;
     if length % PAGE_BYTES as u64 != 0 {
         return Ok(false);
     }
+    let mut page = [0; PAGE_BYTES];
     for at in (0..length).step_by(PAGE_BYTES) {
         storage.read(at, &mut page)?;
         let blank = if at == 0 { MAGIC_BYTES } else { PAGE_BYTES };
@@ -186,11 +211,15 @@ fn clear_if_unborn(storage: &dyn StorageBackend) -> Outcome<bool> {
             return Ok(false);
         }
     }
-    storage.set_len(0).map(|()| true)
+    storage.set_len(0)?;
+    Ok(true)
 }
 
-/// redb moves whole pages, but for its header in the first, which has checksums of its own.
-fn page_sums(offset: u64, bytes: &[u8]) -> impl Iterator<Item = (u64, u32)> {
+/// Yields the number and the checksum of each page in `bytes`, which start at `offset` in the file.
+///
+/// redb reads and writes whole pages, except for its header. That is in page 0 and has checksums
+/// of its own, so page 0 is skipped.
+fn page_checksums(offset: u64, bytes: &[u8]) -> impl Iterator<Item = (u64, u32)> {
     let pages = (offset / PAGE_BYTES as u64..).zip(bytes.chunks(PAGE_BYTES));
     pages.filter(|&(page, _)| page > 0).map(|(page, bytes)| (page, crc32fast::hash(bytes)))
 }
@@ -199,7 +228,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn failure(cause: BackendError) -> Error {
+fn convert(cause: BackendError) -> Error {
     match cause {
         BackendError::Io(cause) if is_damage(&cause) => Error::Corrupt(cause.to_string()),
         BackendError::Io(cause) => cause.into(),

@@ -5,13 +5,13 @@
 //!
 //! Each page that is read from the file is compared with a checksum, which redb itself does not do.
 
+mod checksums;
 mod file;
 mod snapshot;
-mod sums;
+mod table;
 
 use std::{
     fs::File,
-    ops::Bound,
     path::Path,
     sync::{
         PoisonError, RwLock,
@@ -20,24 +20,24 @@ use std::{
 };
 
 use redb::{
-    CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition,
+    CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend,
     backends::FileBackend,
 };
-use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot, Write};
+use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use file::CheckedFile;
 use snapshot::RedbSnapshot;
+use table::{apply, definition};
 
-type Bytes = &'static [u8];
-
-/// The pages' checksums take this part of the cache's size on top of it, and spill beyond that.
-const SUMS_DIVISOR: usize = 6;
+/// The pages' checksums may take the cache's size divided by this, on top of the cache. Those
+/// that do not fit go to a temporary file.
+const CHECKSUM_MEMORY_DIVISOR: usize = 6;
 
 /// A [`Backend`] on one redb file.
 #[derive(Debug)]
 pub struct Redb {
     file: CheckedFile,
-    /// Locked exclusively only to compact and to close.
+    /// `None` once closed. Only `compact` and `close` take the write lock.
     database: RwLock<Option<Database>>,
     is_last_commit_deferred: AtomicBool,
 }
@@ -51,12 +51,14 @@ impl Redb {
         Self::open_on(FileBackend::new(file), path, cache_bytes)
     }
 
-    /// Opens or creates a database on storage that stands for the file at `path`.
+    /// Opens or creates a database on other storage than a file. Errors name it as `path`.
     #[doc(hidden)]
     pub fn open_on(storage: impl StorageBackend, path: &Path, cache_bytes: usize) -> Result<Self> {
-        let file = CheckedFile::open(Box::new(storage), path, cache_bytes / SUMS_DIVISOR)?;
-        // An open that fails must not leave sums behind, as they may have learnt the damage.
-        let was_verified = file.set_verified(false);
+        let file =
+            CheckedFile::open(Box::new(storage), path, cache_bytes / CHECKSUM_MEMORY_DIVISOR)?;
+        let was_verified = file.is_verified();
+        // If the open fails, some checksums may be those of damaged pages, and must not be saved.
+        file.set_verified(false);
         let shown = path.to_owned();
         let database = Database::builder()
             .set_cache_size(cache_bytes)
@@ -75,7 +77,7 @@ impl Redb {
         })
     }
 
-    fn with<T>(
+    fn with_database<T>(
         &self,
         call: impl FnOnce(&Database) -> std::result::Result<T, redb::Error>,
     ) -> Result<T> {
@@ -86,19 +88,19 @@ impl Redb {
 
 impl Backend for Redb {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let transaction = self.with(|database| Ok(database.begin_read()?))?;
+        let transaction = self.with_database(|database| Ok(database.begin_read()?))?;
         Ok(Box::new(RedbSnapshot::new(transaction, self.file.clone())))
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.with(|database| match database.begin_read()?.open_table(definition(column)) {
+        self.with_database(|database| match database.begin_read()?.open_table(definition(column)) {
             Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
             table => Ok(table?.get(key)?.map(|value| value.value().to_vec())),
         })
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
-        self.with(|database| {
+        self.with_database(|database| {
             let mut transaction = database.begin_write()?;
             self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
             transaction.set_durability(match durability {
@@ -119,24 +121,24 @@ impl Backend for Redb {
     fn compact(&self) -> Result<()> {
         let mut database = self.database.write().unwrap_or_else(PoisonError::into_inner);
         let database = database.as_mut().ok_or(Error::Closed)?;
-        database
-            .compact(CompactionMode::Maximum)
-            .map(drop)
-            .map_err(|cause| self.file.explain(cause))
+        database.compact(CompactionMode::Maximum).map_err(|cause| self.file.explain(cause))?;
+        Ok(())
     }
 
     fn close(&self) -> Result<()> {
-        // One unchecked bit chooses between the last two durable commits. redb's close makes
-        // another, so after this both hold all rows.
-        let flushed =
-            if self.is_last_commit_deferred.swap(false, SeqCst) { self.flush() } else { Ok(()) };
+        // redb keeps its last two durable commits, and a bit that no checksum covers chooses
+        // between them. Closing adds a commit, so after this flush both hold every row, and damage
+        // to that bit loses nothing.
+        let needs_flush = self.is_last_commit_deferred.swap(false, SeqCst);
+        let flushed = if needs_flush { self.flush() } else { Ok(()) };
         let database = self.database.write().unwrap_or_else(PoisonError::into_inner).take();
         let Some(database) = database else { return Ok(()) };
-        flushed.and(database.close().map_err(|cause| self.file.explain(cause)))
+        let closed = database.close().map_err(|cause| self.file.explain(cause));
+        flushed.and(closed)
     }
 
     fn size_bytes(&self) -> Result<u64> {
-        self.with(|_| Ok(self.file.len().map_err(redb::StorageError::from)?))
+        self.with_database(|_| Ok(self.file.len().map_err(redb::StorageError::from)?))
     }
 
     fn is_persistent(&self) -> bool {
@@ -149,33 +151,4 @@ impl Drop for Redb {
     fn drop(&mut self) {
         let _ = self.close();
     }
-}
-
-fn definition(column: &str) -> TableDefinition<'_, Bytes, Bytes> {
-    TableDefinition::new(column)
-}
-
-/// Applies sorted writes. Those past the table's last key take redb's faster append path.
-fn apply(
-    table: &mut redb::Table<'_, Bytes, Bytes>,
-    writes: impl Iterator<Item = Write>,
-) -> std::result::Result<(), redb::Error> {
-    let last = table.last()?.map(|(key, _)| key.value().to_vec());
-    let mut writes = writes.peekable();
-    while let Some((key, value)) = writes.next_if(|(key, _)| Some(key) <= last.as_ref()) {
-        match value {
-            Some(value) => table.insert(&key[..], &value[..])?,
-            None => table.remove(&key[..])?,
-        };
-    }
-    if writes.peek().is_some() {
-        let mut end = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
-        for (key, value) in writes {
-            if let Some(value) = value {
-                end.insert_before(&key[..], &value[..])?;
-            }
-        }
-        end.close()?;
-    }
-    Ok(())
 }

@@ -1,3 +1,5 @@
+//! A snapshot is one of redb's read transactions.
+
 use std::sync::OnceLock;
 
 use redb::{
@@ -6,19 +8,22 @@ use redb::{
 };
 use sealkv_backend::{Cursor, Direction, KeyRange, Result, Snapshot};
 
-use crate::{Bytes, definition, file::CheckedFile};
+use crate::{
+    file::CheckedFile,
+    table::{Bytes, definition},
+};
 
 type Table = ReadOnlyTable<Bytes, Bytes>;
 
 pub(crate) struct RedbSnapshot {
     transaction: ReadTransaction,
     file: CheckedFile,
-    /// Opening a table costs as much as a read, so each is opened once.
-    first: OnceLock<Box<Opened>>,
+    /// The tables opened so far. They are kept because opening one costs as much as a read.
+    first_table: OnceLock<Box<OpenTable>>,
 }
 
-/// A link in a list that only grows, so that cursors can borrow from it without a lock.
-struct Opened {
+/// An entry in a linked list that only grows, so that cursors can borrow its table without a lock.
+struct OpenTable {
     column: String,
     /// `None` for a column that was never written.
     table: Option<Table>,
@@ -27,38 +32,38 @@ struct Opened {
 
 impl RedbSnapshot {
     pub(crate) fn new(transaction: ReadTransaction, file: CheckedFile) -> Self {
-        Self { transaction, file, first: OnceLock::new() }
+        Self { transaction, file, first_table: OnceLock::new() }
     }
 
     fn table(&self, column: &str) -> Result<Option<&Table>> {
-        let mut link = &self.first;
+        let mut link = &self.first_table;
         loop {
             match link.get() {
                 Some(opened) if opened.column == column => return Ok(opened.table.as_ref()),
                 Some(opened) => link = &opened.next,
-                // If another thread fills this link first, the search goes on past it.
-                None => drop(link.set(self.open(column)?)),
+                None => {
+                    // If another thread fills this link first, the loop goes on with that entry.
+                    let _ = link.set(self.open(column)?);
+                }
             }
         }
     }
 
-    fn open(&self, column: &str) -> Result<Box<Opened>> {
+    fn open(&self, column: &str) -> Result<Box<OpenTable>> {
         let table = match self.transaction.open_table(definition(column)) {
             Ok(table) => Some(table),
             Err(TableError::TableDoesNotExist(_)) => None,
             Err(cause) => return Err(self.file.explain(cause)),
         };
-        Ok(Box::new(Opened { column: column.to_owned(), table, next: OnceLock::new() }))
+        Ok(Box::new(OpenTable { column: column.to_owned(), table, next: OnceLock::new() }))
     }
 }
 
 impl Snapshot for RedbSnapshot {
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let Some(table) = self.table(column)? else { return Ok(None) };
-        Ok(table
-            .get(key)
-            .map_err(|cause| self.file.explain(cause))?
-            .map(|value| value.value().to_vec()))
+        let value = table.get(key).map_err(|cause| self.file.explain(cause))?;
+        Ok(value.map(|value| value.value().to_vec()))
     }
 
     fn scan(
@@ -88,8 +93,10 @@ impl Snapshot for RedbSnapshot {
 
 struct RedbCursor<'a> {
     file: &'a CheckedFile,
+    /// `None` if the column has no table, or once the scan has ended.
     entries: Option<Range<'a, Bytes, Bytes>>,
     direction: Direction,
+    /// Keeps alive the key and the value that `next` last lent out.
     current: Option<(AccessGuard<'a, Bytes>, AccessGuard<'a, Bytes>)>,
 }
 

@@ -25,7 +25,8 @@ pub(crate) struct RocksdbCursor<'a> {
     snapshot: SnapshotId,
     direction: Direction,
     prefix_len: usize,
-    /// The stored keys after this run, from the first, included, to the second, excluded.
+    /// The stored keys that are still to be read: from a start, included, to an end, excluded.
+    /// `None` once the scan has ended.
     remaining: Option<(Vec<u8>, Vec<u8>)>,
     run_entries: usize,
     run: Run,
@@ -56,7 +57,8 @@ impl<'a> RocksdbCursor<'a> {
         }
     }
 
-    /// Leaves `remaining` as it was on failure, so that an error is never followed by a false end.
+    /// Copies the next entries into `run`. A failure leaves `remaining` as it was, so that a second
+    /// try does not look like the end of the scan.
     fn read_run(&mut self) -> Result<()> {
         let Some((start, end)) = self.remaining.as_ref().filter(|(start, end)| start < end) else {
             return Ok(());
@@ -87,9 +89,13 @@ impl<'a> RocksdbCursor<'a> {
                     Direction::Backward => entries.prev(),
                 }
             }
-            entries.status().map(|()| None)
+            entries.status()?;
+            Ok(None)
         });
-        self.remaining = remaining.inspect_err(|_| self.run.clear())?;
+        if remaining.is_err() {
+            self.run.clear();
+        }
+        self.remaining = remaining?;
         self.run_entries = (self.run_entries * RUN_GROWTH).min(MAX_RUN_ENTRIES);
         Ok(())
     }
@@ -108,7 +114,7 @@ impl Cursor for RocksdbCursor<'_> {
 #[derive(Default)]
 struct Run {
     bytes: Vec<u8>,
-    /// Of the key and the value of each entry that has not been popped.
+    /// The length of the key and of the value, for each entry that has not been popped.
     lengths: VecDeque<(usize, usize)>,
     popped_bytes: usize,
 }

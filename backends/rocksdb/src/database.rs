@@ -15,19 +15,20 @@ use rocksdb::{DB, Options, Snapshot};
 use sealkv_backend::{Error, Result, Watermark};
 use self_cell::self_cell;
 
-use crate::convert;
+use crate::error::convert;
 
-/// RocksDB's own lock misses a second open by the same process under another spelling of the path.
+/// We lock this file ourselves, because RocksDB's lock misses a second open by the same process
+/// under another spelling of the path.
 const LOCK_FILE: &str = "sealkv.lock";
 
-type Outcome<T> = std::result::Result<T, rocksdb::Error>;
+type RocksdbResult<T> = std::result::Result<T, rocksdb::Error>;
 type Snapshots<'db> = Mutex<BTreeMap<SnapshotId, Arc<Snapshot<'db>>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SnapshotId(u64);
 
 self_cell!(
-    struct Open {
+    struct OpenDatabase {
         owner: DB,
         #[not_covariant]
         dependent: Snapshots,
@@ -36,8 +37,8 @@ self_cell!(
 
 pub(crate) struct Database {
     pub(crate) path: PathBuf,
-    /// Locked exclusively only to close.
-    open: RwLock<Option<Open>>,
+    /// `None` once closed. Only `close` takes the write lock.
+    open: RwLock<Option<OpenDatabase>>,
     snapshots_taken: AtomicU64,
     synced: Mutex<Watermark>,
     directory_lock: File,
@@ -56,23 +57,29 @@ impl Database {
         if cfg!(unix) {
             File::open(path.join(".."))?.sync_all()?;
         }
-        let (synced, db) = (Watermark::open(path)?, DB::open(options, path).map_err(convert)?);
+        let synced = Watermark::open(path)?;
+        let db = DB::open(options, path).map_err(convert)?;
         synced.check(db.latest_sequence_number())?;
         Ok(Self {
             path: path.to_owned(),
-            open: RwLock::new(Some(Open::new(db, |_| Mutex::default()))),
+            open: RwLock::new(Some(OpenDatabase::new(db, |_| Mutex::default()))),
             snapshots_taken: 0.into(),
             synced: Mutex::new(synced),
             directory_lock,
         })
     }
 
-    /// Runs a call that adds so many writes to the log and syncs it.
-    pub(crate) fn sync(&self, writes: usize, call: impl FnOnce(&DB) -> Outcome<()>) -> Result<()> {
+    /// Runs `call`, which must add `writes` entries to the log and sync it. Then raises the
+    /// watermark.
+    pub(crate) fn sync(
+        &self,
+        writes: usize,
+        call: impl FnOnce(&DB) -> RocksdbResult<()>,
+    ) -> Result<()> {
         self.enter(|db, _| self.sync_on(db, writes, call))
     }
 
-    pub(crate) fn with<T>(&self, call: impl FnOnce(&DB) -> Outcome<T>) -> Result<T> {
+    pub(crate) fn with<T>(&self, call: impl FnOnce(&DB) -> RocksdbResult<T>) -> Result<T> {
         self.enter(|db, _| call(db).map_err(convert))
     }
 
@@ -88,7 +95,7 @@ impl Database {
     pub(crate) fn read<T>(
         &self,
         id: SnapshotId,
-        call: impl FnOnce(&Snapshot<'_>) -> Outcome<T>,
+        call: impl FnOnce(&Snapshot<'_>) -> RocksdbResult<T>,
     ) -> Result<T> {
         self.enter(|_, snapshots| {
             let snapshot = lock(snapshots).get(&id).cloned().ok_or(Error::Closed)?;
@@ -99,6 +106,7 @@ impl Database {
     pub(crate) fn release_snapshot(&self, id: SnapshotId) {
         // The only error is that the database was closed, which released every snapshot.
         let _ = self.enter(|_, snapshots| {
+            // The snapshot is dropped in a second step, so that the lock is free by then.
             let released = lock(snapshots).remove(&id);
             drop(released);
             Ok(())
@@ -113,13 +121,20 @@ impl Database {
         synced.and(unlocked.map_err(Error::from)).map_err(|error| error.at(&self.path))
     }
 
-    fn sync_on(&self, db: &DB, writes: usize, call: impl FnOnce(&DB) -> Outcome<()>) -> Result<()> {
-        // Afterwards the number may count the unsynced writes of another thread.
+    fn sync_on(
+        &self,
+        db: &DB,
+        writes: usize,
+        call: impl FnOnce(&DB) -> RocksdbResult<()>,
+    ) -> Result<()> {
+        // The number is read before the call, since afterwards it may include another thread's
+        // unsynced writes.
         let position = db.latest_sequence_number() + writes as u64;
         call(db).map_err(convert)?;
         lock(&self.synced).raise(position)
     }
 
+    /// Runs `call` unless the database is closed, and adds the path to its error.
     fn enter<T>(
         &self,
         call: impl for<'db> FnOnce(&'db DB, &Snapshots<'db>) -> Result<T>,

@@ -10,7 +10,7 @@ pub(crate) fn encode(column: &str, key: &[u8]) -> Vec<u8> {
     stored
 }
 
-/// Replaces the contents of `stored`.
+/// Like `encode`, but reuses the buffer `stored`.
 pub(crate) fn encode_into(stored: &mut Vec<u8>, column: &str, key: &[u8]) {
     stored.clear();
     stored.extend_from_slice(column.as_bytes());
@@ -27,7 +27,7 @@ pub(crate) fn end_of(column: &str) -> Vec<u8> {
     [column.as_bytes(), &[SEPARATOR + 1]].concat()
 }
 
-/// `None` if something else wrote the key.
+/// The column of a stored key, or `None` if this crate did not write the key.
 pub(crate) fn column_of(stored: &[u8]) -> Option<&str> {
     let end = stored.iter().position(|&byte| byte == SEPARATOR)?;
     str::from_utf8(&stored[..end]).ok()

@@ -9,6 +9,7 @@
 
 mod cursor;
 mod database;
+mod error;
 mod keys;
 mod snapshot;
 mod tuning;
@@ -19,7 +20,7 @@ use rocksdb::{
     BottommostLevelCompaction, CompactOptions, ErrorKind, WaitForCompactOptions, WriteBatch,
     WriteOptions, properties,
 };
-use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
+use sealkv_backend::{Backend, Batch, Durability, Result, Snapshot};
 
 /// The library underneath, for benchmarks to compare with.
 #[doc(hidden)]
@@ -28,11 +29,9 @@ pub use tuning::Tuning;
 
 use {database::Database, snapshot::RocksdbSnapshot};
 
-/// How long `compact` waits for background work, which other writers can keep going for ever.
+/// How long `compact` waits for background work. It needs a limit, since other writers can keep
+/// that work going for ever.
 const SETTLE_MICROSECONDS: u64 = 1_000_000;
-
-/// Only the text tells these errors from others.
-const NO_SPACE: [&str; 3] = ["No space left", "quota exceeded", "File too large"];
 
 /// A [`Backend`] on one RocksDB directory.
 #[derive(Debug)]
@@ -144,15 +143,5 @@ impl Drop for Rocksdb {
     /// Frees the files even if a snapshot is alive. Only `close` can report a failure.
     fn drop(&mut self) {
         let _ = self.database.close();
-    }
-}
-
-fn convert(cause: rocksdb::Error) -> Error {
-    match cause.kind() {
-        ErrorKind::Corruption => Error::Corrupt(cause.into_string()),
-        ErrorKind::IOError if NO_SPACE.iter().any(|words| cause.as_ref().contains(words)) => {
-            Error::OutOfSpace(cause.into_string())
-        }
-        _ => Error::failed(cause),
     }
 }

@@ -1,3 +1,5 @@
+//! A snapshot is a handle to one of RocksDB's, which the database owns.
+
 use std::sync::Arc;
 
 use sealkv_backend::{Cursor, Direction, Error, KeyRange, Result, Snapshot};
@@ -22,7 +24,8 @@ impl RocksdbSnapshot {
         self.database.read(self.id, |snapshot| {
             let mut entries = snapshot.raw_iterator();
             entries.seek(start);
-            entries.status().map(|()| entries.key().map(<[u8]>::to_vec))
+            entries.status()?;
+            Ok(entries.key().map(<[u8]>::to_vec))
         })
     }
 }

@@ -7,7 +7,7 @@ use rocksdb::{
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-/// Four times RocksDB's smallest write buffer.
+/// A write buffer gets a quarter of the budget, and RocksDB's smallest has 64 KiB.
 const MIN_CACHE_BYTES: usize = 256 * KIB;
 /// Larger buffers would only lengthen the replay of the log at open.
 const MAX_WRITE_BUFFER_BYTES: usize = 64 * MIB;
@@ -39,7 +39,7 @@ impl Tuning {
             block_cache_bytes: memory_bytes - WRITE_BUFFERS * write_buffer_bytes,
             write_buffer_bytes,
             max_open_files: MAX_OPEN_FILES,
-            // Which codecs exist depends on how the library was built.
+            // Compression is off by default, since the library may have been built without LZ4.
             compression: false,
         }
     }
@@ -55,8 +55,8 @@ fn options(tuning: Tuning) -> Options {
     let write_buffer = tuning.write_buffer_bytes;
     let cache_bytes = tuning.block_cache_bytes + WRITE_BUFFERS * write_buffer;
 
-    // Each log then names the one before it. A manifest that has lost its end would otherwise
-    // drop the newest tables in silence. The bindings have no setter for this.
+    // With this option each log names the one before it. Without it, a manifest that has lost its
+    // end would silently drop the newest tables. The bindings have no setter for it.
     let tracking = Options::default().get_options_from_string("track_and_verify_wals=true");
     let mut options = tracking.expect("the pinned version of RocksDB has this option");
     options.create_if_missing(true);

@@ -1,4 +1,4 @@
-//! A sum over all current rows, which each commit stores.
+//! The digest: a sum of the checksums of all current rows, which each commit stores.
 //!
 //! When sled replays its log, it skips a damaged stretch in silence and goes on with the next
 //! segment. Some pages then lack their newer writes, and only a recount shows it.
@@ -6,13 +6,13 @@
 use sealkv_backend::{Error, Result};
 use sled::Tree;
 
-use crate::{convert, keys};
+use crate::{error::convert, keys};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Digest(u64);
 
 impl Digest {
-    /// Reads every row.
+    /// Works out the digest anew, by reading every row.
     pub(crate) fn of(tree: &Tree) -> Result<Self> {
         let mut digest = Self::default();
         for row in tree {
@@ -25,8 +25,10 @@ impl Digest {
     }
 
     pub(crate) fn decode(stored: &[u8]) -> Result<Self> {
-        let malformed = |_| Error::Corrupt("the sum of the rows is malformed".into());
-        stored.try_into().map(u64::from_be_bytes).map(Self).map_err(malformed)
+        let Ok(bytes) = stored.try_into() else {
+            return Err(Error::Corrupt("the sum of the rows is malformed".into()));
+        };
+        Ok(Self(u64::from_be_bytes(bytes)))
     }
 
     pub(crate) fn encode(self) -> [u8; 8] {

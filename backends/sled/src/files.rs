@@ -14,10 +14,11 @@ use sealkv_backend::{Error, Result, Watermark};
 
 use crate::version::Commit;
 
-/// Exists between a clean close and the next open, and says that every blob is synced and that
-/// the checkpoint covers every commit.
+/// This file exists between a clean close and the next open. It says that every blob is synced,
+/// and that sled's checkpoint covers every commit.
 const CLOSED_MARKER: &str = "closed";
-/// Beyond a batch itself, sled rewrites the pages that it touches and moves others.
+/// A commit needs this much free space, plus `ROOM_PER_BYTE` for each of its bytes, because sled
+/// also rewrites the pages that a batch touches and moves others.
 const SPARE_BYTES: u64 = 8 << 20;
 const ROOM_PER_BYTE: u64 = 4;
 
@@ -29,7 +30,7 @@ pub(crate) struct Files {
     pub(crate) was_closed: bool,
     /// The size of each synced blob, by the number that names it. A blob is written only once.
     synced_blobs: BTreeMap<u64, u64>,
-    /// The size of everything but the log, as of the last sync.
+    /// The size of all blobs, as of the last sync.
     blob_bytes: u64,
     checkpoint_bytes: u64,
 }
@@ -62,15 +63,18 @@ impl Files {
         }
         open_to_sync(&directory.join("conf"))?.sync_all()?;
         sync_directory(directory)?;
-        // A parent that we may not read is not one in which we just created the directory.
+        // Syncing the parent makes a new directory's name durable. If we may not read the parent,
+        // we take it that the directory was made by someone else, and skip this.
         match directory.parent().map(sync_directory) {
             Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause.into()),
             _ => Ok(files),
         }
     }
 
-    /// Puts everything that sled has flushed on disk, up to `commit`. The flush has waited for
-    /// the `blobs` that were listed before it; a reader may have begun others since.
+    /// Syncs what sled has flushed, which is everything up to `commit`.
+    ///
+    /// `blobs` must have been listed before the flush, so that all of them are complete. A reader
+    /// may have made sled begin others since.
     pub(crate) fn sync(&mut self, blobs: Vec<u64>, commit: Commit) -> Result<()> {
         self.synced_blobs.retain(|blob, _| blobs.binary_search(blob).is_ok());
         let known_count = self.synced_blobs.len();
@@ -100,12 +104,13 @@ impl Files {
         Err(Error::OutOfSpace(what).at(&self.directory))
     }
 
-    /// Spares the next open from reading every row and blob. Losing the marker costs only that time.
+    /// Writes the marker that spares the next open from checking every row and syncing every blob.
+    /// It is not synced, since losing it costs only that time.
     pub(crate) fn mark_closed(&self) -> Result<()> {
         Ok(fs::write(self.directory.join(CLOSED_MARKER), [])?)
     }
 
-    /// Takes one system call, by counting blobs as of the last sync.
+    /// The size of all files. Blobs count as of the last sync, so that this takes one system call.
     pub(crate) fn size_bytes(&self) -> Result<u64> {
         Ok(self.log.metadata()?.len() + self.blob_bytes + self.checkpoint_bytes)
     }
@@ -114,7 +119,11 @@ impl Files {
     pub(crate) fn list_blobs(&self) -> io::Result<Vec<u64>> {
         let mut blobs = Vec::new();
         for entry in fs::read_dir(&self.blob_directory)? {
-            blobs.extend(entry?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
+            if let Some(name) = entry?.file_name().to_str()
+                && let Ok(blob) = name.parse()
+            {
+                blobs.push(blob);
+            }
         }
         blobs.sort_unstable();
         Ok(blobs)
@@ -125,22 +134,22 @@ impl Files {
     }
 }
 
-/// Refuses a directory that has lost its log, of which sled would blame some page.
+/// Refuses a directory that has lost its log. sled's own error would only name a missing page.
 pub(crate) fn require_log(directory: &Path) -> Result<()> {
     let log = unless_missing(directory.join("db").metadata())?;
+    // A watermark above 0 shows that there was a log.
     let is_lost = log.is_none_or(|log| log.len() == 0)
         && directory.exists()
         && Watermark::open(directory)?.check(0).is_err();
     if is_lost {
-        Err(Error::Corrupt("its log is missing or empty; restore a backup".into()))
-    } else {
-        Ok(())
+        return Err(Error::Corrupt("its log is missing or empty; restore a backup".into()));
     }
+    Ok(())
 }
 
 /// Removes a checkpoint that a kill or a full disk cut short, which sled takes for a damaged one.
-/// Returns whether there was any. The one before it is still in place.
-pub(crate) fn remove_unfinished(directory: &Path) -> io::Result<bool> {
+/// The previous checkpoint is still in place. Returns whether anything was removed.
+pub(crate) fn remove_unfinished_checkpoint(directory: &Path) -> io::Result<bool> {
     let mut was_found = false;
     for entry in fs::read_dir(directory)? {
         let path = entry?.path();
@@ -162,7 +171,8 @@ fn sync_directory(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
-/// sled deletes replaced blobs in the background, so one may vanish at any time.
+/// Turns "not found" into `None`. sled deletes replaced blobs in the background, so one may vanish
+/// at any time.
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),

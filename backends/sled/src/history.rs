@@ -8,8 +8,7 @@ use sled::IVec;
 use crate::{
     pins::Pins,
     spill::Spill,
-    store::Candidate,
-    version::{self, Commit, OldVersion},
+    version::{self, Candidate, Commit, OldVersion},
 };
 
 /// What the map and the allocator spend on one version, besides its key and value.
@@ -35,7 +34,8 @@ impl History {
         }
     }
 
-    /// Keeps `old` if a snapshot needs it. Only the excess spills, so no commit pays for many.
+    /// Keeps `old` if a snapshot needs it. Only as much is spilled as exceeds the cap, so that no
+    /// single commit has to write out the whole history.
     pub(crate) fn record(&mut self, key: &IVec, old: OldVersion, pins: &Pins) -> Result<()> {
         if !pins.any_within(&old.lifetime) {
             return Ok(());
@@ -67,12 +67,15 @@ impl History {
         entries.map(move |(key, versions)| Ok((key.clone(), version::visible(versions, at))))
     }
 
-    /// Frees unneeded versions in memory, but only when the oldest snapshot has changed: brief
-    /// snapshots come and go too often to walk the map for each. Theirs go when the cap is reached.
+    /// Frees the versions in memory that no snapshot needs, if the oldest snapshot has changed.
+    ///
+    /// Brief snapshots come and go too often to walk the map for each. The versions that were kept
+    /// for them are freed when the cap is reached.
     pub(crate) fn prune(&mut self, pins: &Pins) {
-        if std::mem::replace(&mut self.pruned_for, pins.oldest()) == pins.oldest() {
+        if self.pruned_for == pins.oldest() {
             return;
         }
+        self.pruned_for = pins.oldest();
         self.in_memory.retain(|key, versions| {
             for old in versions.extract_if(.., |old| !pins.any_within(&old.lifetime)) {
                 self.memory_bytes -= cost(key, &old);

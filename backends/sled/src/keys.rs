@@ -3,7 +3,7 @@
 //! A stored key is the column's name, a zero byte, and the key with 0xFE and 0xFF escaped.
 //!
 //! The escape keeps 0xFF out of the tree. To step back from a page, sled guesses the key before it
-//! by appending four 0xFF bytes, and if pages of real keys lie above that guess it spins and panics.
+//! by appending four 0xFF bytes. If pages of real keys lie above that guess, it spins and panics.
 
 use std::ops::Bound;
 
@@ -13,7 +13,8 @@ const SEPARATOR: u8 = 0;
 /// Followed by 0 for 0xFE or by 1 for 0xFF, which preserves the order.
 const ESCAPE: u8 = 0xfe;
 
-/// Holds the number of the last commit and the sum of all other rows. It sorts before every column.
+/// The key of the row that holds the last commit's number and the digest of all other rows. It
+/// sorts before every column.
 pub(crate) const LAST_COMMIT: &[u8] = &[SEPARATOR];
 
 pub(crate) fn encode(column: &str, key: &[u8]) -> Vec<u8> {

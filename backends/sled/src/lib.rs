@@ -15,6 +15,7 @@
 //! course of later commits.
 
 mod digest;
+mod error;
 mod files;
 mod history;
 mod keys;
@@ -22,8 +23,8 @@ mod pins;
 mod shared;
 mod snapshot;
 mod spill;
-mod store;
 mod version;
+mod versioned;
 
 use std::{
     fmt,
@@ -35,19 +36,21 @@ use std::{
 
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
+use error::{convert, guarded, release};
 use files::Files;
-use shared::{Shared, guarded, release};
+use shared::Shared;
 use snapshot::SledSnapshot;
-use store::Store;
 use version::Commit;
+use versioned::VersionedTree;
 
 /// Part of the file format. sled buffers a whole segment at a time, and gives each page above a
 /// quarter of one a file of its own, which costs an `fsync`.
 const SEGMENT_BYTES: usize = 256 << 10;
-/// sled's cache takes about ten times the capacity it is given.
+/// sled is given `cache_bytes` divided by this, since it takes about ten times what it is given.
 const CACHE_DIVISOR: usize = 16;
 /// sled panics if a shard of its cache gets nothing.
-const LEAST_CACHE_CAPACITY: usize = 4096;
+const MIN_CACHE_CAPACITY: usize = 4096;
+/// The history may take `cache_bytes` divided by this before it spills to disk.
 const HISTORY_DIVISOR: usize = 8;
 
 const LOCK_RETRIES: u32 = 200;
@@ -60,7 +63,8 @@ pub struct Sled {
     shared: Arc<Shared>,
     /// The last commit that sled's checkpoint covers.
     checkpointed: Commit,
-    /// Writers take turns on this lock, so that readers need not wait for an `fsync`.
+    /// Each writer holds this lock for its whole commit. Readers do not take it, so they need not
+    /// wait for an `fsync`.
     files: Mutex<Files>,
 }
 
@@ -76,46 +80,53 @@ impl Sled {
             files::require_log(&directory)?;
             open_database(&directory, cache_bytes)
         })?;
-        let opened = guarded(&directory, || {
-            let store = Store::open(&database, cache_bytes / HISTORY_DIVISOR)?;
-            let mut files = Files::open(&directory)?;
-            files.synced.check(store.last_commit())?;
-            if !files.was_closed {
-                store.verify()?;
-            }
-            let blobs = files.list_blobs()?;
-            database.flush().map_err(convert)?;
-            files.sync(blobs, store.last_commit())?;
-            Ok((store, Mutex::new(files)))
-        });
-        let (store, files) = opened.inspect_err(|failure| release(database, failure))?;
-        let checkpointed = store.last_commit();
-        Ok(Self { shared: Arc::new(Shared::new(directory, store)), checkpointed, files })
+        let (tree, files) =
+            match guarded(&directory, || recover(&database, &directory, cache_bytes)) {
+                Ok(recovered) => recovered,
+                Err(failure) => {
+                    release(database, &failure);
+                    return Err(failure);
+                }
+            };
+        let checkpointed = tree.last_commit();
+        Ok(Self {
+            shared: Arc::new(Shared::new(directory, tree)),
+            checkpointed,
+            files: Mutex::new(files),
+        })
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, Files> {
+    fn lock_files(&self) -> MutexGuard<'_, Files> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns the last commit.
+    /// Puts every commit so far on disk, and returns the number of the last.
     fn sync(&self, files: &mut Files) -> Result<Commit> {
-        // Readers are kept out of the flush, which one of them could jam.
-        let (blobs, commit) = self.shared.write(|store, _| {
+        // The write lock keeps readers out, since a read that fails can make the flush hang.
+        let (blobs, commit) = self.shared.write(|tree, _| {
             let blobs = files.list_blobs()?;
-            store.tree().flush().map_err(convert)?;
-            Ok((blobs, store.last_commit()))
+            tree.flush()?;
+            Ok((blobs, tree.last_commit()))
         })?;
-        let synced = guarded(&self.shared.directory, || files.sync(blobs, commit));
-        // The system reports a lost write only once, so a second try would succeed falsely.
-        synced.map(|()| commit).inspect_err(|failure| self.shared.shut(failure.clone()))
+        if let Err(failure) = guarded(&self.shared.directory, || files.sync(blobs, commit)) {
+            // The system reports a lost write only once, so a second try would succeed falsely.
+            self.shared.close_with(failure.clone());
+            return Err(failure);
+        }
+        Ok(commit)
     }
 
-    /// Call this once the database is released: sled writes a checkpoint only when it is opened.
+    /// Leaves the directory so that the next open has no commit to replay, and marks it as such.
+    ///
+    /// sled writes a checkpoint only when it is opened, so the database must be released by now.
     fn mark_closed(&self, files: &Files, last_commit: Commit) -> Result<()> {
         let directory = &self.shared.directory;
         guarded(directory, || {
-            let is_behind = last_commit > self.checkpointed;
-            let _reopened = is_behind.then(|| open_database(directory, 0)).transpose()?;
+            if last_commit <= self.checkpointed {
+                return files.mark_closed();
+            }
+            // This holds the directory's lock until the marker is written.
+            let _reopened = open_database(directory, 0)?;
             files.mark_closed()
         })
     }
@@ -127,30 +138,33 @@ impl Backend for Sled {
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
-        let mut files = self.take_turn();
+        let mut files = self.lock_files();
         files.require_room(batch.size_bytes())?;
-        self.shared.write(|store, pins| store.apply(batch, pins))?;
-        match durability {
-            Durability::Synced => self.sync(&mut files).map(drop),
-            Durability::Deferred => Ok(()),
+        self.shared.write(|tree, pins| tree.apply(batch, pins))?;
+        if durability == Durability::Synced {
+            self.sync(&mut files)?;
         }
+        Ok(())
     }
 
     fn flush(&self) -> Result<()> {
-        self.sync(&mut self.take_turn()).map(drop)
+        self.sync(&mut self.lock_files())?;
+        Ok(())
     }
 
     /// Drops the old values that no snapshot needs. sled has no call to shrink its files.
     fn compact(&self) -> Result<()> {
-        let mut files = self.take_turn();
-        while self.shared.write(|store, pins| store.tidy(pins, 0))? {}
-        self.sync(&mut files).map(drop)
+        let mut files = self.lock_files();
+        // Each step takes the write lock anew, so that readers get their turn in between.
+        while self.shared.write(|tree, pins| tree.free_history(pins, 0))? {}
+        self.sync(&mut files)?;
+        Ok(())
     }
 
     fn close(&self) -> Result<()> {
-        let mut files = self.take_turn();
+        let mut files = self.lock_files();
         let synced = self.sync(&mut files);
-        self.shared.shut(Error::Closed);
+        self.shared.close_with(Error::Closed);
         match synced.and_then(|last_commit| self.mark_closed(&files, last_commit)) {
             Err(Error::Closed) => Ok(()),
             other => other,
@@ -158,7 +172,7 @@ impl Backend for Sled {
     }
 
     fn size_bytes(&self) -> Result<u64> {
-        let files = self.take_turn();
+        let files = self.lock_files();
         self.shared.read(|_| files.size_bytes())
     }
 
@@ -168,7 +182,7 @@ impl Backend for Sled {
 }
 
 impl Drop for Sled {
-    /// Snapshots share the database, and would otherwise keep it locked.
+    /// Closes the database, which live snapshots would otherwise keep locked.
     fn drop(&mut self) {
         if let Err(failure) = self.close() {
             log::warn!("{:?} was not closed cleanly: {failure}", self.shared.directory);
@@ -185,30 +199,41 @@ impl fmt::Debug for Sled {
     }
 }
 
-/// Retries, because sled's I/O threads can hold the lock for a moment after a close.
+/// Checks that sled's replay has lost no synced commit, and syncs what it has replayed.
+fn recover(
+    database: &sled::Db,
+    directory: &Path,
+    cache_bytes: usize,
+) -> Result<(VersionedTree, Files)> {
+    let tree = VersionedTree::open(database, cache_bytes / HISTORY_DIVISOR)?;
+    let mut files = Files::open(directory)?;
+    files.synced.check(tree.last_commit())?;
+    if !files.was_closed {
+        tree.verify()?;
+    }
+    let blobs = files.list_blobs()?;
+    database.flush().map_err(convert)?;
+    files.sync(blobs, tree.last_commit())?;
+    Ok((tree, files))
+}
+
+/// Opens sled. It retries, because sled's I/O threads can hold the lock for a moment after a close.
 fn open_database(directory: &Path, cache_bytes: usize) -> Result<sled::Db> {
     let config = sled::Config::new()
         .path(directory)
         .segment_size(SEGMENT_BYTES)
-        .cache_capacity((cache_bytes / CACHE_DIVISOR).max(LEAST_CACHE_CAPACITY) as u64)
+        .cache_capacity((cache_bytes / CACHE_DIVISOR).max(MIN_CACHE_CAPACITY) as u64)
         .flush_every_ms(None);
     for _ in 0..LOCK_RETRIES {
         match config.open() {
-            // Only the text tells this error from others.
+            // sled has no error kind for a held lock, so the text must be matched.
             Err(sled::Error::Io(cause)) if cause.to_string().contains("could not acquire lock") => {
                 thread::sleep(LOCK_RETRY_PAUSE);
             }
-            Err(sled::Error::Corruption { .. }) if files::remove_unfinished(directory)? => {}
+            Err(sled::Error::Corruption { .. })
+                if files::remove_unfinished_checkpoint(directory)? => {}
             outcome => return outcome.map_err(convert),
         }
     }
     Err(Error::InUse(directory.to_owned()))
-}
-
-fn convert(cause: sled::Error) -> Error {
-    match cause {
-        sled::Error::Corruption { .. } => Error::Corrupt(cause.to_string()),
-        sled::Error::Io(cause) => cause.into(),
-        other => Error::failed(other),
-    }
 }

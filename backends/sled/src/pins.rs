@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, ops::Range};
 
 use crate::version::Commit;
 
-/// A copy that is out of date errs on the safe side: a newer snapshot needs no older value.
+/// Counts the live snapshots of each commit. A snapshot pins its commit: the values of that time
+/// are kept until it is dropped.
+///
+/// Writers work on a copy. It may list a snapshot that has since been dropped, which only keeps
+/// some old values for longer.
 #[derive(Clone, Default)]
 pub(crate) struct Pins {
     snapshot_counts: BTreeMap<Commit, usize>,
@@ -18,7 +22,9 @@ impl Pins {
     pub(crate) fn remove(&mut self, at: Commit) {
         match self.snapshot_counts.get_mut(&at) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.snapshot_counts.remove(&at)),
+            _ => {
+                self.snapshot_counts.remove(&at);
+            }
         }
     }
 
@@ -32,10 +38,10 @@ impl Pins {
 
     /// Whether any snapshot sees a value with this lifetime.
     pub(crate) fn any_within(&self, lifetime: &Range<Commit>) -> bool {
-        let mut later = self.snapshot_counts.range(lifetime.start..);
-        later.next().is_some_and(|(&at, _)| at < lifetime.end)
+        self.within(lifetime.clone()).next().is_some()
     }
 
+    /// The pinned commits that see a value with this lifetime.
     pub(crate) fn within(&self, lifetime: Range<Commit>) -> impl Iterator<Item = Commit> {
         let later = self.snapshot_counts.range(lifetime.start..).map(|(&at, _)| at);
         later.take_while(move |&at| at < lifetime.end)

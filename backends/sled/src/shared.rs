@@ -2,117 +2,106 @@
 
 use std::{
     mem,
-    panic::{self, AssertUnwindSafe},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock},
-    thread,
 };
 
 use sealkv_backend::{Error, Result};
 
-use crate::{pins::Pins, store::Store, version::Commit};
+use crate::{
+    error::{guarded, may_hang_flushes, release},
+    pins::Pins,
+    version::Commit,
+    versioned::VersionedTree,
+};
 
 pub(crate) struct Shared {
     pub(crate) directory: PathBuf,
-    /// The store, or why there is none any more. Readers wait while a batch is applied, as they
-    /// would inside sled anyway, and hold the lock for one short step at a time.
-    store: RwLock<Result<Store>>,
-    /// Locked after `store`, and only briefly, so that dropping a snapshot never waits for I/O.
+    /// The data, or the error that every call returns after a close or a failed write. Readers wait
+    /// while a batch is applied, as they would inside sled anyway, and hold the lock only briefly.
+    tree: RwLock<Result<VersionedTree>>,
+    /// Locked after `tree`, and only briefly, so that dropping a snapshot never waits for I/O.
     pins: Mutex<Pins>,
-    /// A reader's failure after which sled must not be called again.
-    jam: OnceLock<Error>,
+    /// Set if a read failed in a way that may hang sled. Every later call returns this error.
+    read_failure: OnceLock<Error>,
 }
 
 impl Shared {
-    pub(crate) fn new(directory: PathBuf, store: Store) -> Self {
+    pub(crate) fn new(directory: PathBuf, tree: VersionedTree) -> Self {
         Self {
             directory,
-            store: RwLock::new(Ok(store)),
+            tree: RwLock::new(Ok(tree)),
             pins: Mutex::default(),
-            jam: OnceLock::new(),
+            read_failure: OnceLock::new(),
         }
     }
 
-    pub(crate) fn read<T>(&self, call: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
-        let store = self.store.read().map_err(|_| interrupted())?;
-        let store = store.as_ref().map_err(Error::clone)?;
-        self.check_jam()?;
-        guarded(&self.directory, || call(store)).inspect_err(|failure| {
-            if may_jam(failure) {
-                self.jam.get_or_init(|| failure.clone());
-            }
-        })
+    pub(crate) fn read<T>(&self, call: impl FnOnce(&VersionedTree) -> Result<T>) -> Result<T> {
+        let tree = self.tree.read().map_err(|_| interrupted())?;
+        let tree = tree.as_ref().map_err(Error::clone)?;
+        if let Some(failure) = self.read_failure.get() {
+            return Err(failure.clone());
+        }
+        let result = guarded(&self.directory, || call(tree));
+        if let Err(failure) = &result
+            && may_hang_flushes(failure)
+        {
+            self.read_failure.get_or_init(|| failure.clone());
+        }
+        result
     }
 
-    /// A failure may leave half a batch behind, so it shuts the store before anyone can look.
-    pub(crate) fn write<T>(&self, call: impl FnOnce(&mut Store, &Pins) -> Result<T>) -> Result<T> {
-        let mut store = self.store.write().map_err(|_| interrupted())?;
+    /// Runs `call` with readers locked out. If it fails, half a batch may be left behind, so the
+    /// database is released before any reader can see it.
+    pub(crate) fn write<T>(
+        &self,
+        call: impl FnOnce(&mut VersionedTree, &Pins) -> Result<T>,
+    ) -> Result<T> {
+        let mut slot = self.tree.write().map_err(|_| interrupted())?;
         let pins = self.pins().clone();
-        let open = store.as_mut().map_err(|reason| reason.clone())?;
-        let outcome =
-            self.check_jam().and_then(|()| guarded(&self.directory, || call(open, &pins)));
-        outcome.inspect_err(|failure| {
-            release(mem::replace(&mut *store, Err(failure.clone())), failure)
-        })
+        let tree = slot.as_mut().map_err(|reason| reason.clone())?;
+        let result = match self.read_failure.get() {
+            Some(failure) => Err(failure.clone()),
+            None => guarded(&self.directory, || call(tree, &pins)),
+        };
+        if let Err(failure) = &result {
+            let failed = mem::replace(&mut *slot, Err(failure.clone()));
+            release(failed, failure);
+        }
+        result
     }
 
     /// Releases the database. Every later call fails with `reason`.
-    pub(crate) fn shut(&self, reason: Error) {
-        let mut store = self.store.write().unwrap_or_else(PoisonError::into_inner);
-        release(mem::replace(&mut *store, Err(reason.clone())), self.jam.get().unwrap_or(&reason));
-        self.store.clear_poison();
+    pub(crate) fn close_with(&self, reason: Error) {
+        let mut tree = self.tree.write().unwrap_or_else(PoisonError::into_inner);
+        let closed = mem::replace(&mut *tree, Err(reason.clone()));
+        release(closed, self.read_failure.get().unwrap_or(&reason));
+        self.tree.clear_poison();
     }
 
     /// Keeps the state after the last commit readable until it is unpinned.
     pub(crate) fn pin(&self) -> Result<Commit> {
-        self.read(|store| {
-            self.pins().add(store.last_commit());
-            Ok(store.last_commit())
+        self.read(|tree| {
+            self.pins().add(tree.last_commit());
+            Ok(tree.last_commit())
         })
     }
 
     pub(crate) fn unpin(&self, at: Commit) {
         let mut pins = self.pins();
         pins.remove(at);
-        // Not waiting for the store keeps the lock order safe. If it is busy, a commit prunes later.
+        // Waiting for `tree` while holding `pins` could deadlock. If it is busy, a later commit
+        // prunes instead.
         if pins.is_empty()
-            && let Ok(mut store) = self.store.try_write()
-            && let Ok(store) = store.as_mut()
+            && let Ok(mut tree) = self.tree.try_write()
+            && let Ok(tree) = tree.as_mut()
         {
-            store.prune(&pins);
+            tree.prune(&pins);
         }
-    }
-
-    fn check_jam(&self) -> Result<()> {
-        self.jam.get().cloned().map_or(Ok(()), Err)
     }
 
     fn pins(&self) -> MutexGuard<'_, Pins> {
         self.pins.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Runs work on the database in `directory`, which its errors then name.
-///
-/// sled panics on some pages that are not as it wrote them.
-pub(crate) fn guarded<T>(directory: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    let outcome = outcome.unwrap_or_else(|_| Err(Error::Corrupt("sled cannot read it".into())));
-    outcome.map_err(|error| error.at(directory))
-}
-
-/// When sled fails to write a blob, as even a reader can make it do, it never frees that place in
-/// its log, and every later flush waits for ever.
-fn may_jam(failure: &Error) -> bool {
-    matches!(failure, Error::OutOfSpace { .. } | Error::Failed { .. })
-}
-
-/// Drops a database after `failure`. sled flushes then, so one that may be jammed gets a thread.
-pub(crate) fn release(database: impl Send + 'static, failure: &Error) {
-    if may_jam(failure) {
-        let database = mem::ManuallyDrop::new(database);
-        // Without a thread it is leaked, which keeps the directory locked until the process ends.
-        let _ = thread::Builder::new().spawn(|| drop(mem::ManuallyDrop::into_inner(database)));
     }
 }
 

@@ -1,13 +1,15 @@
+//! A snapshot is the number of a commit, and its cursors read in short steps.
+
 use std::{collections::VecDeque, mem, sync::Arc};
 
 use sealkv_backend::{Cursor, Direction, KeyRange, Result, Snapshot};
 use sled::IVec;
 
-use crate::{keys, shared::Shared, store::Store, version::Commit};
+use crate::{keys, shared::Shared, version::Commit, versioned::VersionedTree};
 
 /// These bound how long a cursor holds up a writer, and how much it buffers.
-const MOST_STEP_KEYS: usize = 256;
-const MOST_STEP_BYTES: usize = 64 << 10;
+const MAX_STEP_KEYS: usize = 256;
+const MAX_STEP_BYTES: usize = 64 << 10;
 
 pub(crate) struct SledSnapshot {
     shared: Arc<Shared>,
@@ -24,7 +26,7 @@ impl SledSnapshot {
             snapshot: self,
             direction,
             unread: Some(stored_range),
-            // Many scans want only their first entry.
+            // Steps start small and grow, since many scans want only their first entry.
             step_keys: 1,
             buffered: VecDeque::new(),
             key: Vec::new(),
@@ -42,7 +44,7 @@ impl Drop for SledSnapshot {
 impl Snapshot for SledSnapshot {
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let key = keys::encode(column, key);
-        Ok(self.shared.read(|store| store.get(&key, self.at))?.map(|value| value.to_vec()))
+        Ok(self.shared.read(|tree| tree.get(&key, self.at))?.map(|value| value.to_vec()))
     }
 
     fn scan(
@@ -81,24 +83,25 @@ struct SledCursor<'a> {
 impl SledCursor<'_> {
     fn next_stored(&mut self) -> Result<Option<(IVec, IVec)>> {
         while self.buffered.is_empty() && self.unread.is_some() {
-            self.snapshot.shared.read(|store| self.step(store))?;
+            self.snapshot.shared.read(|tree| self.step(tree))?;
         }
         Ok(self.buffered.pop_front())
     }
 
-    /// Changes nothing if it fails, so that a second try neither skips nor repeats entries.
-    fn step(&mut self, store: &Store) -> Result<()> {
+    /// Buffers the next entries. A failure changes nothing, so that a second try neither skips nor
+    /// repeats any.
+    fn step(&mut self, tree: &VersionedTree) -> Result<()> {
         let Some(unread) = &mut self.unread else { return Ok(()) };
         let mut entries = VecDeque::new();
         let mut bytes = 0;
         let mut stopped_at = None;
-        for (count, candidate) in (1..).zip(store.scan(unread, self.direction, self.snapshot.at)) {
+        for (count, candidate) in (1..).zip(tree.scan(unread, self.direction, self.snapshot.at)) {
             let (key, value) = candidate?;
             if let Some(value) = value {
                 bytes += key.len() + value.len();
                 entries.push_back((key.clone(), value));
             }
-            if count == self.step_keys || bytes >= MOST_STEP_BYTES {
+            if count == self.step_keys || bytes >= MAX_STEP_BYTES {
                 stopped_at = Some(key);
                 break;
             }
@@ -108,7 +111,7 @@ impl SledCursor<'_> {
             Direction::Backward => mem::take(unread).before(&key),
         });
         self.buffered = entries;
-        self.step_keys = (self.step_keys * 4).min(MOST_STEP_KEYS);
+        self.step_keys = (self.step_keys * 4).min(MAX_STEP_KEYS);
         Ok(())
     }
 }

@@ -6,26 +6,25 @@ use sealkv_backend::{KeyRange, Result};
 use sled::{IVec, Tree};
 
 use crate::{
-    convert,
+    error::convert,
     pins::Pins,
-    store::Candidate,
-    version::{self, Commit, OldVersion},
+    version::{self, Candidate, Commit, OldVersion},
 };
 
 pub(crate) struct Spill {
     tree: Tree,
-    /// The snapshots that something here was kept for. No other needs to look.
+    /// The snapshots that need a spilled version. Other snapshots skip this tree.
     readers: BTreeSet<Commit>,
-    /// A reader has left since the last sweep began.
+    /// Whether one of `readers` was dropped since the last sweep began.
     is_sweep_due: bool,
-    /// Where the sweep in progress goes on.
+    /// Where the sweep in progress will continue. A sweep removes the versions that nobody needs.
     sweep_from: Option<Bound<IVec>>,
 }
 
 impl Spill {
     pub(crate) fn open(database: &sled::Db) -> Result<Self> {
         let tree = database.open_tree("history").map_err(convert)?;
-        // No snapshot outlives its handle.
+        // Snapshots do not survive a close, so nobody needs what was spilled before this open.
         tree.clear().map_err(convert)?;
         Ok(Self { tree, readers: BTreeSet::new(), is_sweep_due: false, sweep_from: None })
     }
@@ -66,19 +65,20 @@ impl Spill {
         })
     }
 
-    /// Drops unneeded versions from up to `most_keys` keys, and says whether work is left.
-    pub(crate) fn sweep(&mut self, pins: &Pins, most_keys: usize) -> Result<bool> {
+    /// Drops unneeded versions from up to `max_keys` keys, and says whether work is left.
+    pub(crate) fn sweep(&mut self, pins: &Pins, max_keys: usize) -> Result<bool> {
         let readers_before = self.readers.len();
         self.readers.retain(|&at| pins.contains(at));
         self.is_sweep_due |= self.readers.len() < readers_before;
         // A sweep is never restarted midway, or the last keys might never be reached.
-        if self.sweep_from.is_none() && std::mem::take(&mut self.is_sweep_due) {
+        if self.sweep_from.is_none() && self.is_sweep_due {
+            self.is_sweep_due = false;
             self.sweep_from = Some(Bound::Unbounded);
         }
         let Some(start) = self.sweep_from.take() else { return Ok(false) };
         for (count, entry) in self.tree.range((start, Bound::Unbounded)).enumerate() {
             let (key, stored) = entry.map_err(convert)?;
-            if count == most_keys {
+            if count == max_keys {
                 self.sweep_from = Some(Bound::Included(key));
                 return Ok(true);
             }
@@ -91,15 +91,16 @@ impl Spill {
         version::decode_old(&self.tree.get(key).map_err(convert)?.unwrap_or_default())
     }
 
-    /// sled logs nothing if the result is what the key holds already.
+    /// Stores under `key` just those of the versions that a snapshot needs. This costs no write if
+    /// nothing changes, since sled does not log a value that the key holds already.
     fn keep_needed(&self, key: &[u8], mut versions: Vec<OldVersion>, pins: &Pins) -> Result<()> {
         versions.retain(|old| pins.any_within(&old.lifetime));
-        let written = if versions.is_empty() {
-            self.tree.remove(key)
+        if versions.is_empty() {
+            self.tree.remove(key).map_err(convert)?;
         } else {
-            self.tree.insert(key, version::encode_old(&versions))
-        };
-        written.map(drop).map_err(convert)
+            self.tree.insert(key, version::encode_old(&versions)).map_err(convert)?;
+        }
+        Ok(())
     }
 
     #[cfg(test)]

@@ -8,10 +8,14 @@ use sled::IVec;
 /// Commits count up from 1, across restarts. A snapshot is known by the last commit that it sees.
 pub(crate) type Commit = u64;
 
+/// A stored key that a scan came across, with its value if the snapshot that is reading sees one.
+pub(crate) type Candidate = (IVec, Option<IVec>);
+
 /// A value that was overwritten or deleted.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OldVersion {
-    /// From the commit that wrote it to the one that replaced it: the snapshots that see it.
+    /// From the commit that wrote the value to the one that replaced it. The snapshots in this
+    /// range see the value.
     pub(crate) lifetime: Range<Commit>,
     pub(crate) value: IVec,
 }
@@ -21,7 +25,8 @@ pub(crate) fn visible(versions: &[OldVersion], at: Commit) -> Option<IVec> {
     versions.iter().find(|old| old.lifetime.contains(&at)).map(|old| old.value.clone())
 }
 
-/// A current value is stored behind the commit that wrote it. So a new key needs no history.
+/// Puts the number of the commit that wrote a value in front of it. Older snapshots then know to
+/// ignore the value, so a new key needs no history.
 pub(crate) fn encode_current(written: Commit, value: &[u8]) -> IVec {
     [&written.to_be_bytes(), value].concat().into()
 }

@@ -7,11 +7,13 @@ use std::{
 };
 
 use super::{
-    Subject,
     model::{DIRECTIONS, Model, check_cursor, check_entries, numbered},
+    subject::Subject,
 };
 use crate::{Backend, Batch, Direction, Durability::Deferred, KeyRange, Result, Snapshot};
 
+/// Each batch writes one value to all keys of both columns, so a snapshot that shows two values
+/// shows part of a batch.
 const TWIN_COLUMNS: [&str; 2] = ["left", "right"];
 const TWIN_KEYS: u8 = 20;
 
@@ -19,22 +21,25 @@ const TWIN_KEYS: u8 = 20;
 pub fn concurrent_readers_see_whole_batches(subject: &Subject) -> Result<()> {
     let backend = subject.open()?;
     let backend = &*backend;
-    let written = AtomicBool::new(false);
+    let is_writing_done = AtomicBool::new(false);
     let read = || {
-        while !written.load(Ordering::Acquire) {
+        while !is_writing_done.load(Ordering::Acquire) {
             check_one_batch_shows(&*backend.snapshot()?)?;
             thread::yield_now();
         }
         Ok(())
     };
-    thread::scope(|scope| {
+    thread::scope(|scope| -> Result<()> {
         let readers = [scope.spawn(read), scope.spawn(read)];
         let writers = [0, 1].map(|writer| scope.spawn(move || write_twins(backend, writer)));
         // The readers must be stopped even if a writer panicked.
         let writers = writers.map(|writer| writer.join());
-        written.store(true, Ordering::Release);
-        let mut outcomes = writers.into_iter().chain(readers.map(|reader| reader.join()));
-        outcomes.try_for_each(|outcome| outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+        is_writing_done.store(true, Ordering::Release);
+        let readers = readers.map(|reader| reader.join());
+        for joined in writers.into_iter().chain(readers) {
+            joined.unwrap_or_else(|panic| resume_unwind(panic))?;
+        }
+        Ok(())
     })?;
     let snapshot = backend.snapshot()?;
     assert_eq!(snapshot.columns()?, TWIN_COLUMNS, "columns");
@@ -45,13 +50,18 @@ pub fn concurrent_readers_see_whole_batches(subject: &Subject) -> Result<()> {
 fn twins(value: &[u8]) -> Batch {
     let mut batch = Batch::new();
     for column in TWIN_COLUMNS {
-        (0..TWIN_KEYS).for_each(|key| batch.put(column, [key], value));
+        for key in 0..TWIN_KEYS {
+            batch.put(column, [key], value);
+        }
     }
     batch
 }
 
 fn write_twins(backend: &dyn Backend, writer: u8) -> Result<()> {
-    (0..100).try_for_each(|round| backend.commit(twins(&[writer, round]), Deferred))
+    for round in 0..100 {
+        backend.commit(twins(&[writer, round]), Deferred)?;
+    }
+    Ok(())
 }
 
 fn check_one_batch_shows(snapshot: &dyn Snapshot) -> Result<()> {
@@ -70,7 +80,7 @@ fn check_one_batch_shows(snapshot: &dyn Snapshot) -> Result<()> {
 pub fn snapshots_hold_still_under_writes(subject: &Subject) -> Result<()> {
     let backend = subject.open()?;
     let mut model = Model::default();
-    let mut held = vec![(backend.snapshot()?, model.clone())];
+    let mut snapshots = vec![(backend.snapshot()?, model.clone())];
     let steps = [
         ("one", Some("first")),
         ("one", Some("second")),
@@ -86,17 +96,17 @@ pub fn snapshots_hold_still_under_writes(subject: &Subject) -> Result<()> {
             None => batch.delete(column, "key"),
         }
         model.commit(&*backend, batch, Deferred)?;
-        held.push((backend.snapshot()?, model.clone()));
+        snapshots.push((backend.snapshot()?, model.clone()));
     }
     // Dropping from the middle must not take away what older or newer snapshots need.
-    while !held.is_empty() {
-        for (snapshot, then) in &held {
-            then.check_get(&**snapshot, "one", b"key")?;
-            then.check_get(&**snapshot, "two", b"key")?;
-            then.check_all(&**snapshot)?;
+    while !snapshots.is_empty() {
+        for (snapshot, old_model) in &snapshots {
+            old_model.check_get(&**snapshot, "one", b"key")?;
+            old_model.check_get(&**snapshot, "two", b"key")?;
+            old_model.check_all(&**snapshot)?;
         }
-        held.remove(held.len() / 2);
-        model.commit(&*backend, numbered("one", 3, held.len() as u8, 8), Deferred)?;
+        snapshots.remove(snapshots.len() / 2);
+        model.commit(&*backend, numbered("one", 3, snapshots.len() as u8, 8), Deferred)?;
     }
     Ok(())
 }
@@ -137,19 +147,24 @@ pub fn snapshots_outlast_megabytes_of_overwrites(subject: &Subject) -> Result<()
     let mut cursor = oldest.scan("data", &KeyRange::all(), Direction::Forward)?;
     check_entries(&mut *cursor, &expected[..10], "old cursor")?;
 
-    let mut held = Vec::new();
+    let mut snapshots = Vec::new();
     for round in 1..=6 {
         model.commit(&*backend, mebibyte(round), Deferred)?;
         if round % 2 == 0 {
-            held.push((backend.snapshot()?, model.clone()));
+            snapshots.push((backend.snapshot()?, model.clone()));
         }
     }
     let mut deletes = Batch::new();
-    (0..KEYS).for_each(|number| deletes.delete("data", number.to_be_bytes()));
+    for number in 0..KEYS {
+        deletes.delete("data", number.to_be_bytes());
+    }
     model.commit(&*backend, deletes, Deferred)?;
     backend.flush()?;
 
     check_cursor(&mut *cursor, &expected[10..], "old cursor")?;
-    held.push((backend.snapshot()?, model));
-    held.iter().try_for_each(|(snapshot, then)| then.check_all(&**snapshot))
+    snapshots.push((backend.snapshot()?, model));
+    for (snapshot, old_model) in &snapshots {
+        old_model.check_all(&**snapshot)?;
+    }
+    Ok(())
 }

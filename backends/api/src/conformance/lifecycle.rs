@@ -1,8 +1,8 @@
 //! Opening, closing and upkeep.
 
 use super::{
-    Subject,
     model::{Model, numbered},
+    subject::Subject,
 };
 use crate::{
     Backend, Batch,
@@ -12,7 +12,10 @@ use crate::{
 
 /// `close` keeps even deferred commits, and frees the files while the old handle still exists.
 pub fn reopens_at_once_after_close(subject: &Subject) -> Result<()> {
-    check_reopening(subject, Deferred, |backend| backend.close().map(|()| backend))
+    check_reopening(subject, Deferred, |backend| {
+        backend.close()?;
+        Ok(backend)
+    })
 }
 
 /// A forgotten snapshot does not keep the files locked.
@@ -20,7 +23,8 @@ pub fn reopens_at_once_while_a_snapshot_is_alive(subject: &Subject) -> Result<()
     check_reopening(subject, Deferred, |backend| {
         let snapshot = backend.snapshot()?;
         assert!(snapshot.get("data", &[0; 4])?.is_some(), "a committed key is missing");
-        backend.close().map(|()| snapshot)
+        backend.close()?;
+        Ok(snapshot)
     })
 }
 
@@ -41,12 +45,13 @@ fn check_reopening<Kept>(
     let mut model = Model::default();
     let mut backend = subject.open()?;
     for round in 1..=3 {
-        let (before, then) = (backend.snapshot()?, model.clone());
+        let before = backend.snapshot()?;
+        let old_model = model.clone();
         let mut batch = numbered("data", 50 * u32::from(round), round, 100);
         batch.delete("data", u32::from(round).to_be_bytes());
         batch.put("large", [round], vec![round; 200_000]);
         model.commit(&*backend, batch, durability)?;
-        then.check_all(&*before)?;
+        old_model.check_all(&*before)?;
         drop(before);
 
         if !backend.is_persistent() {
@@ -78,16 +83,16 @@ pub fn second_open_never_shares_the_data(subject: &Subject) -> Result<()> {
 pub fn calls_after_close_are_refused(subject: &Subject) -> Result<()> {
     let backend = subject.open()?;
     backend.close()?;
-    let outcomes = [
-        ("snapshot", backend.snapshot().map(drop)),
-        ("commit", backend.commit(numbered("data", 1, 0, 1), Synced)),
-        ("empty commit", backend.commit(Batch::new(), Deferred)),
-        ("flush", backend.flush()),
-        ("compact", backend.compact()),
-        ("size_bytes", backend.size_bytes().map(drop)),
+    let errors = [
+        ("snapshot", backend.snapshot().err()),
+        ("commit", backend.commit(numbered("data", 1, 0, 1), Synced).err()),
+        ("empty commit", backend.commit(Batch::new(), Deferred).err()),
+        ("flush", backend.flush().err()),
+        ("compact", backend.compact().err()),
+        ("size_bytes", backend.size_bytes().err()),
     ];
-    for (call, outcome) in outcomes {
-        assert!(matches!(outcome, Err(Error::Closed)), "{call} after close gave {outcome:?}");
+    for (call, error) in errors {
+        assert!(matches!(error, Some(Error::Closed)), "{call} after close gave {error:?}");
     }
     backend.close()
 }
@@ -97,11 +102,12 @@ pub fn flush_and_compact_keep_data(subject: &Subject) -> Result<()> {
     let backend = subject.open()?;
     let mut model = Model::default();
     model.commit(&*backend, numbered("data", 300, 0, 500), Deferred)?;
-    let (before, then) = (backend.snapshot()?, model.clone());
+    let before = backend.snapshot()?;
+    let old_model = model.clone();
     model.commit(&*backend, numbered("data", 200, 1, 500), Deferred)?;
     backend.flush()?;
     match backend.compact() {
-        Ok(()) | Err(Error::Busy) => then.check_all(&*before)?,
+        Ok(()) | Err(Error::Busy) => old_model.check_all(&*before)?,
         Err(other) => return Err(other),
     }
     drop(before);

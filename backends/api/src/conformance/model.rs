@@ -10,7 +10,7 @@ pub(super) const DIRECTIONS: [Direction; 2] = [Direction::Forward, Direction::Ba
 
 #[derive(Clone, Default)]
 pub(super) struct Model {
-    /// Holds no empty column.
+    /// The columns by name. A column is removed when its last entry is.
     columns: BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
@@ -33,7 +33,7 @@ impl Model {
         }
         self.columns.retain(|_, entries| !entries.is_empty());
         backend.commit(batch.clone(), durability)?;
-        // A backend may read single keys by another road than its snapshots.
+        // `Backend::get` need not go through a snapshot, so it gets a check of its own.
         for (column, writes) in batch.into_columns() {
             for (key, value) in writes.take(4) {
                 compare_get(&column, &key, backend.get(&column, &key)?, value.as_ref());
@@ -81,12 +81,14 @@ impl Model {
         Ok(())
     }
 
-    /// Reads everything, in every way.
+    /// Checks the list of columns, a scan of each in both directions, and a get of every key.
     pub(super) fn check_all(&self, snapshot: &dyn Snapshot) -> Result<()> {
         assert_eq!(snapshot.columns()?, Vec::from_iter(self.columns.keys().cloned()), "columns");
         for (column, entries) in &self.columns {
             self.check_scan(snapshot, column, &KeyRange::all())?;
-            entries.keys().try_for_each(|key| self.check_get(snapshot, column, key))?;
+            for key in entries.keys() {
+                self.check_get(snapshot, column, key)?;
+            }
         }
         Ok(())
     }
@@ -104,7 +106,8 @@ pub(super) fn check_cursor(cursor: &mut dyn Cursor, expected: &[Entry], what: &s
 /// Checks that the cursor's next entries are `expected`.
 pub(super) fn check_entries(cursor: &mut dyn Cursor, expected: &[Entry], what: &str) -> Result<()> {
     for (key, value) in expected {
-        let (found, wanted) = (cursor.next()?, (&key[..], &value[..]));
+        let found = cursor.next()?;
+        let wanted = (&key[..], &value[..]);
         assert!(
             found == Some(wanted),
             "{what}: found {:?}, expected {:?}",
@@ -131,13 +134,14 @@ fn brief_entry((key, value): (&[u8], &[u8])) -> String {
     format!("{key:02x?} = {}", brief(value))
 }
 
-/// Values are too long to print whole.
+/// Describes a value by its length and first bytes, since values are too long to print whole.
 fn brief(value: &[u8]) -> String {
     format!("{} bytes from {:02x?}", value.len(), &value[..value.len().min(8)])
 }
 
 fn compare_get(column: &str, key: &[u8], found: Option<Vec<u8>>, expected: Option<&Vec<u8>>) {
-    let (shown, wanted) = (found.as_deref().map(brief), expected.map(|value| brief(value)));
+    let shown = found.as_deref().map(brief);
+    let wanted = expected.map(|value| brief(value));
     assert!(
         found.as_ref() == expected,
         "get of {key:02x?} in {column:?}: found {shown:?}, expected {wanted:?}"

@@ -2,21 +2,21 @@
 
 use fastrand::Rng;
 
-use super::{Subject, model::Model};
+use super::{model::Model, subject::Subject};
 use crate::{Batch, Durability, KeyRange, Result, Snapshot};
 
 /// Names that are prefixes of each other catch a backend that joins name and key carelessly.
 const COLUMNS: [&str; 5] = ["a", "a.", "a.a", "aa", "z_9"];
 const KEY_BYTES: [u8; 6] = [0, 1, b'.', b'a', 0xfe, 0xff];
 const STEPS: usize = 400;
-const MOST_SNAPSHOTS: usize = 5;
+const MAX_SNAPSHOTS: usize = 5;
 
 /// Gets, scans and `columns` agree with an ordered map, on snapshots of different ages.
 pub fn random_operations_match_an_ordered_map(subject: &Subject) -> Result<()> {
     let backend = subject.open()?;
     let random = &mut Rng::with_seed(1);
     let mut model = Model::default();
-    let mut held: Vec<(Box<dyn Snapshot>, Model)> = Vec::new();
+    let mut snapshots: Vec<(Box<dyn Snapshot>, Model)> = Vec::new();
     for step in 0..STEPS {
         // Phases of growth and of shrinking make trees both split and merge their pages.
         let delete_percent = if step / 100 % 2 == 0 { 20 } else { 80 };
@@ -25,20 +25,25 @@ pub fn random_operations_match_an_ordered_map(subject: &Subject) -> Result<()> {
         model.commit(&*backend, batch(random, delete_percent), durability)?;
 
         check_some_reads(random, &*backend.snapshot()?, &model)?;
-        for (snapshot, then) in &held {
-            check_some_reads(random, &**snapshot, then)?;
+        for (snapshot, old_model) in &snapshots {
+            check_some_reads(random, &**snapshot, old_model)?;
         }
         match random.u8(..12) {
-            0 | 1 if held.len() < MOST_SNAPSHOTS => held.push((backend.snapshot()?, model.clone())),
-            2 if !held.is_empty() => {
-                let (snapshot, then) = held.swap_remove(random.usize(..held.len()));
-                then.check_all(&*snapshot)?;
+            0 | 1 if snapshots.len() < MAX_SNAPSHOTS => {
+                snapshots.push((backend.snapshot()?, model.clone()))
+            }
+            2 if !snapshots.is_empty() => {
+                let (snapshot, old_model) = snapshots.swap_remove(random.usize(..snapshots.len()));
+                old_model.check_all(&*snapshot)?;
             }
             _ => {}
         }
     }
-    held.push((backend.snapshot()?, model));
-    held.iter().try_for_each(|(snapshot, then)| then.check_all(&**snapshot))
+    snapshots.push((backend.snapshot()?, model));
+    for (snapshot, old_model) in &snapshots {
+        old_model.check_all(&**snapshot)?;
+    }
+    Ok(())
 }
 
 fn check_some_reads(random: &mut Rng, snapshot: &dyn Snapshot, model: &Model) -> Result<()> {
@@ -74,7 +79,8 @@ fn key(random: &mut Rng) -> Vec<u8> {
 }
 
 fn range(random: &mut Rng) -> KeyRange {
-    let (first, second) = (key(random), key(random));
+    let first = key(random);
+    let second = key(random);
     match random.u8(..6) {
         0 => KeyRange::prefix(&first[..first.len().min(1)]),
         1 => KeyRange::prefix(&first),

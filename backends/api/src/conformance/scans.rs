@@ -1,6 +1,6 @@
 //! The edges of ranges, keys, values and columns.
 
-use super::{Subject, model::Model};
+use super::{model::Model, subject::Subject};
 use crate::{Batch, Durability::Deferred, KeyRange, Result};
 
 const EDGE_KEYS: [&[u8]; 14] = [
@@ -26,7 +26,9 @@ pub fn scans_stop_at_their_bounds(subject: &Subject) -> Result<()> {
     let mut model = Model::default();
     let mut batch = Batch::new();
     for column in ["l", "m", "m.", "n"] {
-        EDGE_KEYS.iter().for_each(|&key| batch.put(column, key, [column.as_bytes(), key].concat()));
+        for key in EDGE_KEYS {
+            batch.put(column, key, [column.as_bytes(), key].concat());
+        }
     }
     model.commit(&*backend, batch, Deferred)?;
 
@@ -59,7 +61,10 @@ pub fn scans_cross_long_runs_of_0xff(subject: &Subject) -> Result<()> {
     model.commit(&*backend, batch, Deferred)?;
     let snapshot = backend.snapshot()?;
     model.check_all(&*snapshot)?;
-    (0..30).try_for_each(|group| model.check_scan(&*snapshot, "data", &KeyRange::prefix(&[group])))
+    for group in 0..30 {
+        model.check_scan(&*snapshot, "data", &KeyRange::prefix(&[group]))?;
+    }
+    Ok(())
 }
 
 /// The empty key is a key, and an empty value is not a delete.
@@ -71,15 +76,16 @@ pub fn empty_keys_and_values_are_entries(subject: &Subject) -> Result<()> {
     batch.put("empty_value", "key", "");
     batch.put("both", "", "");
     model.commit(&*backend, batch, Deferred)?;
-    let (before, then) = (backend.snapshot()?, model.clone());
-    then.check_all(&*before)?;
+    let before = backend.snapshot()?;
+    let old_model = model.clone();
+    old_model.check_all(&*before)?;
 
     let mut batch = Batch::new();
     batch.put("empty_key", "", "");
     batch.put("empty_value", "key", "value");
     batch.delete("both", "");
     model.commit(&*backend, batch, Deferred)?;
-    then.check_all(&*before)?;
+    old_model.check_all(&*before)?;
     model.check_all(&*backend.snapshot()?)
 }
 

@@ -16,7 +16,9 @@ fn open() -> Result<(TempDir, Sled)> {
 
 fn fill(backend: &Sled, column: &str, keys: u16, round: u8) -> Result<()> {
     let mut batch = Batch::new();
-    (0..keys).for_each(|key| batch.put(column, key.to_be_bytes(), [round; 100]));
+    for key in 0..keys {
+        batch.put(column, key.to_be_bytes(), [round; 100]);
+    }
     backend.commit(batch, Durability::Deferred)
 }
 
@@ -29,7 +31,7 @@ fn check_sees(snapshot: &dyn Snapshot, column: &str, round: u8) -> Result<()> {
 
 /// The bytes in memory and the keys on disk.
 fn kept(backend: &Sled) -> Result<(usize, usize)> {
-    backend.shared.read(|store| Ok((store.history.memory_bytes(), store.history.spill.key_count())))
+    backend.shared.read(|tree| Ok((tree.history.memory_bytes(), tree.history.spill.key_count())))
 }
 
 #[test]
@@ -55,7 +57,9 @@ fn history_spills_at_its_cap_and_is_freed_after_the_snapshot() -> Result<()> {
 
     drop(snapshot);
     assert_eq!(kept(&backend)?, (0, spilled_keys));
-    (0..10).try_for_each(|round| fill(&backend, "other", 1, round))?;
+    for round in 0..10 {
+        fill(&backend, "other", 1, round)?;
+    }
     assert_eq!(kept(&backend)?, (0, 0));
     Ok(())
 }
@@ -64,7 +68,9 @@ fn history_spills_at_its_cap_and_is_freed_after_the_snapshot() -> Result<()> {
 fn history_is_freed_even_if_some_snapshot_is_always_alive() -> Result<()> {
     let (_directory, backend) = open()?;
     let columns = ["a", "b", "c", "d"];
-    columns.iter().try_for_each(|column| fill(&backend, column, KEYS, 0))?;
+    for column in columns {
+        fill(&backend, column, KEYS, 0)?;
+    }
     let mut snapshot = backend.snapshot()?;
     for column in columns {
         fill(&backend, column, KEYS, 1)?;

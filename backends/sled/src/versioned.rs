@@ -7,31 +7,28 @@ use sealkv_backend::{Batch, Direction, Error, KeyRange, Result};
 use sled::{IVec, Tree};
 
 use crate::{
-    convert,
     digest::Digest,
+    error::convert,
     history::History,
     keys,
     pins::Pins,
     spill::Spill,
-    version::{self, Commit, OldVersion},
+    version::{self, Candidate, Commit, OldVersion},
 };
 
-/// Each commit sweeps this many spilled keys more than it could have added.
-const LEAST_SWEPT_KEYS: usize = 128;
-
-/// A stored key, with its value if the snapshot that is reading sees one.
-pub(crate) type Candidate = (IVec, Option<IVec>);
+/// Each commit sweeps as many spilled keys as it wrote, plus this many, so sweeping keeps ahead.
+const MIN_SWEPT_KEYS: usize = 128;
 
 type Candidates<'a> = Box<dyn Iterator<Item = Result<Candidate>> + 'a>;
 
-pub(crate) struct Store {
+pub(crate) struct VersionedTree {
     current: Tree,
     history: History,
     last_commit: Commit,
     digest: Digest,
 }
 
-impl Store {
+impl VersionedTree {
     pub(crate) fn open(database: &sled::Db, history_cap_bytes: usize) -> Result<Self> {
         let current = Tree::clone(database);
         let (last_commit, digest) = match current.get(keys::LAST_COMMIT).map_err(convert)? {
@@ -45,7 +42,7 @@ impl Store {
         Ok(Self { current, history, last_commit, digest })
     }
 
-    /// Reads every row, to see that they are those of the last commit.
+    /// Reads every row, and compares their digest with the one that the last commit stored.
     pub(crate) fn verify(&self) -> Result<()> {
         if Digest::of(&self.current)? == self.digest {
             return Ok(());
@@ -53,8 +50,10 @@ impl Store {
         Err(Error::Corrupt("a part of its log is lost".into()))
     }
 
-    pub(crate) fn tree(&self) -> &Tree {
-        &self.current
+    /// Has sled write out its log. `Files::sync` must follow before that is durable.
+    pub(crate) fn flush(&self) -> Result<()> {
+        self.current.flush().map_err(convert)?;
+        Ok(())
     }
 
     pub(crate) fn last_commit(&self) -> Commit {
@@ -65,13 +64,14 @@ impl Store {
         // Pruning first also tells the history which snapshots the new versions are kept for.
         self.prune(pins);
         let write_count = if batch.is_empty() { 0 } else { self.write(batch, pins)? };
-        self.tidy(pins, write_count).map(drop)
+        self.free_history(pins, write_count)?;
+        Ok(())
     }
 
     /// Frees a bounded amount of unneeded history, and says whether more is left.
-    pub(crate) fn tidy(&mut self, pins: &Pins, extra_keys: usize) -> Result<bool> {
+    pub(crate) fn free_history(&mut self, pins: &Pins, extra_keys: usize) -> Result<bool> {
         self.prune(pins);
-        self.history.spill.sweep(pins, LEAST_SWEPT_KEYS + extra_keys)
+        self.history.spill.sweep(pins, MIN_SWEPT_KEYS + extra_keys)
     }
 
     /// Frees unneeded history in memory, without any I/O.
@@ -88,7 +88,10 @@ impl Store {
         self.history.get(key, at)
     }
 
-    /// Yields each key in `range` that any snapshot knows, so that every step is a short one.
+    /// Yields the keys in `range`, with their values as of the commit `at`.
+    ///
+    /// Keys that `at` does not see are yielded too, without a value. So the caller can pause in a
+    /// long run of them, and need not keep writers waiting.
     pub(crate) fn scan<'a>(
         &'a self,
         range: &'a KeyRange,
@@ -117,7 +120,7 @@ impl Store {
         for (column, writes) in batch.into_columns() {
             for (key, value) in writes {
                 let key = IVec::from(keys::encode(&column, &key));
-                self.retire(&key, commit, pins)?;
+                self.retire_current(&key, commit, pins)?;
                 match value {
                     Some(value) => {
                         let value = version::encode_current(commit, &value);
@@ -135,8 +138,9 @@ impl Store {
         Ok(write_count)
     }
 
-    /// Takes the current value of `key` out of the sum, and keeps it if a snapshot sees it.
-    fn retire(&mut self, key: &IVec, replaced: Commit, pins: &Pins) -> Result<()> {
+    /// Takes the current value of `key` out of the digest, and moves it to the history if a
+    /// snapshot sees it.
+    fn retire_current(&mut self, key: &IVec, replaced: Commit, pins: &Pins) -> Result<()> {
         let Some(stored) = self.current.get(key).map_err(convert)? else { return Ok(()) };
         self.digest.remove(key, &stored);
         if pins.is_empty() {
@@ -173,7 +177,10 @@ fn merge(
         {
             return Some(failure);
         }
-        let heads = sources.iter_mut().filter_map(|source| Some(&source.peek()?.as_ref().ok()?.0));
+        let heads = sources.iter_mut().filter_map(|source| match source.peek() {
+            Some(Ok((key, _))) => Some(key),
+            _ => None,
+        });
         let key = match direction {
             Direction::Forward => heads.min()?.clone(),
             Direction::Backward => heads.max()?.clone(),
