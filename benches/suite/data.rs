@@ -6,28 +6,33 @@ use std::{
     io::{self, BufRead, BufReader, BufWriter, Write},
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use sealkv::{Record, record::Hash};
-use sealkv_testkit::bench::{Author, VALUE_BYTES};
+use sealkv_testkit::bench::{self, Author, Bare, VALUE_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::process::{Cost, SEALKV, run, sealkv};
+use crate::{
+    process::{Cost, SEALKV, run, sealkv, thread_cpu},
+    scratch::{cache, scratch},
+};
 
 pub const SIGNERS: usize = 100;
 
+/// A run of numbered records, which are the same each time they are made.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Series {
-    /// Series whose numbers do not overlap have no key in common.
+    /// The number of the first record. Series whose numbers do not overlap have no key in common.
     pub first: usize,
     pub count: usize,
     pub signers: usize,
     pub value_bytes: usize,
 }
 
-/// What a store of a whole series must report, worked out without one.
+/// The checkpoint that a store of a whole series must report. It is worked out without a store.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expected {
     active_record_count: usize,
@@ -55,6 +60,7 @@ impl Series {
         self.path("jsonl")
     }
 
+    /// Writes the records, and then the checkpoint to expect, which marks the series as complete.
     pub fn generate(&self) {
         let authors: Vec<_> = (0..self.signers).map(Author::new).collect();
         let mut output = BufWriter::new(File::create(self.path("jsonl")).unwrap());
@@ -79,6 +85,7 @@ impl Series {
         self.lines().map(|line| Record::from_json(line.as_bytes()).unwrap())
     }
 
+    /// Asserts that `checkpoint` is that of a store with just these records.
     #[track_caller]
     pub fn assert_is(&self, checkpoint: &Value) {
         let expected = serde_json::from_slice(&fs::read(self.path("root")).unwrap()).unwrap();
@@ -121,15 +128,18 @@ impl Series {
     }
 }
 
-pub fn cache() -> PathBuf {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("suite");
-    fs::create_dir_all(&path).unwrap();
-    path
-}
-
-/// An empty directory on a real disk, which the system's temporary one may not be.
-pub fn scratch() -> TempDir {
-    TempDir::new_in(cache()).unwrap()
+/// The CPU time of one verification by libsecp256k1, averaged over about a second.
+pub fn bare_verification() -> Duration {
+    const RECORDS: u32 = 1000;
+    const PASSES: u32 = 25;
+    let records = bench::records(RECORDS as usize, SIGNERS);
+    let bare = Bare::new(&records);
+    let cpu = thread_cpu(|| {
+        for _ in 0..PASSES {
+            bare.verify_all();
+        }
+    });
+    cpu / (RECORDS * PASSES)
 }
 
 /// The bytes that the files under `path` take, holes left out.
@@ -138,7 +148,7 @@ pub fn disk_bytes(path: &Path) -> u64 {
     usage.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// Syncs each copy, or the next measured commit would pay for it.
+/// Copies a store. The copies are synced now, or the next measured commit would pay for that.
 pub fn copy_files(from: &Path, to: &Path) {
     for name in ["sealkv.json", "data.redb"] {
         fs::copy(from.join(name), to.join(name)).unwrap();
@@ -152,6 +162,7 @@ pub fn warm(file: &Path) {
         .unwrap();
 }
 
+/// Changes whenever `sealkv` is rebuilt, so that stores made by an older build are not reused.
 fn binary_stamp() -> String {
     format!("{:?}", fs::metadata(SEALKV).unwrap().modified().unwrap())
 }

@@ -11,15 +11,16 @@ use std::{
 use sealkv::Store;
 
 use crate::{
-    data::{Series, disk_bytes, scratch},
+    data::{Series, disk_bytes},
     imports::Import,
     node::Node,
     process::{Cost, SEALKV, build, run, sealkv, wait},
     report::Report,
+    scratch::scratch,
     tree,
 };
 
-/// A store being taken through its life within one memory budget.
+/// Runs the jobs of a store one after another, and reports each against one memory budget.
 struct Trial<'a> {
     report: &'a mut Report,
     series: Series,
@@ -28,18 +29,22 @@ struct Trial<'a> {
 }
 
 pub fn million(report: &mut Report) {
-    let (series, small, store) = (Series::MILLION, Series::of(100_000), scratch());
+    let series = Series::MILLION;
+    let small = Series::of(100_000);
+    let store = scratch();
+    // The small import runs before and after the large one, in case the machine's speed drifts.
     let before = Import::of(small).cost.cpu;
     let mut trial = Trial { report, series, store: store.path(), budget_mib: 64 };
-    let large = trial.import().cpu / series.count as u32;
-    let small = (before + Import::of(small).cost.cpu) / (2 * small.count as u32);
+    let large_cpu = trial.import().cpu / series.count as u32;
+    let after = Import::of(small).cost.cpu;
+    let small_cpu = (before + after) / (2 * small.count as u32);
     series.keep(store.path());
-    trial.report.micros("CPU per record at 100,000", small);
-    trial.report.micros("CPU per record at 1,000,000", large);
-    trial.report.ratio("the second against the first", large, small).at_most(1.5);
+    trial.report.micros("CPU per record at 100,000", small_cpu);
+    trial.report.micros("CPU per record at 1,000,000", large_cpu);
+    trial.report.ratio("the second against the first", large_cpu, small_cpu).at_most(1.5);
     trial.checkpoint_and_export();
     let tree = tree::build_cpu(store.path());
-    let rest = large * series.count as u32 - tree;
+    let rest = large_cpu * series.count as u32 - tree;
     report.seconds("building the Merkle tree: CPU", tree);
     report.ratio("that against the rest of the import", tree, rest).at_most(0.15);
     report.mebibytes("disk after the import", disk_bytes(store.path()));
@@ -56,19 +61,19 @@ pub fn million(report: &mut Report) {
 }
 
 pub fn small_budget(report: &mut Report) {
-    whole_life(report, Series::MILLION, 24);
+    run_every_job(report, Series::MILLION, 24);
 }
 
 pub fn large_records(report: &mut Report) {
     // With its other fields, a record is then a few bytes under the limit.
-    whole_life(report, Series { value_bytes: 16_128, ..Series::of(20_000) }, 64);
+    run_every_job(report, Series { value_bytes: 16_128, ..Series::of(20_000) }, 64);
 }
 
 pub fn five_million(report: &mut Report) {
-    whole_life(report, Series::of(5_000_000), 64);
+    run_every_job(report, Series::of(5_000_000), 64);
 }
 
-fn whole_life(report: &mut Report, series: Series, budget_mib: u8) {
+fn run_every_job(report: &mut Report, series: Series, budget_mib: u8) {
     let store = scratch();
     let mut trial = Trial { report, series, store: store.path(), budget_mib };
     trial.import();
@@ -79,32 +84,33 @@ fn whole_life(report: &mut Report, series: Series, budget_mib: u8) {
 impl Trial<'_> {
     fn import(&mut self) -> Cost {
         let cost = self.series.import(self.command());
-        self.note("import", cost);
+        self.report_cost("import", cost);
         cost
     }
 
     fn checkpoint_and_export(&mut self) {
         let finished = run(self.command().arg("checkpoint"));
         self.series.assert_is(&finished.json());
-        self.note("checkpoint", finished.cost);
+        self.report_cost("checkpoint", finished.cost);
         let started = Instant::now();
         let mut export = self.command().arg("export").stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(export.stdout.take().unwrap()).lines().map(Result::unwrap);
         assert_eq!(lines.count(), self.series.count);
-        self.note("export", wait(&mut export, started));
+        self.report_cost("export", wait(&mut export, started));
     }
 
     fn mirror(&mut self) {
-        let (copy, memory) = (scratch(), self.memory());
+        let copy = scratch();
+        let memory = self.memory_option();
         let source = Node::start(self.store, &[&memory]);
         let receiver = source.start_receiver(copy.path(), &[&memory]);
         receiver.await_ready();
-        self.note("Mirror, receiver", receiver.stop());
-        self.note("Mirror, source", source.stop());
+        self.report_cost("Mirror, receiver", receiver.stop());
+        self.report_cost("Mirror, source", source.stop());
         self.series.assert_is(&run(sealkv(copy.path()).arg("checkpoint")).json());
     }
 
-    fn note(&mut self, job: &str, cost: Cost) {
+    fn report_cost(&mut self, job: &str, cost: Cost) {
         self.report.seconds(format!("{job}: CPU"), cost.cpu);
         self.report.seconds(format!("{job}: wall time"), cost.wall);
         let peak = self.report.mebibytes(format!("{job}: peak memory"), cost.peak_bytes);
@@ -113,17 +119,18 @@ impl Trial<'_> {
 
     fn command(&self) -> Command {
         let mut command = sealkv(self.store);
-        command.arg(self.memory());
+        command.arg(self.memory_option());
         command
     }
 
-    fn memory(&self) -> String {
+    fn memory_option(&self) -> String {
         format!("--memory={}MiB", self.budget_mib)
     }
 }
 
 pub fn program_size(report: &mut Report) {
-    let (embedded, folder) = (build("embedded"), scratch());
+    let embedded = build("embedded");
+    let folder = scratch();
     assert_eq!(run(Command::new(&embedded).arg(folder.path().join("data"))).output, "hello\n");
     report.mebibytes("the record store alone, on redb", fs::metadata(embedded).unwrap().len());
     let stripped = folder.path().join("sealkv");

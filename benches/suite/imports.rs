@@ -1,20 +1,23 @@
 //! `sealkv import` against libsecp256k1, nostr-lmdb and itself.
 
-use sealkv_testkit::backends::BACKENDS;
 use std::{
     fs::{self, File},
     process::Command,
     time::Instant,
 };
 
+use sealkv_testkit::backends::BACKENDS;
+
 use crate::{
-    data::{Series, disk_bytes, scratch, warm},
-    process::{Cost, bare_verification, build, run, sealkv, under, wait},
+    data::{Series, bare_verification, disk_bytes, warm},
+    process::{Cost, build, run, sealkv, under, wait},
     report::Report,
+    scratch::scratch,
 };
 
 pub const USUAL: Series = Series::of(200_000);
-const PEER_IN_FLIGHT: &str = "4096";
+/// How many events nostr-lmdb is given before it is waited for.
+const NOSTR_LMDB_IN_FLIGHT: &str = "4096";
 
 /// One run into a new database.
 #[derive(Clone, Copy)]
@@ -37,22 +40,24 @@ impl Import {
     }
 
     /// nostr-lmdb on events of the same number, size and signers.
-    fn by_peer(series: Series, kind: &str) -> Self {
-        let (program, events, store) = (build("peers"), series.path(kind), scratch());
+    fn by_nostr_lmdb(series: Series, kind: &str) -> Self {
+        let program = build("peers");
+        let events = series.path(kind);
+        let store = scratch();
         if !events.exists() {
             let numbers = [series.count, series.signers, series.value_bytes].map(|n| n.to_string());
-            let (mut nice, partial) = (Command::new("nice"), store.path().join("events"));
+            let partial = store.path().join("events");
+            let mut nice = Command::new("nice");
             nice.arg(&program).args(["generate", kind]).args(numbers);
-            wait(
-                &mut nice.stdout(File::create(&partial).unwrap()).spawn().unwrap(),
-                Instant::now(),
-            );
+            nice.stdout(File::create(&partial).unwrap());
+            wait(&mut nice.spawn().unwrap(), Instant::now());
             File::open(&partial).unwrap().sync_all().unwrap();
             fs::rename(partial, &events).unwrap();
         }
         warm(&events);
         let mut import = Command::new(&program);
-        let cost = run(import.arg("import").arg(events).arg(store.path()).arg(PEER_IN_FLIGHT)).cost;
+        let cost =
+            run(import.arg("import").arg(events).arg(store.path()).arg(NOSTR_LMDB_IN_FLIGHT)).cost;
         let count = run(Command::new(program).arg("count").arg(store.path())).json();
         assert_eq!(count, series.count);
         Self { cost, disk_bytes: disk_bytes(store.path()), count: series.count }
@@ -71,7 +76,8 @@ impl Import {
     }
 }
 
-/// Each contender's run with the least CPU, from rounds in which they take turns.
+/// Runs `round`, which does each import once, several times. Returns the run of each import that
+/// took the least CPU.
 fn best<const N: usize>(rounds: u8, mut round: impl FnMut() -> [Import; N]) -> [Import; N] {
     let rounds: Vec<_> = (0..rounds).map(|_| round()).collect();
     std::array::from_fn(|at| rounds.iter().map(|runs| runs[at]).min_by_key(|r| r.cost.cpu).unwrap())
@@ -81,7 +87,11 @@ pub fn repeat_signers(report: &mut Report) {
     let mut verifications = Vec::new();
     let [own, notes, keyed] = best(report.rounds, || {
         verifications.push(bare_verification());
-        [Import::of(USUAL), Import::by_peer(USUAL, "notes"), Import::by_peer(USUAL, "keyed")]
+        [
+            Import::of(USUAL),
+            Import::by_nostr_lmdb(USUAL, "notes"),
+            Import::by_nostr_lmdb(USUAL, "keyed"),
+        ]
     });
     let bare = verifications.into_iter().min().unwrap();
     own.describe_within_budget(report);
@@ -97,7 +107,7 @@ pub fn repeat_signers(report: &mut Report) {
 pub fn new_signers(report: &mut Report) {
     let series = Series { signers: 100_000, ..Series::of(100_000) };
     let [own, notes] =
-        best(report.rounds, || [Import::of(series), Import::by_peer(series, "notes")]);
+        best(report.rounds, || [Import::of(series), Import::by_nostr_lmdb(series, "notes")]);
     own.describe_within_budget(report);
     notes.describe(report, "nostr-lmdb, notes");
     report
@@ -118,13 +128,14 @@ pub fn cores(report: &mut Report) {
 pub fn backends(report: &mut Report) {
     let series = Series::of(100_000);
     for &backend in BACKENDS {
-        let (store, name) = (scratch(), backend.to_string());
+        let store = scratch();
+        let name = backend.to_string();
         // The memory backend can be asked for its root only before its process ends.
         let mut command = sealkv(store.path());
         command.args(["--backend", &name, "import", "--checkpoint"]).arg(series.file());
         let finished = run(&mut command);
         series.assert_is(&finished.json()["checkpoint"]);
-        let (cost, disk_bytes) = (finished.cost, disk_bytes(store.path()));
-        Import { cost, disk_bytes, count: series.count }.describe(report, &name);
+        let disk_bytes = disk_bytes(store.path());
+        Import { cost: finished.cost, disk_bytes, count: series.count }.describe(report, &name);
     }
 }

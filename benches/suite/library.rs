@@ -12,8 +12,12 @@ use crate::{
     report::Report,
 };
 
-/// A prefix, and the key after which to list it.
-type Page<'a> = (Prefix, &'a Key);
+/// Asks for the records under `prefix` whose keys follow `after`.
+struct ListQuery<'a> {
+    prefix: Prefix,
+    after: &'a Key,
+}
+
 type Table = redb::ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("dkvs.records");
@@ -22,11 +26,12 @@ const CACHE_BYTES: usize = (52 << 20) / 5;
 const ROUNDS: usize = 5;
 const GETS: usize = 50_000;
 const LISTS: usize = 3000;
-const PAGE: usize = 100;
+const LIST_LIMIT: usize = 100;
 
 pub fn reads(report: &mut Report) {
     let series = Series::MILLION;
-    let (own, copy) = (series.store(), series.store());
+    let own = series.store();
+    let copy = series.store();
     let store = Store::open(own.path()).unwrap();
     let bare = redb::Database::builder()
         .set_cache_size(CACHE_BYTES)
@@ -41,44 +46,59 @@ pub fn reads(report: &mut Report) {
         warm(&directory.path().join("data.redb"));
     }
     let open = || bare.begin_read().unwrap().open_table(RECORDS).unwrap();
-    let (view, table) = (store.view().unwrap(), open());
+    let view = store.view().unwrap();
+    let table = open();
     let own_get = |key: &Key| store.get(key).unwrap().iter().count();
     compare(report, "get", &keys, own_get, |key| get(&open(), key));
     let own_get = |key: &Key| view.get(key).unwrap().iter().count();
     compare(report, "get in one view", &keys, own_get, |key| get(&table, key));
-    let pages: Vec<_> = keys[..LISTS].iter().map(|key| (key.collection().unwrap(), key)).collect();
-    let own_list =
-        |(prefix, after): &Page<'_>| store.list(prefix, Some(after.as_str()), PAGE).unwrap().len();
-    compare(report, "list of 100", &pages, own_list, |page| list(&open(), page));
+    let queries: Vec<_> = keys[..LISTS]
+        .iter()
+        .map(|key| ListQuery { prefix: key.collection().unwrap(), after: key })
+        .collect();
+    let own_list = |ListQuery { prefix, after }: &ListQuery<'_>| {
+        store.list(prefix, Some(after.as_str()), LIST_LIMIT).unwrap().len()
+    };
+    compare(report, "list of 100", &queries, own_list, |query| list(&open(), query));
 }
 
 fn get(table: &Table, key: &Key) -> usize {
     table.get(key.as_ref()).unwrap().map(|row| black_box(row.value().to_vec())).iter().count()
 }
 
-fn list(table: &Table, (prefix, after): &Page<'_>) -> usize {
-    // The digit follows the slash in ASCII.
+fn list(table: &Table, ListQuery { prefix, after }: &ListQuery<'_>) -> usize {
+    // `0` comes right after `/` in ASCII, so this is the first key past the prefix.
     let end = format!("{prefix}0");
-    let rows =
-        table.range(after.as_ref()..end.as_bytes()).unwrap().skip(1).take(PAGE).map(Result::unwrap);
+    let rows = table
+        .range(after.as_ref()..end.as_bytes())
+        .unwrap()
+        .skip(1)
+        .take(LIST_LIMIT)
+        .map(Result::unwrap);
     black_box(Vec::from_iter(rows.map(|(key, row)| [key.value(), row.value()].concat()))).len()
 }
 
-/// Both ways return how many records they found.
+/// Times `own` and `bare` on all inputs, and reports the best round of each. Both return how many
+/// records they found, which must agree.
 fn compare<T>(
     report: &mut Report,
     name: &str,
-    keys: &[T],
+    inputs: &[T],
     own: impl Fn(&T) -> usize,
     bare: impl Fn(&T) -> usize,
 ) {
-    let (mut best, mut found) = ([Duration::MAX; 2], [0; 2]);
+    let mut own_best = Duration::MAX;
+    let mut bare_best = Duration::MAX;
     for _ in 0..ROUNDS {
-        best[0] = best[0].min(thread_cpu(|| found[0] = keys.iter().map(&own).sum()));
-        best[1] = best[1].min(thread_cpu(|| found[1] = keys.iter().map(&bare).sum()));
-        assert!(found[0] == found[1] && found[0] >= keys.len());
+        let mut own_found: usize = 0;
+        let own_cpu = thread_cpu(|| own_found = inputs.iter().map(&own).sum());
+        let mut bare_found: usize = 0;
+        let bare_cpu = thread_cpu(|| bare_found = inputs.iter().map(&bare).sum());
+        assert!(own_found == bare_found && own_found >= inputs.len());
+        own_best = own_best.min(own_cpu);
+        bare_best = bare_best.min(bare_cpu);
     }
-    report.micros(format!("{name}: sealkv"), best[0] / keys.len() as u32);
-    report.micros(format!("{name}: bare redb"), best[1] / keys.len() as u32);
-    report.ratio(format!("{name}: speed against bare redb"), best[1], best[0]).at_least(0.8);
+    report.micros(format!("{name}: sealkv"), own_best / inputs.len() as u32);
+    report.micros(format!("{name}: bare redb"), bare_best / inputs.len() as u32);
+    report.ratio(format!("{name}: speed against bare redb"), bare_best, own_best).at_least(0.8);
 }

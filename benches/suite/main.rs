@@ -1,4 +1,4 @@
-//! Whole-process benchmarks of the real binary against its yardsticks, on Linux.
+//! Whole-process benchmarks of the real binary against other programs and libraries, on Linux.
 //!
 //! Each run replaces the figures of its scenarios in `benches/results.json`, and rewrites the
 //! tables and the chart of `docs/performance.md` from that file.
@@ -8,13 +8,15 @@ mod data;
 mod footprint;
 mod imports;
 mod library;
+mod markdown;
 mod mirror;
 mod node;
 mod notify;
-mod page;
 mod process;
 mod report;
 mod rest;
+mod scenarios;
+mod scratch;
 mod tree;
 
 use std::{
@@ -26,44 +28,7 @@ use std::{
 use clap::{Parser, builder::PossibleValuesParser};
 
 use report::{Report, Results};
-
-struct Scenario {
-    name: &'static str,
-    title: &'static str,
-    run: fn(&mut Report),
-}
-
-const fn scenario(name: &'static str, title: &'static str, run: fn(&mut Report)) -> Scenario {
-    Scenario { name, title, run }
-}
-
-/// Too long for a run that does not name it.
-const LONGEST: &str = "five-million";
-
-const SCENARIOS: &[Scenario] = &[
-    scenario("import", "Import of 200,000 records from 100 signers", imports::repeat_signers),
-    scenario("signers", "Import of 100,000 records, each from a new signer", imports::new_signers),
-    scenario("cores", "The import of 200,000 on one core and on two", imports::cores),
-    scenario("notify", "The same records as notifies from 8 peers", notify::run),
-    scenario("million", "1,000,000 records", footprint::million),
-    scenario("mirror", "A Mirror of 1,000,000 records under writes", mirror::under_writes),
-    scenario("small-budget", "1,000,000 records with `--memory 24MiB`", footprint::small_budget),
-    scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
-    scenario(LONGEST, "5,000,000 records", footprint::five_million),
-    scenario("tree", "The Merkle tree of 1,000,000 records", tree::roots_and_proofs),
-    scenario("reconcile", "Two miners comparing their trees", tree::reconciliation),
-    scenario("reads", "Library reads among 1,000,000 records", library::reads),
-    scenario("latency", "REST reads from a busy node of 1,000,000 records", mirror::read_latency),
-    scenario("rest", "REST writes and reads", rest::throughput),
-    scenario(
-        "crowd",
-        "500 idle or stalled connections and 50 watchers, one never reading",
-        rest::crowd,
-    ),
-    scenario("idle", "An idle node of 1,000,000 records", rest::idle),
-    scenario("backends", "Import of 100,000 records on each backend", imports::backends),
-    scenario("size", "Stripped programs", footprint::program_size),
-];
+use scenarios::{LONGEST, SCENARIOS, Scenario};
 
 /// Measure sealkv, and rewrite docs/performance.md
 #[derive(Parser)]
@@ -83,8 +48,10 @@ struct Arguments {
     /// Cargo passes this, except when it runs benchmarks as tests
     #[arg(long, hide = true)]
     bench: bool,
+    /// Internal: run this scenario, and print its report as JSON
     #[arg(long, hide = true)]
     measure: Option<String>,
+    /// Internal: sign the records of this series, which is given as JSON
     #[arg(long, hide = true)]
     generate: Option<String>,
 }
@@ -95,10 +62,11 @@ fn main() {
         serde_json::from_str::<data::Series>(series).unwrap().generate();
     } else if let Some(name) = &arguments.measure {
         let mut report = Report::new(arguments.rounds);
-        (SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap().run)(&mut report);
+        let scenario = SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap();
+        (scenario.run)(&mut report);
         println!("{}", serde_json::to_string(&report).unwrap());
     } else if arguments.render {
-        page::write(&Results::load());
+        markdown::write(&Results::load());
     } else if arguments.bench {
         run(&arguments);
     }
@@ -117,18 +85,24 @@ fn run(arguments: &Arguments) {
             failed.push(scenario.name);
             continue;
         };
-        println!("{}\nIt took {:.0?}.\n", page::table(&report), started.elapsed());
+        println!("{}\nIt took {:.0?}.\n", markdown::table(&report), started.elapsed());
         if !arguments.print {
-            page::write(&Results::update(scenario.name, report));
+            markdown::write(&Results::update(scenario.name, report));
         }
     }
     assert!(failed.is_empty(), "these scenarios failed: {failed:?}");
 }
 
-/// A child's peak memory starts at its parent's, so each scenario gets a fresh process.
+/// Runs a scenario in a fresh process, and returns `None` if it fails.
+///
+/// The peak memory reported for a child starts at its parent's. So what one scenario allocated in
+/// this process would count against the programs that the next one measures.
 fn measure(scenario: &Scenario, rounds: u8) -> Option<Report> {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--measure", scenario.name, "--rounds", &rounds.to_string()]);
     let output = command.stderr(Stdio::inherit()).output().unwrap();
-    output.status.success().then(|| serde_json::from_slice(&output.stdout).unwrap())
+    if !output.status.success() {
+        return None;
+    }
+    Some(serde_json::from_slice(&output.stdout).unwrap())
 }

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 use crate::{
-    SCENARIOS, chart,
-    report::{Figure, Report, Results, Target},
+    chart,
+    report::{Figure, Report, Results, Target, round},
+    scenarios::SCENARIOS,
 };
 
 const MARK: &str = "<!-- The benchmark rewrites all that follows. -->\n";
@@ -24,7 +25,7 @@ pub fn write(results: &Results) {
     }
 }
 
-/// Runs of single scenarios may have been made on different machines.
+/// A table of the machine that each scenario last ran on, since they can be run one at a time.
 fn hardware(results: &Results) -> String {
     let mut machines = BTreeMap::<_, Vec<_>>::new();
     for (name, report) in &results.0 {
@@ -49,10 +50,4 @@ pub fn table(report: &Report) -> String {
     };
     let rows: String = report.figures.iter().map(row).collect();
     format!("| Measure | Figure | Target |\n|---|--:|---|\n{rows}")
-}
-
-/// Three digits, or all of a whole number's.
-pub fn round(value: f64) -> String {
-    let decimals = if value.fract() == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
-    format!("{value:.*}", decimals as usize)
 }

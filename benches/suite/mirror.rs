@@ -1,17 +1,19 @@
 //! A Mirror from a source that is also being written to and read from.
 
-use sealkv_testkit::bench::Author;
 use std::{
     path::Path,
     thread,
     time::{Duration, Instant},
 };
 
+use sealkv_testkit::bench::Author;
+
 use crate::{
-    data::{SIGNERS, Series, scratch, warm},
+    data::{SIGNERS, Series, warm},
     node::{Node, eventually},
     report::Report,
     rest::read_for,
+    scratch::scratch,
 };
 
 const WRITE_PERIOD: Duration = Duration::from_millis(2);
@@ -19,16 +21,23 @@ const WRITERS: usize = 16;
 const SAMPLE: Duration = Duration::from_secs(5);
 
 pub fn under_writes(report: &mut Report) {
-    let (series, store, copy) = (Series::MILLION, Series::MILLION.store(), scratch());
-    let (source, mut lines) = (Node::start(store.path(), &[]), Series::EXTRA.lines());
-    // Serving a Mirror gives these two threads nothing to do.
+    let series = Series::MILLION;
+    let store = series.store();
+    let copy = scratch();
+    let source = Node::start(store.path(), &[]);
+    let mut lines = Series::EXTRA.lines();
+    // These two threads work only for the writes, so their time is not a cost of the Mirror.
     let writing_cpu = || source.cpu_of("sealkv-commit") + source.cpu_of("sealkv-upkeep");
     warm(&source.database);
+
+    // First the writes run alone, to learn what each costs on the other threads.
     let before = source.cpu() - writing_cpu();
     let ((), writes_alone) = write_during(&source, &mut lines, || thread::sleep(SAMPLE));
     let receiving_cpu = (source.cpu() - writing_cpu() - before) / writes_alone;
 
-    let (before, writing_before, started) = (source.cpu(), writing_cpu(), Instant::now());
+    let before = source.cpu();
+    let writing_before = writing_cpu();
+    let started = Instant::now();
     let (receiver, writes) = write_during(&source, &mut lines, || {
         let receiver = source.start_receiver(copy.path(), &[]);
         receiver.await_ready();
@@ -36,7 +45,8 @@ pub fn under_writes(report: &mut Report) {
     });
     let wall = started.elapsed();
     receiver.await_count(series.count + (writes_alone + writes) as usize);
-    let (source_cpu, receiver_cpu) = (source.cpu() - before, receiver.cpu());
+    let source_cpu = source.cpu() - before;
+    let receiver_cpu = receiver.cpu();
     let other_cpu = source_cpu - (writing_cpu() - writing_before);
     let serving_cpu = other_cpu - receiving_cpu * writes;
     assert_eq!(source.checkpoint(), receiver.checkpoint());
@@ -55,15 +65,18 @@ pub fn under_writes(report: &mut Report) {
 pub fn read_latency(report: &mut Report) {
     type Start = fn(&Node, &Path) -> Node;
     let cases: [(&str, Start); 2] = [
-        ("receiver on spare cycles", Node::start_distant_receiver),
+        ("receiver on spare cycles", Node::start_low_priority_receiver),
         ("receiver competing", |source, data| source.start_receiver(data, &[])),
     ];
-    let (store, author, mut writes) = (Series::MILLION.store(), Author::new(SIGNERS), 0);
+    let store = Series::MILLION.store();
+    let author = Author::new(SIGNERS);
+    let mut writes = 0;
     let source = Node::start(store.path(), &[]);
     warm(&source.database);
     let quiet = report.latencies("quiet", read_for(&source, Series::MILLION, SAMPLE));
     for (case, start) in cases {
-        let (copy, writes_before) = (scratch(), writes);
+        let copy = scratch();
+        let writes_before = writes;
         let receiver = start(&source, copy.path());
         let pages = || receiver.status()["peers"][0]["sync"]["pages"].as_u64();
         eventually("the Mirror is under way", || pages() > Some(1));
@@ -71,7 +84,7 @@ pub fn read_latency(report: &mut Report) {
         let busy = thread::scope(|scope| {
             let reader = scope.spawn(|| read_for(&source, Series::MILLION, SAMPLE));
             while !reader.is_finished() {
-                // A checkpoint is remembered until the next write.
+                // The node caches its checkpoint, so a write is needed to make it scan again.
                 source.client().write(&serde_json::to_string(&author.record(writes)).unwrap());
                 writes += 1;
                 assert_eq!(source.checkpoint()["active_record_count"], 1_000_000 + writes);
@@ -86,7 +99,8 @@ pub fn read_latency(report: &mut Report) {
     }
 }
 
-/// Writes `lines` at a steady rate for as long as `work` runs, and also returns how many.
+/// Writes `lines` at a steady rate for as long as `work` runs. Returns the result of `work` and
+/// the number of writes.
 fn write_during<T: Send>(
     node: &Node,
     lines: &mut impl Iterator<Item = String>,
@@ -96,9 +110,15 @@ fn write_during<T: Send>(
     thread::scope(|scope| {
         for due in vec![due; WRITERS] {
             let client = node.client();
-            scope.spawn(move || due.iter().for_each(|line| client.write(&line)));
+            scope.spawn(move || {
+                for line in due {
+                    client.write(&line);
+                }
+            });
         }
-        let (started, work, mut writes) = (Instant::now(), scope.spawn(work), 0);
+        let started = Instant::now();
+        let work = scope.spawn(work);
+        let mut writes = 0;
         while !work.is_finished() {
             queue.send(lines.next().expect("the writes outlast the work")).unwrap();
             writes += 1;

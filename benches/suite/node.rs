@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::process::{Cost, sealkv, status_field, under, wait};
 
-/// Only a hang takes this long.
+/// How long to wait for a node. Only one that hangs takes this long.
 const DEADLINE: Duration = Duration::from_secs(1200);
 /// The unit of the times in `/proc/PID/stat`.
 const TICK: Duration = Duration::from_millis(10);
@@ -25,6 +25,7 @@ pub struct Node {
     pid: u32,
     pub database: PathBuf,
     started: Instant,
+    /// The line that the node printed at its start, with its addresses and its id.
     greeting: Value,
 }
 
@@ -40,9 +41,10 @@ impl Node {
     }
 
     fn start_as(mut command: Command, data: &Path, options: &[&str]) -> Self {
-        let (started, mut line) = (Instant::now(), String::new());
+        let started = Instant::now();
         command.args(["serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]).args(options);
         let mut child = command.env("SEALKV_LOG", "warn").stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let greeting = serde_json::from_str(&line).unwrap();
         Self {
@@ -56,15 +58,20 @@ impl Node {
 
     /// Starts a node that takes a Mirror from this one.
     pub fn start_receiver(&self, data: &Path, options: &[&str]) -> Self {
-        Self::start(data, &[&self.as_source()[..], options].concat())
+        Self::start(data, &[&self.options_to_mirror_it()[..], options].concat())
     }
 
-    /// The same, but it runs only on cores that nothing else wants, as if it had its own machine.
-    pub fn start_distant_receiver(&self, data: &Path) -> Self {
-        Self::start_as(under(&["chrt", "--idle", "0"], sealkv(data)), data, &self.as_source())
+    /// Like `start_receiver`, but the receiver runs only when a core is idle. To this node it is
+    /// then as if the receiver had a machine of its own.
+    pub fn start_low_priority_receiver(&self, data: &Path) -> Self {
+        Self::start_as(
+            under(&["chrt", "--idle", "0"], sealkv(data)),
+            data,
+            &self.options_to_mirror_it(),
+        )
     }
 
-    fn as_source(&self) -> [&str; 4] {
+    fn options_to_mirror_it(&self) -> [&str; 4] {
         ["--peer", self.p2p(), "--trust", self.greeting["node_id"].as_str().unwrap()]
     }
 
@@ -103,7 +110,7 @@ impl Node {
         cpu_in(&fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap())
     }
 
-    /// The part of it that the threads of this name took.
+    /// The CPU time so far of the threads with this name.
     pub fn cpu_of(&self, name: &str) -> Duration {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
         let stats = threads.flat_map(|it| fs::read_to_string(it.unwrap().path().join("stat")));
@@ -123,8 +130,9 @@ impl Node {
     }
 
     pub fn stop(mut self) -> Cost {
-        // The kernel's own mark, unlike that of `wait4`, owes nothing to the parent.
-        let (peak_bytes, mut child) = (self.peak_bytes(), self.child.take().unwrap());
+        // The peak comes from `/proc`, because that of `wait4` starts at the parent's own peak.
+        let peak_bytes = self.peak_bytes();
+        let mut child = self.child.take().unwrap();
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         Cost { peak_bytes, ..wait(&mut child, self.started) }
     }
@@ -132,8 +140,10 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = child.kill().and_then(|()| child.wait());
+        if let Some(mut child) = self.child.take()
+            && child.kill().is_ok()
+        {
+            let _ = child.wait();
         }
     }
 }
@@ -155,11 +165,14 @@ impl Client {
     }
 }
 
+/// Adds up the user and system time in a `stat` file. They are the 12th and 13th fields after the
+/// thread's name, which is in brackets and may hold spaces.
 fn cpu_in(stat: &str) -> Duration {
     let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
     TICK * user_and_system.map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
 }
 
+/// Parses a REST reply, which must report success.
 fn envelope(reply: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Value {
     let body = reply.unwrap().body_mut().read_to_vec().unwrap();
     let envelope: Value = serde_json::from_slice(&body).unwrap();

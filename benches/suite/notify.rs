@@ -16,17 +16,17 @@ use sealkv::{
 };
 
 use crate::{
-    data::scratch,
     imports::{Import, USUAL},
     node::Node,
     process::Cost,
     report::Report,
+    scratch::scratch,
 };
 
 const PEERS: usize = 8;
 
 pub fn run(report: &mut Report) {
-    // Framed in advance, so that the senders take little of the machine.
+    // The frames are written to files first, so that sending them takes little CPU from the node.
     let folder = scratch();
     let files: Vec<_> = (0..PEERS).map(|peer| folder.path().join(peer.to_string())).collect();
     let mut outputs: Vec<_> =
@@ -35,9 +35,12 @@ pub fn run(report: &mut Report) {
         let notify = Message::Notify { event: Event::Put as u8, data: record.as_bytes().into() };
         outputs[number % PEERS].write_all(&frame(&notify)).unwrap();
     }
-    outputs.into_iter().for_each(|output| output.into_inner().unwrap().sync_all().unwrap());
+    for output in outputs {
+        output.into_inner().unwrap().sync_all().unwrap();
+    }
 
-    let (import, plain) = (Import::of(USUAL).cost, deliver(&files, 0));
+    let import = Import::of(USUAL).cost;
+    let plain = deliver(&files, 0);
     let relayed = deliver(&files, services::MINER);
     for (name, cost) in [("import", import), ("notifies", plain), ("relayed to 7 miners", relayed)]
     {

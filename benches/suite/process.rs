@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sealkv_testkit::bench::{self, Bare};
+use cpu_time::ThreadTime;
 use serde_json::Value;
 use wait4::Wait4;
 
-use crate::data::{SIGNERS, cache};
+use crate::scratch::cache;
 
 pub const SEALKV: &str = env!("CARGO_BIN_EXE_sealkv");
 
@@ -41,7 +41,7 @@ pub fn sealkv(data: &Path) -> Command {
     command
 }
 
-/// `command`, started by a program that sets how it is scheduled.
+/// Wraps `command` in a launcher, such as `taskset`, that sets how it is scheduled.
 pub fn under(launcher: &[&str], command: Command) -> Command {
     let mut outer = Command::new(launcher[0]);
     outer.args(&launcher[1..]).arg(command.get_program()).args(command.get_args());
@@ -50,12 +50,14 @@ pub fn under(launcher: &[&str], command: Command) -> Command {
 
 /// Runs `command` to its end, which must be a success.
 pub fn run(command: &mut Command) -> Finished {
-    let (started, mut output) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut output = String::new();
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
     child.stdout.take().unwrap().read_to_string(&mut output).unwrap();
     Finished { cost: wait(&mut child, started), output }
 }
 
+/// Waits for `child` to succeed, and returns what it cost since `started`.
 pub fn wait(child: &mut Child, started: Instant) -> Cost {
     let wait4::ResUse { status, rusage } = child.wait4().unwrap();
     assert!(status.success(), "a measured program ended with {status}");
@@ -65,7 +67,8 @@ pub fn wait(child: &mut Child, started: Instant) -> Cost {
 /// Builds the package in `benches/<name>`, and returns its program.
 pub fn build(name: &str) -> PathBuf {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/{name}/Cargo.toml"));
-    let (mut cargo, target) = (Command::new(env!("CARGO")), cache().join(name));
+    let target = cache().join(name);
+    let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--release", "--quiet", "--manifest-path"]).arg(manifest);
     run(cargo.arg("--target-dir").arg(&target));
     target.join(format!("release/sealkv-{name}"))
@@ -73,22 +76,9 @@ pub fn build(name: &str) -> PathBuf {
 
 /// The CPU time that `work` takes on this thread.
 pub fn thread_cpu(work: impl FnOnce()) -> Duration {
-    let now = || {
-        let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-        Duration::try_from(time).unwrap()
-    };
-    let started = now();
+    let started = ThreadTime::now();
     work();
-    now() - started
-}
-
-/// The CPU time of one verification by libsecp256k1, averaged over about a second.
-pub fn bare_verification() -> Duration {
-    const RECORDS: u32 = 1000;
-    const PASSES: u32 = 25;
-    let records = bench::records(RECORDS as usize, SIGNERS);
-    let bare = Bare::new(&records);
-    thread_cpu(|| (0..PASSES).for_each(|_| bare.verify_all())) / (RECORDS * PASSES)
+    started.elapsed()
 }
 
 /// The number in the line `name: …` of a status file of the kernel.

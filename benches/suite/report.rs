@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::status_field;
 
+/// What one run of a scenario measured.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub machine: String,
@@ -37,7 +38,8 @@ impl Report {
     pub fn new(rounds: u8) -> Self {
         let processors = fs::read_to_string("/proc/cpuinfo").unwrap();
         let model = processors.lines().find_map(|line| line.strip_prefix("model name\t: "));
-        let (model, cores) = (model.unwrap_or("unknown"), thread::available_parallelism().unwrap());
+        let model = model.unwrap_or("unknown");
+        let cores = thread::available_parallelism().unwrap();
         let memory = status_field("/proc/meminfo", "MemTotal") >> 20;
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
         let kernel = kernel.trim().split('-').next().unwrap();
@@ -90,10 +92,13 @@ impl Figure {
 
 impl Results {
     pub fn load() -> Self {
-        let saved = fs::read(Self::path());
-        saved.map_or_else(|_| Self::default(), |json| serde_json::from_slice(&json).unwrap())
+        match fs::read(Self::path()) {
+            Ok(json) => serde_json::from_slice(&json).unwrap(),
+            Err(_) => Self::default(),
+        }
     }
 
+    /// Saves `report` in place of the last one of its scenario, and returns all results.
     pub fn update(scenario: &str, report: Report) -> Self {
         let mut results = Self::load();
         results.0.insert(scenario.into(), report);
@@ -104,4 +109,10 @@ impl Results {
     fn path() -> PathBuf {
         [env!("CARGO_MANIFEST_DIR"), "benches/results.json"].iter().collect()
     }
+}
+
+/// Formats a figure with three significant digits, or in full if it is a whole number.
+pub fn round(value: f64) -> String {
+    let decimals = if value.fract() == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+    format!("{value:.*}", decimals as usize)
 }

@@ -1,6 +1,5 @@
 //! A node as its REST clients see it.
 
-use sealkv_testkit::bench::Author;
 use std::{
     io::{BufRead, BufReader, Write},
     iter,
@@ -13,23 +12,27 @@ use std::{
     time::{Duration, Instant},
 };
 
+use sealkv_testkit::bench::Author;
+
 use crate::{
-    data::{Series, warm},
+    data::{Series, bare_verification, warm},
     node::{Node, eventually},
-    process::bare_verification,
     report::Report,
 };
 
 const SAMPLE: Duration = Duration::from_secs(3);
 
 pub fn throughput(report: &mut Report) {
-    let (series, lines) = (Series::of(100_000), Mutex::new(Series::EXTRA.lines()));
+    let series = Series::of(100_000);
+    let lines = Mutex::new(Series::EXTRA.lines());
     let store = series.store();
-    let (node, mut count) = (Node::start(store.path(), &[]), series.count);
+    let node = Node::start(store.path(), &[]);
+    let mut count = series.count;
     let [one, many] = [("1 writer", 1), ("64 writers", 64)].map(|(name, writers)| {
         let started = Instant::now();
         let times = in_threads(writers, || {
-            let (client, mut times) = (node.client(), Vec::new());
+            let client = node.client();
+            let mut times = Vec::new();
             while started.elapsed() < SAMPLE {
                 let Some(line) = lines.lock().unwrap().next() else { break };
                 times.push(timed(|| client.write(&line)));
@@ -64,7 +67,8 @@ pub fn idle(report: &mut Report) {
     let node = Node::start(store.path(), &[]);
     assert_eq!(node.status()["active_records"], Series::MILLION.count);
     thread::sleep(Duration::from_secs(1));
-    let (cpu, sleeps) = (node.cpu(), node.sleeps());
+    let cpu = node.cpu();
+    let sleeps = node.sleeps();
     thread::sleep(SAMPLE);
     let per_second = |amount| amount / SAMPLE.as_secs_f64();
     report.add("wake-ups, of all threads", per_second((node.sleeps() - sleeps) as f64), "/s");
@@ -74,8 +78,10 @@ pub fn idle(report: &mut Report) {
 
 pub fn crowd(report: &mut Report) {
     const WRITES: usize = 10_000;
-    let (series, store) = (Series::MILLION, Series::MILLION.store());
-    let (node, lines) = (Node::start(store.path(), &[]), Series::EXTRA.lines().take(WRITES));
+    let series = Series::MILLION;
+    let store = series.store();
+    let node = Node::start(store.path(), &[]);
+    let lines = Series::EXTRA.lines().take(WRITES);
     let open = |request: &str| {
         let mut stream = TcpStream::connect(node.http()).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
@@ -89,9 +95,11 @@ pub fn crowd(report: &mut Report) {
     };
     let mut watchers: Vec<_> = (0..50).map(watch).collect();
     let _never_read = watchers.pop();
-    // Half say nothing, and half stop in the middle of a request.
+    // Half of these connections send nothing, and half stop in the middle of a request.
     let _idle: Vec<_> = (0..500).map(|n| open(["", "GET /healthz HTTP/1.1\r\n"][n % 2])).collect();
-    eventually("all are seated", || node.status()["http_connections"].as_u64() > Some(550));
+    eventually("all connections are accepted", || {
+        node.status()["http_connections"].as_u64() > Some(550)
+    });
 
     let lines = Mutex::new(lines);
     let times = thread::scope(|scope| {
@@ -101,7 +109,8 @@ pub fn crowd(report: &mut Report) {
             scope.spawn(|| assert_eq!(events.take(WRITES).count(), WRITES));
         }
         in_threads(16, || {
-            let (client, next) = (node.client(), || lines.lock().unwrap().next());
+            let client = node.client();
+            let next = || lines.lock().unwrap().next();
             iter::from_fn(next).map(|line| timed(|| client.write(&line))).collect()
         })
     });
@@ -120,7 +129,8 @@ pub fn read_for(node: &Node, series: Series, span: Duration) -> Vec<Duration> {
     static SEEDS: AtomicU64 = AtomicU64::new(1);
     let authors: Vec<_> = (0..series.signers).map(Author::new).collect();
     let mut rng = fastrand::Rng::with_seed(SEEDS.fetch_add(1, Relaxed));
-    let (client, mut times) = (node.client(), Vec::new());
+    let client = node.client();
+    let mut times = Vec::new();
     let started = Instant::now();
     while started.elapsed() < span {
         let number = rng.usize(..series.count);

@@ -33,11 +33,13 @@ struct Sent {
     replies: usize,
 }
 
-/// Building the tree anew is what a large import ends with.
+/// The CPU time of building the whole tree, as a large import does at its end. The store is made
+/// to do it again by deleting the row that says that it has a tree.
 pub fn build_cpu(directory: &Path) -> Duration {
     let store = Store::open(directory).unwrap();
-    let (root, mut forget) = (store.tree().unwrap().root().unwrap(), Batch::new());
+    let root = store.tree().unwrap().root().unwrap();
     assert!(store.backend().snapshot().unwrap().get("dkvs.meta", b"tree").unwrap().is_some());
+    let mut forget = Batch::new();
     forget.delete("dkvs.meta", "tree");
     store.backend().commit(forget, Durability::Synced).unwrap();
     let cpu = thread_cpu(|| {
@@ -49,8 +51,10 @@ pub fn build_cpu(directory: &Path) -> Duration {
 }
 
 pub fn roots_and_proofs(report: &mut Report) {
-    let (series, directory) = (Series::MILLION, Series::MILLION.store());
-    let (store, mut root) = (Store::open(directory.path()).unwrap(), None);
+    let series = Series::MILLION;
+    let directory = series.store();
+    let store = Store::open(directory.path()).unwrap();
+    let mut root = None;
     let mut update = Duration::ZERO;
     for record in Series::EXTRA.records().take(WRITES) {
         store.put(record).unwrap();
@@ -62,11 +66,12 @@ pub fn roots_and_proofs(report: &mut Report) {
     report.seconds("a checkpoint's pass", pass);
     report.ratio("the pass against the root", pass, update).at_least(100.0);
 
-    // Every other key is absent.
+    // Every second key is not in the store, so half of the proofs are proofs of absence.
     let authors: Vec<_> = (0..SIGNERS).map(Author::new).collect();
     let numbers = (0..PROOFS).map(|number| number + number % 2 * series.count);
     let keys: Vec<_> = numbers.map(|number| authors[number % SIGNERS].key(number)).collect();
-    let (tree, mut proofs) = (store.tree().unwrap(), Vec::new());
+    let tree = store.tree().unwrap();
+    let mut proofs = Vec::new();
     let proving = thread_cpu(|| proofs.extend(keys.iter().map(|key| tree.prove(key).unwrap())));
     let verifying = thread_cpu(|| {
         let records = proofs.iter().zip(&keys).map(|(proof, key)| proof.verify(key, root.unwrap()));
@@ -81,10 +86,11 @@ pub fn roots_and_proofs(report: &mut Report) {
 pub fn reconciliation(report: &mut Report) {
     let sizes = [("100,000", Series::of(100_000)), ("1,000,000", Series::MILLION)];
     let [small, large] = sizes.map(|(size, series)| {
-        let (ahead, behind) = (series.store(), series.store());
+        let ahead = series.store();
+        let behind = series.store();
         let source = Node::start(ahead.path(), &[]);
         let mut compare = |case: &str, limit_kib| {
-            let (asker, answerer, peak_bytes) = meet(&source, behind.path());
+            let (asker, answerer, peak_bytes) = sync_through_proxy(&source, behind.path());
             let kib = (asker.bytes + answerer.bytes) as f64 / 1024.0;
             report.add(format!("{size}, {case}: traffic"), kib, "KiB").at_most(limit_kib);
             let round_trips = asker.replies.max(answerer.replies) as f64;
@@ -93,7 +99,9 @@ pub fn reconciliation(report: &mut Report) {
         };
         compare("equal", 1.0);
         let client = source.client();
-        Series::EXTRA.lines().take(DIFFERENCES).for_each(|line| client.write(&line));
+        for line in Series::EXTRA.lines().take(DIFFERENCES) {
+            client.write(&line);
+        }
         let (kib, peak_bytes) = compare("100 differences", 500.0);
         let peak_bytes = peak_bytes.max(source.stop().peak_bytes);
         report.mebibytes(format!("{size}: peak memory of either"), peak_bytes).at_most(64.0);
@@ -104,18 +112,20 @@ pub fn reconciliation(report: &mut Report) {
 
 /// Starts a node that dials `other` through a counting proxy, and stops it when each has synced
 /// with the other. Returns what it sent, what it was sent, and its peak memory.
-fn meet(other: &Node, directory: &Path) -> (Sent, Sent, u64) {
+fn sync_through_proxy(other: &Node, directory: &Path) -> (Sent, Sent, u64) {
     eventually("the last peer is gone", || other.status()["peers"][0].is_null());
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let node = Node::start(directory, &["--peer", &proxy.local_addr().unwrap().to_string()]);
-    let (near, far) = (proxy.accept().unwrap().0, TcpStream::connect(other.p2p()).unwrap());
+    let (to_node, _) = proxy.accept().unwrap();
+    let to_other = TcpStream::connect(other.p2p()).unwrap();
     thread::scope(|scope| {
-        let (out, back) = (scope.spawn(|| relay(&near, &far)), scope.spawn(|| relay(&far, &near)));
+        let out = scope.spawn(|| relay(&to_node, &to_other));
+        let back = scope.spawn(|| relay(&to_other, &to_node));
         for node in [&node, other] {
             eventually("a sync ends", || node.status()["peers"][0]["syncs"].as_u64() >= Some(1));
         }
         let peak_bytes = node.peak_bytes();
-        for stream in [&near, &far] {
+        for stream in [&to_node, &to_other] {
             stream.shutdown(Shutdown::Both).unwrap();
         }
         assert_eq!(node.checkpoint(), other.checkpoint());
@@ -124,14 +134,15 @@ fn meet(other: &Node, directory: &Path) -> (Sent, Sent, u64) {
     })
 }
 
+/// Passes frames on until either side closes, and counts them.
 fn relay(mut from: &TcpStream, mut to: &TcpStream) -> Sent {
-    let (mut sent, mut head) = (Sent::default(), [0; Header::BYTES]);
+    let mut sent = Sent::default();
+    let mut head = [0; Header::BYTES];
     while from.read_exact(&mut head).is_ok() {
         let header = Header::parse(&head, Network::Local.magic()).unwrap();
         let mut frame = head.to_vec();
         frame.resize(Header::BYTES + header.length, 0);
-        if from.read_exact(&mut frame[Header::BYTES..]).and_then(|()| to.write_all(&frame)).is_err()
-        {
+        if from.read_exact(&mut frame[Header::BYTES..]).is_err() || to.write_all(&frame).is_err() {
             break;
         }
         match header.command.unwrap() {

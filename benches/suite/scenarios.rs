@@ -1,0 +1,42 @@
+//! Every scenario, in the order of `docs/performance.md`.
+
+use crate::{footprint, imports, library, mirror, notify, report::Report, rest, tree};
+
+pub struct Scenario {
+    /// What the command line and `results.json` call it.
+    pub name: &'static str,
+    pub title: &'static str,
+    pub run: fn(&mut Report),
+}
+
+const fn scenario(name: &'static str, title: &'static str, run: fn(&mut Report)) -> Scenario {
+    Scenario { name, title, run }
+}
+
+/// This scenario takes so long that it runs only when it is named.
+pub const LONGEST: &str = "five-million";
+
+pub const SCENARIOS: &[Scenario] = &[
+    scenario("import", "Import of 200,000 records from 100 signers", imports::repeat_signers),
+    scenario("signers", "Import of 100,000 records, each from a new signer", imports::new_signers),
+    scenario("cores", "The import of 200,000 on one core and on two", imports::cores),
+    scenario("notify", "The same records as notifies from 8 peers", notify::run),
+    scenario("million", "1,000,000 records", footprint::million),
+    scenario("mirror", "A Mirror of 1,000,000 records under writes", mirror::under_writes),
+    scenario("small-budget", "1,000,000 records with `--memory 24MiB`", footprint::small_budget),
+    scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
+    scenario(LONGEST, "5,000,000 records", footprint::five_million),
+    scenario("tree", "The Merkle tree of 1,000,000 records", tree::roots_and_proofs),
+    scenario("reconcile", "Two miners comparing their trees", tree::reconciliation),
+    scenario("reads", "Library reads among 1,000,000 records", library::reads),
+    scenario("latency", "REST reads from a busy node of 1,000,000 records", mirror::read_latency),
+    scenario("rest", "REST writes and reads", rest::throughput),
+    scenario(
+        "crowd",
+        "500 idle or stalled connections and 50 watchers, one never reading",
+        rest::crowd,
+    ),
+    scenario("idle", "An idle node of 1,000,000 records", rest::idle),
+    scenario("backends", "Import of 100,000 records on each backend", imports::backends),
+    scenario("size", "Stripped programs", footprint::program_size),
+];
