@@ -128,6 +128,7 @@ fn ledger() {
     let _: fn(&Ledger, &Address, u64) -> Result<[u8; 32]> = Ledger::slot;
     let _: fn(&Ledger) -> Result<Option<Block>> = Ledger::head;
     let _: fn(&Ledger) -> Arc<dyn Chain> = Ledger::chain;
+    #[cfg(feature = "prometheus")]
     let _: fn(&Ledger, &mut prometheus_client::registry::Registry) = Ledger::register_metrics;
     let _: fn(&Ledger) -> Result<[u8; 64]> = Ledger::state_root;
     let _: fn(&Ledger) -> Result<[u8; 64]> = Ledger::database_root;
