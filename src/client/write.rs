@@ -21,7 +21,7 @@ use crate::{
 const RECORD_BYTES_PER_REQUEST: usize = 192 << 10;
 
 #[derive(Deserialize)]
-struct Receipt {
+struct WriteReply {
     changed: bool,
     #[serde(default)]
     pending: bool,
@@ -32,8 +32,8 @@ impl Client {
     pub fn put(&self, record: &Record) -> Result<Outcome> {
         let reply = self.post("/v3/dkvs/records", to_json(record)?, self.options.deadline)?;
         Ok(match parse(&reply)? {
-            Receipt { changed: true, .. } => Outcome::Stored,
-            Receipt { pending: true, .. } => Outcome::Pending,
+            WriteReply { changed: true, .. } => Outcome::Stored,
+            WriteReply { pending: true, .. } => Outcome::Pending,
             _ => Outcome::Unchanged,
         })
     }
@@ -58,7 +58,7 @@ impl Client {
         batch.check()?;
         let reply = self.post("/v3/dkvs/batch", to_json(batch)?, self.options.deadline)?;
         let Conflicts { conflicts } = match parse(&reply) {
-            Ok(Receipt { changed: true, .. }) => return Ok(BatchOutcome::Stored),
+            Ok(WriteReply { changed: true, .. }) => return Ok(BatchOutcome::Stored),
             Ok(_) => return Ok(BatchOutcome::Unchanged),
             Err(error) if error.is_declined_as("conflict") => from_json(&reply)?,
             Err(error) => return Err(error),

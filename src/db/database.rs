@@ -45,7 +45,8 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// The owner of `backend`: the one that it has or is already, or else a new one.
+    /// Returns the `Database` that owns `backend`, and makes one if there is none. If `backend` is
+    /// itself a `Database`, that is returned.
     ///
     /// An owner that has failed never writes again, so giving its bare backend here counts as
     /// opening the database anew.
@@ -54,8 +55,8 @@ impl Database {
         let mut open = OPEN_DATABASES.lock();
         open.retain(|(_, database)| database.strong_count() > 0);
         for (backend_address, database) in open.iter() {
-            // Only a match is upgraded. Any other could be left for this thread to drop, and its
-            // directory would stay locked after its owner had let go of it.
+            // Other databases are not upgraded to an `Arc`. This thread might then hold the last
+            // reference to one, and keep its directory locked after its user had dropped it.
             let is_itself = database.as_ptr().addr() == address;
             if (is_itself || *backend_address == address)
                 && let Some(database) = database.upgrade()
@@ -170,7 +171,8 @@ impl Backend for Database {
         }
     }
 
-    /// Every write of every kind of state becomes durable here.
+    /// Every write of every kind of state reaches the backend here. It is durable on return, unless
+    /// it is deferred: then the next synced commit or [`flush`](Self::flush) makes it so.
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         self.commits.submit((batch, durability), |group| self.commit_group(group))?
     }
@@ -209,8 +211,8 @@ impl fmt::Debug for Database {
     }
 }
 
-/// Adds `batch` to `joined`. Their writers were concurrent, so either may count as the later one,
-/// and it is the smaller that is moved.
+/// Adds `batch` to `joined`. Their writers were concurrent, so the order does not matter, and the
+/// smaller batch is copied into the larger to save time.
 fn join(joined: &mut Batch, mut batch: Batch) {
     if batch.size_bytes() > joined.size_bytes() {
         mem::swap(joined, &mut batch);
@@ -227,13 +229,13 @@ fn join(joined: &mut Batch, mut batch: Batch) {
 
 /// The sole right to some of a database's columns, for a user that caches their rows.
 #[cfg(feature = "ledger")]
-pub(crate) struct Claim {
+pub(crate) struct ColumnClaim {
     database: Arc<Database>,
     prefix: &'static str,
 }
 
 #[cfg(feature = "ledger")]
-impl Claim {
+impl ColumnClaim {
     /// Claims the columns whose names begin with `prefix`, unless someone else has.
     pub fn take(database: &Arc<Database>, prefix: &'static str) -> Option<Self> {
         let mut claims = database.claims.lock();
@@ -246,7 +248,7 @@ impl Claim {
 }
 
 #[cfg(feature = "ledger")]
-impl Drop for Claim {
+impl Drop for ColumnClaim {
     fn drop(&mut self) {
         self.database.claims.lock().retain(|claimed| *claimed != self.prefix);
     }

@@ -4,7 +4,11 @@
 //! something that rests on a lost write, so the first failure is kept, and every later write gets
 //! it as its error. Reads go on. Only opening the database again ends this state.
 //!
-//! A panic during a write counts as a failure, because it leaves the same doubt.
+//! These count as a failure too, because each can leave half of a change behind:
+//!
+//! - a panic during a write;
+//! - a failed read, or a row that makes no sense, within a transaction of the store;
+//! - any error once a staged install or a rebuild of the indexes has begun.
 
 use std::{
     fmt,

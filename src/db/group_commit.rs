@@ -3,6 +3,8 @@
 //! A sync costs about the same for one write as for hundreds. So the first writer to arrive
 //! becomes the leader: it commits its own job and all that are waiting, answers their writers,
 //! and passes the lead to the first writer who came too late. A writer who is alone never waits.
+//!
+//! This is only the queue. The write to disk is `Database::commit`.
 
 use std::{collections::VecDeque, iter, mem, time::Duration};
 

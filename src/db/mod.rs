@@ -44,4 +44,4 @@ pub(crate) use {
     transaction::{Transaction, Turn},
 };
 #[cfg(feature = "ledger")]
-pub(crate) use {database::Claim, sync_timer::SyncTimer};
+pub(crate) use {database::ColumnClaim, sync_timer::SyncTimer};

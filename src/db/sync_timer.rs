@@ -1,4 +1,6 @@
 //! Commits that return before their sync, and the thread that syncs them in time.
+//!
+//! Only the ledger can be set to commit like this. Records and private events never are.
 
 use std::{
     io,
@@ -40,7 +42,7 @@ impl SyncTimer {
         let delay = interval - interval / 10;
         let (wake, woken) = bounded(1);
         let shared = state.clone();
-        let builder = thread::Builder::new().name("sealkv-sync".into());
+        let builder = thread::Builder::new().name("sealkv-flush".into());
         let thread = builder.spawn(move || shared.sync_on_time(&woken, delay))?;
         Ok(Self { state, thread: Some((wake, thread)) })
     }

@@ -13,7 +13,7 @@ use super::{
     state::LedgerState,
 };
 use crate::{
-    db::{Claim, Database, SyncTimer},
+    db::{ColumnClaim, Database, SyncTimer},
     host::{Clock, SystemClock},
 };
 
@@ -134,7 +134,7 @@ impl Options {
     fn into_state(self, backend: Arc<dyn Backend>) -> Result<LedgerState> {
         let interval = self.profile.map_or(Duration::ZERO, |profile| profile.sync_interval);
         let database = Database::of(backend);
-        let claim = Claim::take(&database, COLUMN_PREFIX).ok_or(Error::AlreadyOpen)?;
+        let claim = ColumnClaim::take(&database, COLUMN_PREFIX).ok_or(Error::AlreadyOpen)?;
         let sync_timer =
             SyncTimer::start(database.clone(), interval).map_err(sealkv_backend::Error::from)?;
         Ok(LedgerState {

@@ -16,7 +16,7 @@ use super::{
     value::Value,
 };
 use crate::{
-    db::{Claim, Database, SyncTimer},
+    db::{ColumnClaim, Database, SyncTimer},
     host::Clock,
 };
 
@@ -28,7 +28,7 @@ pub(super) struct LedgerState {
     /// Commits go through this, so that the profile's interval holds for them.
     pub sync_timer: SyncTimer,
     /// Keeps out a second ledger, whose writes these caches would miss.
-    pub _claim: Claim,
+    pub _claim: ColumnClaim,
     /// The durability of a commit that does not ask to be synced.
     pub durability: Durability,
     pub max_batch_bytes: usize,

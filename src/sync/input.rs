@@ -12,13 +12,13 @@ const FRAME_TIME: Duration = Duration::from_secs(30);
 const BYTES_PER_SECOND: usize = 32 << 10;
 
 /// What to do with the payload that follows a header.
-pub(super) enum Admission {
+pub(super) enum Handling {
     Read(Option<Reservation>),
     Skip,
 }
 
 /// A frame that has arrived whole.
-pub(super) enum Frame {
+pub(super) enum WholeFrame {
     Message(Message),
     /// Its command is unknown, or its payload was unwanted.
     Skipped,
@@ -30,11 +30,11 @@ pub(super) struct Input {
     /// How many of `bytes` have been consumed.
     start: usize,
     /// The payload that is arriving, and its deadline.
-    frame: Option<(Payload, Instant)>,
+    frame: Option<(ArrivingPayload, Instant)>,
 }
 
 #[derive(Debug)]
-enum Payload {
+enum ArrivingPayload {
     Reading { header: Header, _memory: Option<Reservation> },
     Skipping(Skip),
 }
@@ -48,7 +48,7 @@ impl Input {
         match &self.frame {
             // A whole header that has not been admitted is waiting for memory or the rate limit.
             None if self.unread().len() >= Header::BYTES => 0,
-            Some((Payload::Reading { header, .. }, _)) if header.length > READ_BYTES => {
+            Some((ArrivingPayload::Reading { header, .. }, _)) if header.length > READ_BYTES => {
                 header.length.saturating_sub(self.unread().len())
             }
             _ => READ_BYTES,
@@ -63,31 +63,31 @@ impl Input {
         self.unread().first_chunk().map(|bytes| Header::parse(bytes, magic)).transpose()
     }
 
-    pub fn admit(&mut self, header: Header, admission: Admission, now: Instant) {
+    pub fn admit(&mut self, header: Header, handling: Handling, now: Instant) {
         self.start += Header::BYTES;
-        let payload = match admission {
-            Admission::Read(memory) => Payload::Reading { header, _memory: memory },
-            Admission::Skip => Payload::Skipping(Skip::new(&header)),
+        let payload = match handling {
+            Handling::Read(memory) => ArrivingPayload::Reading { header, _memory: memory },
+            Handling::Skip => ArrivingPayload::Skipping(Skip::new(&header)),
         };
         let time = FRAME_TIME + Duration::from_secs((header.length / BYTES_PER_SECOND) as u64);
         self.frame = Some((payload, now + time));
     }
 
     /// Returns the current frame if all of it has arrived.
-    pub fn finish(&mut self) -> Result<Option<Frame>, FrameError> {
+    pub fn finish(&mut self) -> Result<Option<WholeFrame>, FrameError> {
         let unread = &self.bytes[self.start..];
         let frame = match &mut self.frame {
             None => return Ok(None),
-            Some((Payload::Reading { header, .. }, _)) => {
+            Some((ArrivingPayload::Reading { header, .. }, _)) => {
                 let Some(payload) = unread.get(..header.length) else { return Ok(None) };
                 self.start += payload.len();
-                header.decode(payload)?.map_or(Frame::Skipped, Frame::Message)
+                header.decode(payload)?.map_or(WholeFrame::Skipped, WholeFrame::Message)
             }
-            Some((Payload::Skipping(skip), _)) => {
+            Some((ArrivingPayload::Skipping(skip), _)) => {
                 self.start += skip.feed(unread);
                 let Some(checksum) = skip.finish() else { return Ok(None) };
                 checksum?;
-                Frame::Skipped
+                WholeFrame::Skipped
             }
         };
         self.frame = None;
@@ -103,7 +103,7 @@ impl Input {
     pub fn shrink(&mut self) {
         self.bytes.drain(..std::mem::take(&mut self.start));
         let needed = match &self.frame {
-            Some((Payload::Reading { header, .. }, _)) => header.length,
+            Some((ArrivingPayload::Reading { header, .. }, _)) => header.length,
             _ => 0,
         };
         self.bytes.shrink_to(needed);

@@ -12,7 +12,7 @@ use super::{
     fault::{Fault, Offence},
     gets::Gets,
     gossip::Gossip,
-    input::{Admission, Frame, Input},
+    input::{Handling, Input, WholeFrame},
     link::{Link, MEMORY_RETRY, Remote, StoredBatch},
     protocol::Protocol,
     pull::Puller,
@@ -148,12 +148,12 @@ impl Peer {
     fn read_messages(&mut self) -> Result<(), Fault> {
         loop {
             if let Some(header) = self.input.header(self.link.magic())? {
-                let Some(admission) = self.admit(&header)? else { break };
-                self.input.admit(header, admission, self.link.now);
+                let Some(handling) = self.admit(&header)? else { break };
+                self.input.admit(header, handling, self.link.now);
             }
             let Some(frame) = self.input.finish()? else { break };
             self.last_heard = self.link.now;
-            if let Frame::Message(message) = frame {
+            if let WholeFrame::Message(message) = frame {
                 self.handle_message(message)?;
             }
         }
@@ -162,7 +162,7 @@ impl Peer {
     }
 
     /// Decides on a frame before its payload is read. `None` leaves the socket unread for now.
-    fn admit(&mut self, header: &Header) -> Result<Option<Admission>, Fault> {
+    fn admit(&mut self, header: &Header) -> Result<Option<Handling>, Fault> {
         use Command::{Data, Get, Notify, RangeReply, SendAddrV2, SyncResponse, Verack, Version};
 
         let link = &mut self.link;
@@ -199,24 +199,24 @@ impl Peer {
         // A frame is also charged for its size, or large frames that we skip would cost nothing.
         let items = if is_page { 0 } else { 1 + header.length / 4096 };
         link.supervisor.charge_items(items, link.now);
-        let admission = match header.command {
-            None => Admission::Skip,
-            _ if is_page => Admission::Read(Some(link.supervisor.reserve(memory, bytes))),
-            _ if !is_large => Admission::Read(None),
+        let handling = match header.command {
+            None => Handling::Skip,
+            _ if is_page => Handling::Read(Some(link.supervisor.reserve(memory, bytes))),
+            _ if !is_large => Handling::Read(None),
             Some(SyncResponse | RangeReply) => {
                 link.punish(Offence::StrayPage)?;
-                Admission::Skip
+                Handling::Skip
             }
             Some(Data) if !self.gossip.expects_data() => {
                 // The payload is not read, so the score counts the fewest records that it can hold.
                 let records =
                     header.length.div_ceil(crate::Record::MAX_BYTES).min(MAX_PAGE_RECORDS);
                 link.punish(Offence::Unrequested(records as u32))?;
-                Admission::Skip
+                Handling::Skip
             }
-            Some(_) => Admission::Read(Some(link.supervisor.reserve(memory, bytes))),
+            Some(_) => Handling::Read(Some(link.supervisor.reserve(memory, bytes))),
         };
-        Ok(Some(admission))
+        Ok(Some(handling))
     }
 
     fn handle_message(&mut self, message: Message) -> Result<(), Fault> {

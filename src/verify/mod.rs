@@ -14,6 +14,9 @@ pub use tuned::{Tier, Verifier};
 
 use crate::record::{Cause, Moment, Record, Refusal};
 
+/// How many signatures are best checked together, which lets them share one field inversion.
+pub(crate) const VERIFY_RUN: usize = 128;
+
 /// A record that passed every stateless check. Only this module can make one.
 #[derive(Debug)]
 pub struct Verified(Record);

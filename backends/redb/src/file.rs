@@ -22,14 +22,6 @@ use crate::checksums::{Checksums, PAGE_BYTES, page_offset};
 
 /// redb's header starts with a magic number of this length.
 const MAGIC_BYTES: usize = 9;
-/// A byte of flags follows the magic number.
-const FLAGS_OFFSET: usize = MAGIC_BYTES;
-/// The flag that tells redb that the last commit reached the disk whole. Without it, redb takes
-/// damage to that commit for a write that a crash interrupted, and silently undoes the commit.
-///
-/// redb sets the flag only with `set_two_phase_commit`, which syncs twice for each commit. Setting
-/// it here, after the one sync, reports the same damage in half the time.
-const WHOLE_COMMIT: u8 = 4;
 
 type StorageResult<T> = std::result::Result<T, BackendError>;
 
@@ -44,8 +36,6 @@ struct FileState {
     /// Whether every page in use has a checksum that is known to be right. Only then may a close
     /// write the trailer.
     is_verified: AtomicBool,
-    /// The flags of a header that has been written since the last sync.
-    unsynced_flags: Mutex<Option<u8>>,
     /// The first failure, kept because redb's later errors say only that there was one.
     first_failure: OnceLock<Error>,
 }
@@ -73,7 +63,6 @@ impl CheckedFile {
             storage,
             checksums: Mutex::new(checksums),
             is_verified: is_verified.into(),
-            unsynced_flags: Mutex::default(),
             first_failure: OnceLock::new(),
         })))
     }
@@ -103,7 +92,7 @@ impl CheckedFile {
     }
 
     fn checksums(&self) -> MutexGuard<'_, Checksums> {
-        lock(&self.0.checksums)
+        self.0.checksums.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Compares the pages that were just read with their checksums, and notes those that are new.
@@ -151,9 +140,6 @@ impl StorageBackend for CheckedFile {
             for (page, checksum) in page_checksums(offset, data) {
                 self.checksums().set(page, checksum)?;
             }
-            if offset == 0 {
-                *lock(&self.0.unsynced_flags) = data.get(FLAGS_OFFSET).copied();
-            }
             storage.write(offset, data).map_err(convert)
         })
     }
@@ -163,17 +149,7 @@ impl StorageBackend for CheckedFile {
     }
 
     fn sync_data(&self) -> StorageResult<()> {
-        self.with_storage(|storage| {
-            let mut unsynced_flags = lock(&self.0.unsynced_flags);
-            storage.sync_data().map_err(convert)?;
-            // This write is not synced. If a crash loses it, redb recovers as it would without us.
-            if let Some(flags) = unsynced_flags.take()
-                && flags & WHOLE_COMMIT == 0
-            {
-                storage.write(FLAGS_OFFSET as u64, &[flags | WHOLE_COMMIT]).map_err(convert)?;
-            }
-            Ok(())
-        })
+        self.with_storage(|storage| storage.sync_data().map_err(convert))
     }
 
     fn close(&self) -> StorageResult<()> {
@@ -222,10 +198,6 @@ fn clear_if_half_created(storage: &dyn StorageBackend) -> StorageResult<bool> {
 fn page_checksums(offset: u64, bytes: &[u8]) -> impl Iterator<Item = (u64, u32)> {
     let pages = (offset / PAGE_BYTES as u64..).zip(bytes.chunks(PAGE_BYTES));
     pages.filter(|&(page, _)| page > 0).map(|(page, bytes)| (page, crc32fast::hash(bytes)))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn convert(cause: BackendError) -> Error {

@@ -103,6 +103,9 @@ impl Backend for Redb {
         self.with_database(|database| {
             let mut transaction = database.begin_write()?;
             self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
+            // With one phase, redb takes damage to the last commit before a crash for a write that
+            // was cut short, and silently undoes a commit that was acknowledged.
+            transaction.set_two_phase_commit(true);
             transaction.set_durability(match durability {
                 Durability::Synced => redb::Durability::Immediate,
                 Durability::Deferred => redb::Durability::None,

@@ -27,7 +27,7 @@ const MAX_COLUMN_NAME_BYTES: usize = 64;
 /// What a stream is made of: each item is this tag and then two fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
-enum Item {
+enum BackupItem {
     /// The storage format and the network, first and once.
     Label = b'l',
     /// The name of the column of the rows that follow, and an empty field.
@@ -49,16 +49,20 @@ struct BackupReader<R> {
 pub(crate) fn write(database: &Database, network: Network, to: impl Write) -> Result<Contents> {
     let snapshot = database.snapshot()?;
     let mut frames = FrameWriter::begin(to)?;
-    write_item(&mut frames, Item::Label, [&FORMAT.to_le_bytes(), network.to_string().as_bytes()])?;
+    write_item(
+        &mut frames,
+        BackupItem::Label,
+        [&FORMAT.to_le_bytes(), network.to_string().as_bytes()],
+    )?;
     let mut current_column = String::new();
     let contents = copy::each_row(&*snapshot, &mut |_| Ok(()), |column, key, value| {
         if current_column != column {
             current_column = column.into();
-            write_item(&mut frames, Item::Column, [column.as_bytes(), &[]])?;
+            write_item(&mut frames, BackupItem::Column, [column.as_bytes(), &[]])?;
         }
-        write_item(&mut frames, Item::Row, [key, value])
+        write_item(&mut frames, BackupItem::Row, [key, value])
     })?;
-    write_item(&mut frames, Item::End, [&[], &[]])?;
+    write_item(&mut frames, BackupItem::End, [&[], &[]])?;
     frames.finish()?;
     Ok(contents)
 }
@@ -96,7 +100,11 @@ pub fn verify_backup(backup: impl Read) -> Result<Contents> {
     BackupReader::begin(backup)?.each_row(|_, _, _| Ok(()))
 }
 
-fn write_item(to: &mut FrameWriter<impl Write>, item: Item, fields: [&[u8]; 2]) -> Result<()> {
+fn write_item(
+    to: &mut FrameWriter<impl Write>,
+    item: BackupItem,
+    fields: [&[u8]; 2],
+) -> Result<()> {
     to.write(&[item as u8])?;
     for field in fields {
         if field.len() > MAX_FIELD_BYTES {
@@ -112,7 +120,7 @@ impl<R: Read> BackupReader<R> {
     fn begin(from: R) -> Result<Self> {
         let frames = FrameReader::begin(from)?;
         let mut backup = Self { frames, fields: Default::default(), network: Network::default() };
-        let is_label = backup.next_item()? == Item::Label;
+        let is_label = backup.next_item()? == BackupItem::Label;
         let [format, network] = &backup.fields;
         let found = match format[..].try_into() {
             Ok(bytes) if is_label => u32::from_le_bytes(bytes),
@@ -136,15 +144,15 @@ impl<R: Read> BackupReader<R> {
             let item = self.next_item()?;
             let [first, second] = &self.fields;
             match item {
-                Item::Column if is_column_name(first) => {
+                BackupItem::Column if is_column_name(first) => {
                     column = String::from_utf8_lossy(first).into();
                     contents.columns += 1;
                 }
-                Item::Row if !column.is_empty() => {
+                BackupItem::Row if !column.is_empty() => {
                     contents.add_row(first, second);
                     visit(&column, first, second)?;
                 }
-                Item::End => {
+                BackupItem::End => {
                     self.frames.finish()?;
                     return Ok(contents);
                 }
@@ -154,10 +162,11 @@ impl<R: Read> BackupReader<R> {
     }
 
     /// Reads an item's fields into `fields`.
-    fn next_item(&mut self) -> Result<Item> {
+    fn next_item(&mut self) -> Result<BackupItem> {
         let Self { frames, fields, .. } = self;
         frames.read(1, &mut fields[0])?;
-        let item = Item::from_repr(fields[0][0]).ok_or_else(|| frames.damaged("unknown item"))?;
+        let item =
+            BackupItem::from_repr(fields[0][0]).ok_or_else(|| frames.damaged("unknown item"))?;
         for field in fields {
             frames.read(size_of::<u32>(), field)?;
             let length = u32::from_le_bytes(field[..].try_into().expect("four bytes were read"));

@@ -7,7 +7,8 @@ pub(crate) struct DirectoryLock(File);
 
 impl DirectoryLock {
     pub(super) fn take(file: File) -> Result<Self, TryLockError> {
-        file.try_lock().map(|()| Self(file))
+        file.try_lock()?;
+        Ok(Self(file))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     intents,
     reads::{marker, with_current_value},
     retry_log,
-    rows::{self, EventKey, Row, RowKey, Transaction},
+    rows::{self, EventKey, RowKey, StationRow, StationWrites},
     timers::Timer,
 };
 use crate::private::{
@@ -28,18 +28,18 @@ const MAX_ACTIVE_ROUTES: u32 = 16;
 pub struct EventWrite {
     admitted: Arc<Admitted>,
     key: RowKey,
-    row: Row,
+    row: StationRow,
 }
 
 impl EventWrite {
     pub fn new(admitted: Arc<Admitted>) -> Self {
         let Admitted { contract, event, owner, .. } = &*admitted;
         let key = contract.key_parts(event).iter().fold(RowKey::of(owner), RowKey::part);
-        let row = Row { value: contract.project(event), ..Row::default() };
+        let row = StationRow { value: contract.project(event), ..StationRow::default() };
         Self { admitted, key, row }
     }
 
-    pub fn apply(self, rows: &mut Transaction<'_>, host: &dyn Host) -> Result<Outcome> {
+    pub fn apply(self, rows: &mut StationWrites<'_>, host: &dyn Host) -> Result<Outcome> {
         let admitted = self.admitted.clone();
         let Admitted { contract, event, now, .. } = &*admitted;
         admitted.recheck_signer(host)?;
@@ -70,13 +70,13 @@ impl EventWrite {
 
     /// Refuses the event if it conflicts with the row under its key, by the rule of its contract.
     /// Returns that row, or an empty one if there is none.
-    fn claim(&self, rows: &Transaction<'_>) -> Result<Row> {
+    fn claim(&self, rows: &StationWrites<'_>) -> Result<StationRow> {
         let contract = self.admitted.contract;
         let Some(conflict) = contract.concurrency.conflict else {
             return Ok(rows.get(contract.column(), &self.key)?.unwrap_or_default());
         };
         if let ConcurrencyKind::ServerRevisionCas = contract.concurrency.kind {
-            let current: Row = rows.get(contract.column(), &self.key)?.unwrap_or_default();
+            let current: StationRow = rows.get(contract.column(), &self.key)?.unwrap_or_default();
             if self.row.revision() == current.revision() + 1 {
                 return Ok(current);
             }
@@ -89,19 +89,19 @@ impl EventWrite {
             });
         }
         conflict.unless(rows.bytes(contract.column(), &self.key)?.is_none(), "that id is taken")?;
-        Ok(Row::default())
+        Ok(StationRow::default())
     }
 
     fn check_unexpired(&self, expires_at: Time) -> Result<()> {
         FailedPrecondition.unless(self.admitted.now < expires_at, "it has expired")
     }
 
-    fn store(&self, rows: &mut Transaction<'_>) {
+    fn store(&self, rows: &mut StationWrites<'_>) {
         rows.put(self.admitted.contract.column(), &self.key, &self.row);
     }
 
     /// Starts the timer that shrinks the tombstone which this event writes.
-    fn collect_later(&self, rows: &mut Transaction<'_>, timer: Timer) {
+    fn collect_later(&self, rows: &mut StationWrites<'_>, timer: Timer) {
         timer.start(rows, self.admitted.now, self.key.clone().number(self.row.revision()));
     }
 
@@ -110,7 +110,7 @@ impl EventWrite {
         accepted(json!({ "event_kind": event.payload().kind(), "accepted_event_id": event.id() }))
     }
 
-    fn account_data(self, rows: &mut Transaction<'_>, data: &AccountData) -> Result<Outcome> {
+    fn account_data(self, rows: &mut StationWrites<'_>, data: &AccountData) -> Result<Outcome> {
         if let Some(source) = &data.source_pending_event_id {
             let Admitted { event, now, .. } = &*self.admitted;
             intents::consume(rows, self.key.owner(), source, event, data.key.as_str(), *now)?;
@@ -125,12 +125,12 @@ impl EventWrite {
         Ok(Outcome { created: !was_live, ..accepted(self.row.value) })
     }
 
-    fn rejection(self, rows: &mut Transaction<'_>, rejection: &Rejection) -> Result<Outcome> {
+    fn rejection(self, rows: &mut StationWrites<'_>, rejection: &Rejection) -> Result<Outcome> {
         self.claim(rows)?;
         let requests = Contract::of(Kind::ActionRequest).column();
         let key = self.key.owner().part(rejection.agent_id.as_str());
         let key = key.part(rejection.request_id.as_str());
-        let mut request: Row = rows.get(requests, &key)?.unwrap_or_default();
+        let mut request: StationRow = rows.get(requests, &key)?.unwrap_or_default();
         let is_open = request.value["workflow_state"] == "requested";
         FailedPrecondition.unless(is_open, "the agent has no such open request")?;
         self.check_unexpired(rows::typed(&request.value["request"]["expires_at"])?)?;
@@ -140,7 +140,7 @@ impl EventWrite {
         Ok(self.receipt())
     }
 
-    fn push_route(mut self, rows: &mut Transaction<'_>, route: &PushRoute) -> Result<Outcome> {
+    fn push_route(mut self, rows: &mut StationWrites<'_>, route: &PushRoute) -> Result<Outcome> {
         // Only the row of an active route names its event, so this is `Some` if one is replaced.
         let replaced = self.claim(rows)?.event;
         let device = self.key.owner().part(route.device_id.as_str());
@@ -167,7 +167,7 @@ impl EventWrite {
 
     fn read_cursor(
         mut self,
-        rows: &mut Transaction<'_>,
+        rows: &mut StationWrites<'_>,
         host: &dyn Host,
         cursor: &ReadCursor,
     ) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use sealkv_backend::{Backend, Batch, Durability, Snapshot};
 
-use super::rows::Transaction;
+use super::rows::StationWrites;
 use crate::{
     db::{Database, GroupCommit, Ticket},
     private::Result,
@@ -20,7 +20,7 @@ const MAX_WAIT: Duration = Duration::from_millis(10);
 
 /// A group mixes transactions with results of different types.
 type Answer = Result<Box<dyn Any + Send>>;
-type Job = Box<dyn FnOnce(&mut Transaction<'_>) -> Answer + Send>;
+type Job = Box<dyn FnOnce(&mut StationWrites<'_>) -> Answer + Send>;
 
 /// The one writer of a Station's rows.
 pub struct StationWriter {
@@ -29,7 +29,7 @@ pub struct StationWriter {
 }
 
 /// A transaction that is still being prepared, and for which the next commit waits briefly.
-pub struct Reservation<'a> {
+pub struct QueuePlace<'a> {
     writer: &'a StationWriter,
     ticket: Ticket<'a, Job, Answer>,
 }
@@ -43,14 +43,14 @@ impl StationWriter {
         Ok(self.database.snapshot_of(COLUMN_PREFIX)?)
     }
 
-    pub fn reserve(&self) -> Reservation<'_> {
-        Reservation { writer: self, ticket: self.group.ticket() }
+    pub fn reserve(&self) -> QueuePlace<'_> {
+        QueuePlace { writer: self, ticket: self.group.ticket() }
     }
 
-    /// [`Reservation::transact`] for work that needs no preparing.
+    /// [`QueuePlace::transact`] for work that needs no preparing.
     pub fn transact<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut StationWrites<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.reserve().transact(work)
     }
@@ -65,7 +65,7 @@ impl StationWriter {
         while batch.size_bytes() < GROUP_BYTES
             && let Some(job) = jobs.next()
         {
-            answers.push(Transaction::run(&*snapshot, &mut batch, job));
+            answers.push(StationWrites::run(&*snapshot, &mut batch, job));
         }
         drop(snapshot);
 
@@ -88,11 +88,11 @@ impl StationWriter {
     }
 }
 
-impl Reservation<'_> {
+impl QueuePlace<'_> {
     /// Runs `work` alone, perhaps on another caller's thread, and returns once it is durable.
     pub fn transact<T: Send + 'static>(
         self,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut StationWrites<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let job: Job = Box::new(|rows| Ok(Box::new(work(rows)?)));
         let answer = self.ticket.submit(job, |jobs| self.writer.commit_group(jobs))??;

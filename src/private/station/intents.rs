@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    rows::{self, EventKey, RowKey, Transaction},
+    rows::{self, EventKey, RowKey, StationWrites},
     timers::Timer,
 };
 use crate::private::{
@@ -60,7 +60,7 @@ impl IntentRow {
 }
 
 pub fn create(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     key: &RowKey,
     event: &Event,
     intent: Intent,
@@ -81,7 +81,7 @@ pub fn create(
 
 /// Marks the intent that `source` proposed as consumed by `event`, the first write of its draft.
 pub fn consume(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     owner: RowKey,
     source: &EventId,
     event: &Event,
@@ -112,31 +112,31 @@ pub fn consume(
 
 /// Marks an intent as expired. It must be available, since consuming it cancels the timer that
 /// calls this.
-pub fn expire(rows: &mut Transaction<'_>, key: &RowKey) -> Result<()> {
+pub fn expire(rows: &mut StationWrites<'_>, key: &RowKey) -> Result<()> {
     let row = load(rows, key)?;
     let expired_at = row.intent().ok_or_else(rows::damaged)?.expires_at;
     end(rows, key, row, State::Expired { expired_at }, expired_at)
 }
 
-pub fn remove(rows: &mut Transaction<'_>, key: &RowKey, now: Time) -> Result<()> {
+pub fn remove(rows: &mut StationWrites<'_>, key: &RowKey, now: Time) -> Result<()> {
     let row = load(rows, key)?;
     let removal = row.intent().ok_or_else(rows::damaged)?.clone().into_removal(now);
     change(rows, key, row, Item::Remove(removal.into()), now)
 }
 
-pub fn erase_earlier(rows: &mut Transaction<'_>, key: &RowKey) -> Result<()> {
+pub fn erase_earlier(rows: &mut StationWrites<'_>, key: &RowKey) -> Result<()> {
     let row = IntentRow { earlier: Vec::new(), ..load(rows, key)? };
     rows.put(column(), key, &row);
     Ok(())
 }
 
-fn load(rows: &Transaction<'_>, key: &RowKey) -> Result<IntentRow> {
+fn load(rows: &StationWrites<'_>, key: &RowKey) -> Result<IntentRow> {
     rows.get(column(), key)?.ok_or_else(rows::damaged)
 }
 
 /// Gives an intent its final state, and starts the timers that erase its secrets and remove it.
 fn end(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     key: &RowKey,
     row: IntentRow,
     state: State,
@@ -149,7 +149,7 @@ fn end(
 }
 
 fn change(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     key: &RowKey,
     mut row: IntentRow,
     item: Item,
@@ -164,7 +164,7 @@ fn change(
 }
 
 /// Takes the next position in the account's channel for a change to the intent under `key`.
-fn next_position(rows: &mut Transaction<'_>, key: &RowKey) -> Result<u64> {
+fn next_position(rows: &mut StationWrites<'_>, key: &RowKey) -> Result<u64> {
     let position = rows.get::<u64>(HEADS, key.owner())?.unwrap_or(0) + 1;
     rows.put(HEADS, key.owner(), &position);
     rows.put_bytes(CHANGES, key.owner().number(position), key.0.clone());

@@ -24,9 +24,9 @@ use super::{
 use crate::db::Health;
 use channel::ChannelCursor;
 pub use channel::Frame;
-use commit::Reservation;
+use commit::QueuePlace;
 pub use reads::{Entry, Page};
-use rows::{Row, RowKey};
+use rows::{RowKey, StationRow};
 use timers::Timer;
 
 /// The private state of the accounts at one Station.
@@ -61,7 +61,7 @@ impl Station {
 
     fn accept(
         &self,
-        reservation: Reservation<'_>,
+        reservation: QueuePlace<'_>,
         caller: &Caller,
         event: Event,
     ) -> Result<Outcome> {
@@ -80,7 +80,7 @@ impl Station {
     pub fn get(&self, caller: &Caller, key: &str) -> Result<Entry> {
         let column = Contract::of(Kind::AccountData).column();
         let row_key = self.owner_key(caller)?.part(key);
-        let row: Row = rows::read(&*self.snapshot()?, column, row_key)?.unwrap_or_default();
+        let row: StationRow = rows::read(&*self.snapshot()?, column, row_key)?.unwrap_or_default();
         if row.value.get("content").is_none() {
             let problem = Code::NotFound.because("the key has no value");
             return Err(reads::with_current_value(problem, key, row));
@@ -177,7 +177,7 @@ impl Station {
         after: Option<&str>,
         view: impl Fn(Value) -> Result<Option<T>>,
     ) -> Result<Page<T>> {
-        let view = |row: &[u8]| view(rows::decode::<Row>(row)?.value);
+        let view = |row: &[u8]| view(rows::decode::<StationRow>(row)?.value);
         Page::read(&*self.snapshot()?, Contract::of(kind).column(), &prefix.0, after, view)
     }
 

@@ -6,7 +6,7 @@ use sealkv_backend::{KeyRange, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::rows::{self, Row};
+use super::rows::{self, StationRow};
 use crate::private::{
     Code, Problem, Result, Time,
     format::{b64u, from_b64u},
@@ -67,7 +67,7 @@ impl<T> Page<T> {
 }
 
 /// Adds a key's current revision and value to a refusal, so that the client can merge and retry.
-pub fn with_current_value(problem: Problem, key: &str, row: Row) -> Problem {
+pub fn with_current_value(problem: Problem, key: &str, row: StationRow) -> Problem {
     let problem = problem.with("account_data_key", key).with("current_revision", row.revision());
     match row.value.get("content") {
         Some(_) => problem.with("current_entry", row.value),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{
-    rows::{self, EventKey, Transaction},
+    rows::{self, EventKey, StationWrites},
     timers::Timer,
 };
 use crate::private::{
@@ -38,7 +38,7 @@ impl Serialize for WithoutContent<'_> {
 
 /// The first outcome, if the event was accepted before.
 pub fn replay(
-    rows: &Transaction<'_>,
+    rows: &StationWrites<'_>,
     contract: &Contract,
     event: &Event,
 ) -> Result<Option<Outcome>> {
@@ -58,7 +58,7 @@ pub fn replay(
     Ok(Some(Outcome { body, created, replayed: true, changed: false }))
 }
 
-pub fn record(rows: &mut Transaction<'_>, event: &Event, outcome: &Outcome, now: Time) {
+pub fn record(rows: &mut StationWrites<'_>, event: &Event, outcome: &Outcome, now: Time) {
     let first_outcome = FirstOutcome {
         digest: event.canonical_digest(),
         outcome: WithoutContent(&outcome.body),
@@ -75,7 +75,7 @@ pub fn record(rows: &mut Transaction<'_>, event: &Event, outcome: &Outcome, now:
 
 /// Takes the secrets out of a stored event. Its digest and outcome stay, so a retry is still
 /// answered.
-pub fn erase_secrets(rows: &mut Transaction<'_>, key: &[u8]) -> Result<()> {
+pub fn erase_secrets(rows: &mut StationWrites<'_>, key: &[u8]) -> Result<()> {
     let Some(row) = rows.bytes(COLUMN, key)? else { return Ok(()) };
     let (first_outcome, event) = split(&row)?;
     let mut event: Value = rows::decode(event)?;

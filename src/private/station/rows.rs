@@ -81,7 +81,7 @@ impl EventKey {
 
 /// The row of any kind but an intent.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Row {
+pub struct StationRow {
     /// The value that the kind's contract builds from the event.
     pub value: Value,
     /// For a push route, the event in the retry log that also holds its target.
@@ -92,7 +92,7 @@ pub struct Row {
     pub place: Option<Place>,
 }
 
-impl Row {
+impl StationRow {
     pub fn revision(&self) -> u64 {
         self.value["revision"].as_u64().unwrap_or(0)
     }
@@ -143,13 +143,13 @@ struct ColumnWrite {
 
 /// One transaction. It sees those before it in its group, and its writes join theirs only if it
 /// succeeds.
-pub struct Transaction<'a> {
+pub struct StationWrites<'a> {
     snapshot: &'a dyn Snapshot,
     group: &'a mut Batch,
     writes: Vec<ColumnWrite>,
 }
 
-impl<'a> Transaction<'a> {
+impl<'a> StationWrites<'a> {
     pub fn run<T>(
         snapshot: &'a dyn Snapshot,
         group: &'a mut Batch,

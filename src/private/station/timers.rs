@@ -6,7 +6,7 @@ use std::time::Duration;
 use sealkv_backend::KeyRange;
 use strum::VariantArray;
 
-use super::rows::{self, Transaction};
+use super::rows::{self, StationWrites};
 use crate::private::{Result, Retention, Time};
 
 pub const COLUMN: &str = "private.timers";
@@ -33,11 +33,11 @@ pub enum Timer {
 impl Timer {
     /// Starts a timer for `row`. Only its start time is stored and not its delay, so a changed
     /// retention time also applies to timers that are running.
-    pub fn start(self, rows: &mut Transaction<'_>, from: Time, row: impl AsRef<[u8]>) {
+    pub fn start(self, rows: &mut StationWrites<'_>, from: Time, row: impl AsRef<[u8]>) {
         rows.put_bytes(COLUMN, self.key(from, row.as_ref()), Vec::new());
     }
 
-    pub fn cancel(self, rows: &mut Transaction<'_>, from: Time, row: impl AsRef<[u8]>) {
+    pub fn cancel(self, rows: &mut StationWrites<'_>, from: Time, row: impl AsRef<[u8]>) {
         rows.delete(COLUMN, self.key(from, row.as_ref()));
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     commit::StationWriter,
     intents, retry_log,
-    rows::{self, CREDENTIALS, Row, RowKey, Transaction},
+    rows::{self, CREDENTIALS, RowKey, StationRow, StationWrites},
     timers::{self, Timer},
 };
 use crate::private::{Kind, Result, Retention, Time, contracts::Contract};
@@ -50,7 +50,7 @@ fn next_batch(snapshot: &dyn Snapshot, range: &KeyRange) -> Result<Vec<Vec<u8>>>
 }
 
 fn fire_batch(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     timer: Timer,
     keys: &[Vec<u8>],
     now: Time,
@@ -71,7 +71,7 @@ fn fire_batch(
     Ok(fired)
 }
 
-fn fire(rows: &mut Transaction<'_>, timer: Timer, row: &[u8], now: Time) -> Result<()> {
+fn fire(rows: &mut StationWrites<'_>, timer: Timer, row: &[u8], now: Time) -> Result<()> {
     let key = RowKey(row.to_vec());
     match timer {
         Timer::ExpireIntent => intents::expire(rows, &key)?,
@@ -88,18 +88,18 @@ fn fire(rows: &mut Transaction<'_>, timer: Timer, row: &[u8], now: Time) -> Resu
 
 /// Shrinks a tombstone to its key and revision, unless the key has been written again.
 fn collect_tombstone(
-    rows: &mut Transaction<'_>,
+    rows: &mut StationWrites<'_>,
     kind: Kind,
     key_and_revision: &[u8],
 ) -> Result<()> {
     let (key, revision) = key_and_revision.split_last_chunk().ok_or_else(rows::damaged)?;
     let column = Contract::of(kind).column();
-    let row: Row = rows.get(column, key)?.ok_or_else(rows::damaged)?;
+    let row: StationRow = rows.get(column, key)?.ok_or_else(rows::damaged)?;
     if row.revision() == u64::from_be_bytes(*revision)
         && let Value::Object(mut members) = row.value
     {
         members.retain(|name, _| name == "revision" || name == "account_data_key");
-        rows.put(column, key, &Row { value: members.into(), ..Row::default() });
+        rows.put(column, key, &StationRow { value: members.into(), ..StationRow::default() });
     }
     Ok(())
 }

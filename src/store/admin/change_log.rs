@@ -2,7 +2,7 @@
 
 use sealkv_backend::{Direction, KeyRange};
 
-use super::fault::Fault;
+use super::fault::RowFault;
 use crate::{
     Result,
     db::{Rows, copy::Loader},
@@ -27,7 +27,7 @@ pub fn read_state(rows: &Rows) -> Result<Option<LogState>> {
 }
 
 /// Checks a block that should follow change number `previous`, and returns its last change.
-pub fn check_block(key: &[u8], block: &[u8], previous: Option<u64>) -> Result<u64, Fault> {
+pub fn check_block(key: &[u8], block: &[u8], previous: Option<u64>) -> Result<u64, RowFault> {
     let mut block = Reader(block);
     let first = block.u64()?;
     if !(1..=MAX_COUNT).contains(&first) || previous.is_some_and(|last| last + 1 != first) {
@@ -41,7 +41,7 @@ pub fn check_block(key: &[u8], block: &[u8], previous: Option<u64>) -> Result<u6
     if key == last.to_be_bytes() { Ok(last) } else { Err("it ends at another change".into()) }
 }
 
-/// Empties the log, and returns a state that is past every cursor, so that each gets a gap.
+/// Empties the log, and returns its new state. It starts a new epoch, so every cursor gets a gap.
 pub fn clear(rows: &Rows, loader: &mut Loader<'_>) -> Result<LogState> {
     let mut head = read_state(rows)?.unwrap_or_default().head;
     let mut blocks = rows.snapshot().scan(column::CHANGES, &KeyRange::all(), Direction::Forward)?;

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 /// What is wrong with a row, in words. Any error or text converts to it.
 #[derive(Debug)]
-pub struct Fault(pub String);
+pub struct RowFault(pub String);
 
-impl<T: Display> From<T> for Fault {
+impl<T: Display> From<T> for RowFault {
     fn from(cause: T) -> Self {
         Self(cause.to_string())
     }

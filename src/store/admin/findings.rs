@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{fault::Fault, rebuild};
+use super::{fault::RowFault, rebuild};
 use crate::{
     Result,
     db::{Rows, copy::Loader},
@@ -81,20 +81,20 @@ impl<'a> Findings<'a> {
         Self { checked: Checked::default(), index_faults: 0, context, on_damage, remover }
     }
 
-    pub fn report(&mut self, column: &str, key: &[u8], fault: Fault) {
+    pub fn report(&mut self, column: &str, key: &[u8], fault: RowFault) {
         *self.checked.damage.entry(column.into()).or_default() += 1;
         self.checked.unrepaired += 1;
         (self.on_damage)(Damage { column, key, fault: &fault.0 });
     }
 
     /// Reports a fault that a rebuild would put right.
-    pub fn report_index_fault(&mut self, column: &str, key: &[u8], fault: Fault) {
+    pub fn report_index_fault(&mut self, column: &str, key: &[u8], fault: RowFault) {
         self.index_faults += 1;
         self.report(column, key, fault);
     }
 
     /// Reports a row that nothing can rebuild, and removes it if that was asked for.
-    pub fn report_lost_row(&mut self, column: &str, key: &[u8], fault: Fault) -> Result<()> {
+    pub fn report_lost_row(&mut self, column: &str, key: &[u8], fault: RowFault) -> Result<()> {
         self.report(column, key, fault);
         let Some(remover) = &mut self.remover else { return Ok(()) };
         if self.checked.dropped == 0 {

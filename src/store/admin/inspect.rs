@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::{
     change_log,
-    fault::Fault,
+    fault::RowFault,
     findings::Findings,
     recount::{self, Difference, INDEXES},
     signed_rows::{self, SignedRow},
@@ -199,7 +199,7 @@ fn verify_group(
 }
 
 /// Parses a row, if its column's layout is known here.
-fn check_layout(context: &Context, column: &str, key: &[u8], row: &[u8]) -> Result<(), Fault> {
+fn check_layout(context: &Context, column: &str, key: &[u8], row: &[u8]) -> Result<(), RowFault> {
     match column {
         // The check of the change log looks at this one, and can repair it.
         column::META if key == meta::LOG.as_bytes() => {}
@@ -218,7 +218,7 @@ fn check_layout(context: &Context, column: &str, key: &[u8], row: &[u8]) -> Resu
 }
 
 /// The number of chunks of the blob at `path`, or why it is not whole.
-fn count_chunks(rows: &Rows, path: &str) -> Result<Result<usize, Fault>> {
+fn count_chunks(rows: &Rows, path: &str) -> Result<Result<usize, RowFault>> {
     let Some(manifest) = read_part(rows, &BlobPart::Manifest.key(path))? else {
         return Ok(Err("it has no manifest".into()));
     };

@@ -2,7 +2,7 @@
 
 use std::{panic, thread};
 
-use super::fault::Fault;
+use super::fault::RowFault;
 use crate::{
     Result,
     db::{Decoded, Row},
@@ -17,13 +17,11 @@ use crate::{
         },
         write::context::Context,
     },
-    verify::Claim,
+    verify::{Claim, VERIFY_RUN},
 };
 
 /// The columns from which all indexes follow. A key is looked up in the first three in turn.
 pub const COLUMNS: [&str; 4] = [column::RECORDS, column::LAPSED, column::DELETES, column::PENDING];
-/// How many signatures are checked together, which lets them share their field inversions.
-const VERIFY_RUN: usize = 256;
 
 /// A row of one of [`COLUMNS`].
 pub enum SignedRow {
@@ -64,7 +62,7 @@ impl SignedRow {
     }
 
     /// Checks everything but the signature.
-    fn check(&self, context: &Context) -> Result<(), Fault> {
+    fn check(&self, context: &Context) -> Result<(), RowFault> {
         let record = self.record();
         if Record::new(record.fields())?.hash() != record.hash() {
             return Err("its stored hash is not that of its content".into());
@@ -98,7 +96,7 @@ pub fn find_faults<'a>(
     context: &Context,
     column: &str,
     rows: &'a [Row],
-) -> Result<Vec<(&'a [u8], Fault)>> {
+) -> Result<Vec<(&'a [u8], RowFault)>> {
     let mut shares = rows.chunks(rows.len().div_ceil(context.threads.get()).max(1));
     let own_share = shares.next().unwrap_or_default();
     thread::scope(|scope| {
@@ -115,8 +113,8 @@ pub fn find_faults<'a>(
     })
 }
 
-fn faults_in<'a>(context: &Context, column: &str, rows: &'a [Row]) -> Vec<(&'a [u8], Fault)> {
-    let read_and_check = |(key, row): &Row| -> Result<SignedRow, Fault> {
+fn faults_in<'a>(context: &Context, column: &str, rows: &'a [Row]) -> Vec<(&'a [u8], RowFault)> {
+    let read_and_check = |(key, row): &Row| -> Result<SignedRow, RowFault> {
         let row = SignedRow::read(column, key, row)?;
         row.check(context)?;
         Ok(row)

@@ -32,9 +32,10 @@ impl Store {
         self.put_many([record])?.pop().expect("each record has a verdict")
     }
 
-    /// Checks `records` on all cores and stores the winners in one durable commit.
+    /// Checks `records` on all cores and stores the winners durably, with one sync for all.
     ///
-    /// Each gets its own verdict, in order. The outer error is a failure of the store itself.
+    /// Each gets its own verdict, in order. The outer error is a failure of the store itself, after
+    /// which some may be stored. For all or none, use [`put_batch`](Self::put_batch).
     pub fn put_many(
         &self,
         records: impl IntoIterator<Item = Record>,

@@ -7,7 +7,7 @@ use std::io;
 
 use sealkv_backend::{Backend, Durability};
 
-use super::report::Place;
+use super::report::InputPlace;
 use crate::{
     Result,
     db::{Decoded, Sorter, copy::ROWS_PER_SYNC},
@@ -60,7 +60,7 @@ impl Backlog {
         self.groups >= MAX_GROUPS
     }
 
-    pub fn add(&mut self, mut group: Vec<(Place, Record)>) -> io::Result<()> {
+    pub fn add(&mut self, mut group: Vec<(InputPlace, Record)>) -> io::Result<()> {
         if group.is_empty() {
             return Ok(());
         }
@@ -80,7 +80,7 @@ impl Backlog {
     pub fn commit(
         self,
         context: &Context,
-        mut on_verdict: impl FnMut(Place, Result<Outcome>),
+        mut on_verdict: impl FnMut(InputPlace, Result<Outcome>),
     ) -> Result<()> {
         let mut rows = self.sorter.into_sorted().peekable();
         while rows.peek().is_some() {
@@ -122,8 +122,8 @@ impl Backlog {
     }
 }
 
-fn decode(key: &[u8], value: &[u8]) -> Decoded<(Place, Record)> {
+fn decode(key: &[u8], value: &[u8]) -> Decoded<(InputPlace, Record)> {
     let mut value = Reader(value);
-    let place = Place { line: value.u64()?, position: value.u64()? };
+    let place = InputPlace { line: value.u64()?, position: value.u64()? };
     Ok((place, read_record(key, &value)?))
 }

@@ -41,7 +41,7 @@ pub struct Rejected<E = Error> {
 
 /// Where a record stands in the input.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct InputPlace {
     pub line: u64,
     pub position: u64,
 }
@@ -78,13 +78,13 @@ impl<F> ImportReport<F> {
     }
 
     /// Counts one more line or array element as read.
-    pub fn next_place(&mut self, line: u64) -> Place {
+    pub fn next_place(&mut self, line: u64) -> InputPlace {
         self.counts.read += 1;
-        Place { line, position: self.counts.read }
+        InputPlace { line, position: self.counts.read }
     }
 
     /// Counts a verdict that is final.
-    pub fn count<E>(&mut self, place: Place, verdict: Result<Outcome, E>)
+    pub fn count<E>(&mut self, place: InputPlace, verdict: Result<Outcome, E>)
     where
         F: FnMut(Rejected<E>),
     {
@@ -100,7 +100,7 @@ impl<F> ImportReport<F> {
     /// Counts the verdict on `record`, or keeps the record for the end if it is pending.
     pub fn count_record<E>(
         &mut self,
-        place: Place,
+        place: InputPlace,
         record: &Record,
         verdict: Result<Outcome, E>,
     ) -> io::Result<()>

@@ -70,6 +70,7 @@ pub fn extremes_of(record: &Record) -> Extremes {
     Extremes {
         max_seq: record.seq(),
         min_height: record.expiry_height().map_or(u64::MAX, |height| height.0),
+        // The protocol shows the last millisecond of life, which is one before the expiry time.
         min_time: record.ttl().map_or(u64::MAX, |ttl| (record.issue_time() + ttl).0),
     }
 }

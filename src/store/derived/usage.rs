@@ -149,7 +149,8 @@ fn each_unswept(
         });
         for key in keys {
             let Slot::Active(record) = Slot::get(rows, &key?)? else { continue };
-            // A record whose time and height have both passed is visited for its time alone.
+            // A record whose time and height have both passed has two deadlines that are due. It
+            // must be visited once, so its height's deadline is skipped.
             let has_timed_out = record.is_expired(Moment { height: Height(0), ..now });
             if has_timed_out == (kind == Deadline::ExpiryTime) {
                 visit(&record);

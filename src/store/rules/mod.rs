@@ -1,7 +1,8 @@
 //! The store's decisions. None of them reads or writes the database: `write` looks up what a rule
 //! needs, asks it, and carries out the answer.
 //!
-//! [`fate`] decides what a record does to its key, whichever way it came.
+//! [`fate`] decides what a record does to its key, whichever way it came. All are pure functions,
+//! except that [`fees`] asks the host for the contract's state, and caches it.
 
 pub(super) mod fate;
 pub(super) mod fees;

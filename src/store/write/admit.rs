@@ -7,7 +7,7 @@ use super::{
     owners::{self, Resolution},
 };
 use crate::{
-    Result, Unavailable,
+    Error, Result, Unavailable,
     record::{Cause, Record},
     store::{
         rules::{owners::NOT_THE_OWNER, permission},
@@ -20,12 +20,14 @@ use crate::{
 #[derive(Debug)]
 pub struct Admitted {
     pub record: Verified,
-    pub grant: Grant,
+    pub clearance: Clearance,
+    /// Being private, this keeps other files from making an `Admitted`.
+    _checked: (),
 }
 
 /// What admission found out, for the commit to act on.
 #[derive(Debug, Default)]
-pub struct Grant {
+pub struct Clearance {
     /// How many records the payer may have.
     pub capacity: Option<u64>,
     /// The resolver's answer about the key's name, if one was needed.
@@ -50,24 +52,32 @@ impl<'a> Admission<'a> {
             || (self.context.host.resolver.is_some() && is_owned())
     }
 
-    pub fn admit(&mut self, record: &Verified) -> Result<Grant> {
+    /// A record that is not admitted is handed back.
+    pub fn admit(&mut self, record: Verified) -> Result<Admitted, (Verified, Error)> {
+        match self.check(&record) {
+            Ok(clearance) => Ok(Admitted { record, clearance, _checked: () }),
+            Err(error) => Err((record, error)),
+        }
+    }
+
+    fn check(&mut self, record: &Record) -> Result<Clearance> {
         let Context { policy, fees, .. } = self.context;
         let shape = record.shape()?;
-        let mut grant = Grant::default();
+        let mut clearance = Clearance::default();
         permission::check_listed(policy, record)?;
         if !record.is_delete() {
             let height = self.context.height();
             if height.is_none() && record.expiry_height().is_some() {
                 return Err(Unavailable::Height.into());
             }
-            grant.capacity = fees.check(record, height.unwrap_or_default())?;
+            clearance.capacity = fees.check(record, height.unwrap_or_default())?;
         }
         match shape.owned_path() {
-            Some(path) => grant.resolution = self.check_owner(path, record)?,
+            Some(path) => clearance.resolution = self.check_owner(path, record)?,
             None => permission::check_signer(policy, record, shape)?,
         }
         permission::check_namespace(policy, record, shape)?;
-        Ok(grant)
+        Ok(clearance)
     }
 
     fn check_owner(&mut self, path: &str, record: &Record) -> Result<Option<Arc<Resolution>>> {

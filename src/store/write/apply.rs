@@ -39,7 +39,7 @@ pub fn apply(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Outcom
         shape,
         source,
         slot: &slot,
-        holder_lost_key: has_holder_lost_key(writer, &slot, record)?,
+        holder_lost_permission: has_holder_lost_permission(writer, &slot, record)?,
         // Only a Mirror cares, and the others are spared the read.
         is_unconfirmed: source == Source::Mirror
             && replication.is_unconfirmed(writer.rows(), record)?,
@@ -127,10 +127,12 @@ fn pending_manifest(
     Ok(PendingPart::get(writer.rows(), &row_key)?.map(|part| part.record))
 }
 
-fn has_holder_lost_key(writer: &Writer<'_>, slot: &Slot, record: &Record) -> Result<bool> {
+fn has_holder_lost_permission(writer: &Writer<'_>, slot: &Slot, record: &Record) -> Result<bool> {
     match slot.signed() {
         // The signer of `record` has just been checked, so only another one can have lost the key.
-        Some(holder) if holder.pubkey() != record.pubkey() => owners::has_lost_key(writer, holder),
+        Some(holder) if holder.pubkey() != record.pubkey() => {
+            owners::has_lost_permission(writer, holder)
+        }
         _ => Ok(false),
     }
 }

@@ -5,12 +5,11 @@ use std::{mem, sync::Arc, time::Duration};
 use sealkv_backend::Durability;
 
 use super::{
-    admit::Admitted,
     apply::apply,
     candidate::Candidate,
     conditional,
     context::Context,
-    intake::{BatchState, Intake, Item, Stage},
+    intake::{BatchState, Intake, IntakeItem, Stage},
     owners,
     transaction::transact,
     upkeep,
@@ -34,7 +33,7 @@ pub(crate) struct Committer {
 
 /// An admitted record in a commit.
 struct Queued<'a> {
-    item: &'a mut Item,
+    item: &'a mut IntakeItem,
     source: Source,
     may_retry: bool,
 }
@@ -55,7 +54,7 @@ impl Committer {
         let job = places.iter_mut().map(take).collect();
         let committed = self.group.submit(job, |jobs| {
             let mut jobs = Vec::from_iter(jobs);
-            match commit_group(&self.context, jobs.iter_mut().flatten()) {
+            match write_intakes(&self.context, jobs.iter_mut().flatten()) {
                 Ok(()) => jobs.into_iter().map(Ok).collect(),
                 Err(error) => jobs.iter().map(|_| Err(error.clone())).collect(),
             }
@@ -78,7 +77,8 @@ impl Committer {
     }
 }
 
-fn commit_group<'a>(context: &Context, group: impl Iterator<Item = &'a mut Intake>) -> Result<()> {
+/// Judges and stores the admitted records of several intakes, in one transaction.
+fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Intake>) -> Result<()> {
     let mut records = Vec::new();
     let mut batches = Vec::new();
     for intake in group {
@@ -162,26 +162,25 @@ impl Queued<'_> {
     /// Moves the record on to its verdict. It stays admitted if it is to be tried again in the
     /// last round.
     fn write(&mut self, writer: &mut Writer<'_>, is_last_round: bool) -> Result<()> {
-        let Some(Stage::Admitted(Admitted { record, grant })) = self.item.stage.take() else {
+        let Some(Stage::Admitted(admitted)) = self.item.stage.take() else {
             unreachable!("only admitted records are queued");
         };
+        let (record, clearance) = (&admitted.record, &admitted.clearance);
         let candidate = Candidate {
-            record: &record,
-            capacity: grant.capacity,
+            record,
+            capacity: clearance.capacity,
             source: self.source,
             announce: self.item.announce,
         };
-        let verdict = owners::recheck(writer, &record, grant.resolution.as_deref())
+        let verdict = owners::recheck(writer, record, clearance.resolution.as_deref())
             .and_then(|()| apply(writer, candidate));
         self.item.stage = Some(match verdict {
-            Ok(outcome) => Stage::Done(record.into_record(), Ok(outcome)),
-            Err(error) if lacks_room(&error) && !is_last_round => {
-                Stage::Admitted(Admitted { record, grant })
-            }
+            Ok(outcome) => Stage::Done(admitted.record.into_record(), Ok(outcome)),
+            Err(error) if lacks_room(&error) && !is_last_round => Stage::Admitted(admitted),
             Err(Error::Unavailable(Unavailable::Contended)) if self.may_retry => {
-                Stage::Verified(record)
+                Stage::Verified(admitted.record)
             }
-            Err(error) => Stage::failed(record, error)?,
+            Err(error) => Stage::failed(admitted.record, error)?,
         });
         Ok(())
     }

@@ -38,13 +38,13 @@ pub fn write(
     }
 
     // The resolver's answers are stored whatever becomes of the batch, as for a single record.
-    for Admitted { record, grant } in batch {
-        owners::recheck(writer, record, grant.resolution.as_deref())
+    for Admitted { record, clearance, .. } in batch {
+        owners::recheck(writer, record, clearance.resolution.as_deref())
             .map_err(|error| naming_key(record, error))?;
     }
     // The answer for one record may have ruled out the signer of an earlier one.
     for Admitted { record, .. } in batch {
-        if owners::has_lost_key(writer, record)? {
+        if owners::has_lost_permission(writer, record)? {
             return Err(Unavailable::Contended.into());
         }
     }
@@ -68,7 +68,7 @@ fn apply_all<'a>(writer: &mut Writer<'_>, batch: &[&'a Admitted]) -> Result<Vec<
             let record = &*admitted.record;
             let candidate = Candidate {
                 record,
-                capacity: admitted.grant.capacity,
+                capacity: admitted.clearance.capacity,
                 source: Source::Local,
                 announce: Announce::Write,
             };

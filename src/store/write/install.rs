@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    db::{RowWalk, copy::ROWS_PER_SYNC, damaged},
+    db::{RowWalk, damaged},
     record::{BlobPart, Cause, Filter, Record, Shape, codec::Reader},
     store::{
         derived::paths::collection_of,
@@ -106,8 +106,9 @@ fn remove_absent(
         if !fate::survives_mirror(local, copy.as_ref(), delete.as_ref(), is_unconfirmed) {
             let head = writer.head();
             apply::remove(writer, &slot)?;
-            installed.removed += writer.head() - head;
-            step_or_sync(writer, installed.removed)?;
+            let removed = writer.head() - head;
+            installed.removed += removed;
+            writer.step_or_sync(removed)?;
         }
     }
     Ok(())
@@ -120,7 +121,6 @@ fn apply_section(
     installed: &mut Installed,
 ) -> Result<()> {
     let mut rows = RowWalk::new(column::STAGING, section.all_rows());
-    let mut visited = 0;
     while let Some(staged) = next_staged(writer, &mut rows)? {
         match apply_staged(writer, &staged, source) {
             Ok(changed) => installed.applied += changed,
@@ -131,15 +131,14 @@ fn apply_section(
             }
             Err(error) => return Err(error),
         }
-        visited += 1;
-        step_or_sync(writer, visited)?;
+        writer.step_or_sync(1)?;
     }
     Ok(())
 }
 
 /// Applies a snapshot without keeping anything, to fail with the first refusal that it would meet.
 fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
-    let rehearse = |writer: &mut Writer<'_>| {
+    let apply_all = |writer: &mut Writer<'_>| {
         let mut rows = RowWalk::new(column::STAGING, Section::Records.all_rows());
         while let Some(staged) = next_staged(writer, &mut rows)? {
             match apply_staged(writer, &staged, Source::Snapshot) {
@@ -154,7 +153,7 @@ fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
     };
     // Earlier writes of this transaction must not be forgotten with the rehearsal's.
     writer.commit(Durability::Deferred)?;
-    writer.all_or_none(rehearse, |()| false)
+    writer.rehearse(apply_all)
 }
 
 /// Keeps a rehearsal within its memory. Keys come in order and once each, so later records depend
@@ -193,8 +192,8 @@ fn next_staged(writer: &Writer<'_>, rows: &mut RowWalk) -> Result<Option<Staged>
 /// Returns how many records changed.
 fn apply_staged(writer: &mut Writer<'_>, staged: &Staged, source: Source) -> Result<u64> {
     let record = &staged.record;
-    let has_lost_key = owners::has_lost_key(writer, record)?;
-    Cause::PermissionDenied.unless(!has_lost_key, "the name has changed hands")?;
+    let has_lost_permission = owners::has_lost_permission(writer, record)?;
+    Cause::PermissionDenied.unless(!has_lost_permission, "the name has changed hands")?;
     let shape = record.shape()?;
     if let Shape::Blob { path, part: BlobPart::Chunk(index), .. } = shape
         && comes_with_manifest(writer, record, path, index, source)?
@@ -228,13 +227,4 @@ fn comes_with_manifest(
     let may_be_alone = source == Source::Mirror && writer.slot(key.as_bytes())?.active().is_some();
     Cause::InvalidManifest.unless(may_be_alone, "a chunk came without its manifest")?;
     Ok(false)
-}
-
-/// Takes a step, and after every so many records a sync, which bounds the backend's memory.
-fn step_or_sync(writer: &mut Writer<'_>, records_done: u64) -> Result<()> {
-    if !records_done.is_multiple_of(ROWS_PER_SYNC) {
-        return writer.step();
-    }
-    writer.tidy_log(ROWS_PER_SYNC)?;
-    writer.commit(Durability::Synced)
 }

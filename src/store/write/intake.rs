@@ -15,11 +15,9 @@ use crate::{
         rules::source::{Outcome, Source},
         schema::slot::Slot,
     },
-    verify::Verified,
+    verify::{VERIFY_RUN, Verified},
 };
 
-/// How many signatures are checked together, which lets them share one field inversion.
-const VERIFY_RUN: usize = 128;
 /// How many of a peer's records are looked up to guess whether the store has the rest.
 const SAMPLE_RECORDS: usize = 8;
 
@@ -27,7 +25,7 @@ const SAMPLE_RECORDS: usize = 8;
 #[derive(Debug)]
 pub(crate) struct Intake {
     pub source: Source,
-    pub(super) items: Vec<Item>,
+    pub(super) items: Vec<IntakeItem>,
     /// Set if the records are a conditional batch, and so are stored all or none.
     pub(super) batch: Option<BatchState>,
     /// How many commits the records have been through. A name that changes hands between
@@ -37,7 +35,7 @@ pub(crate) struct Intake {
 }
 
 #[derive(Debug)]
-pub(super) struct Item {
+pub(super) struct IntakeItem {
     /// `None` only while it moves from one stage to the next.
     pub stage: Option<Stage>,
     pub announce: Announce,
@@ -59,9 +57,17 @@ pub(super) enum BatchState {
     Done(Result<BatchOutcome>),
 }
 
+/// Whether admission asks the resolver and the chain, which may take long.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Services {
+    Asked,
+    /// A record that needs them is left for later.
+    NotAsked,
+}
+
 impl Intake {
     /// What a record takes in memory here, besides its bytes.
-    pub const ITEM_BYTES: usize = size_of::<Item>() + 32;
+    pub const ITEM_BYTES: usize = size_of::<IntakeItem>() + 32;
 
     pub fn new(source: Source) -> Self {
         Self { source, items: Vec::new(), batch: None, attempts: 0, size_bytes: 0 }
@@ -92,7 +98,7 @@ impl Intake {
 
     pub fn push(&mut self, record: Record, announce: Announce) {
         self.size_bytes += Self::ITEM_BYTES + record.as_bytes().len();
-        self.items.push(Item { stage: Some(Stage::Decoded(record)), announce });
+        self.items.push(IntakeItem { stage: Some(Stage::Decoded(record)), announce });
     }
 
     pub fn len(&self) -> usize {
@@ -108,7 +114,7 @@ impl Intake {
     pub fn check(&mut self, context: &Context) -> Result<()> {
         let Source::Peer { confirms, .. } = self.source else {
             self.verify(context);
-            return self.admit(context, false);
+            return self.admit(context, Services::NotAsked);
         };
         // Peers resend many records that the store holds, and those need no signature check. But
         // looking for one costs a quarter of checking it, so a sample decides which goes first.
@@ -118,7 +124,7 @@ impl Intake {
             self.finish_known(&known)?;
         }
         self.verify(context);
-        self.admit(context, false)?;
+        self.admit(context, Services::NotAsked)?;
         if !is_mostly_known {
             self.finish_known(&known)?;
         }
@@ -132,7 +138,7 @@ impl Intake {
 
     /// Admits the rest of the records, which may wait for the resolver or the chain.
     pub fn look_up(&mut self, context: &Context) -> Result<()> {
-        self.admit(context, true)
+        self.admit(context, Services::Asked)
     }
 
     pub fn is_done(&self) -> bool {
@@ -238,13 +244,14 @@ impl Intake {
         }
     }
 
-    fn admit(&mut self, context: &Context, may_block: bool) -> Result<()> {
+    fn admit(&mut self, context: &Context, services: Services) -> Result<()> {
+        let may_block = services == Services::Asked;
         let mut admission = Admission::new(context);
         self.advance(|stage| match stage {
             Stage::Verified(record) if may_block || !admission.may_block(&record) => {
-                match admission.admit(&record) {
-                    Ok(grant) => Ok(Stage::Admitted(Admitted { record, grant })),
-                    Err(error) => Stage::failed(record, error),
+                match admission.admit(record) {
+                    Ok(admitted) => Ok(Stage::Admitted(admitted)),
+                    Err((record, error)) => Stage::failed(record, error),
                 }
             }
             other => Ok(other),

@@ -96,10 +96,11 @@ pub(super) fn resolve(
     let address = PublicKey::from_sec1(record.pubkey()).map(|key| key.address(context.network));
     let address = address.unwrap_or_default();
     let answer = resolver.resolve(&NameQuery::new(namespace, name.id(), &address));
-    let identity = answer
-        .map_err(Unavailable::Resolver)?
-        .or_else(|| name.unknown_successor(last_owner?, record))
-        .ok_or_else(|| Cause::Unresolved.because("no such name is known"))?;
+    let identity = match (answer.map_err(Unavailable::Resolver)?, last_owner) {
+        (None, Some(last_owner)) => name.unknown_successor(last_owner, record),
+        (answer, _) => answer,
+    };
+    let identity = identity.ok_or_else(|| Cause::Unresolved.because("no such name is known"))?;
     Ok(Resolution { identity, asked_at, marks, answers })
 }
 
@@ -121,7 +122,7 @@ pub(super) fn recheck(
 }
 
 /// Whether the signer of a record or delete command may no longer write its key.
-pub(super) fn has_lost_key(writer: &Writer<'_>, record: &Record) -> Result<bool> {
+pub(super) fn has_lost_permission(writer: &Writer<'_>, record: &Record) -> Result<bool> {
     let context = writer.context;
     let shape = record.shape()?;
     let Some(path) = shape.owned_path() else {

@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 use sealkv_backend::{Durability, KeyRange};
 
 use super::{
-    admit::{Admitted, Grant},
+    admit::{Admitted, Clearance},
     context::Context,
     install::{self, Installed},
     intake::{Intake, Stage},
@@ -71,7 +71,9 @@ impl Staging {
             for stage in intake.into_stages() {
                 let (record, verdict) = final_verdict(writer, stage);
                 let staged = match verdict {
-                    Ok(grant) => Staged { record, is_admitted: true, capacity: grant.capacity },
+                    Ok(clearance) => {
+                        Staged { record, is_admitted: true, capacity: clearance.capacity }
+                    }
                     Err(error) if error.is_verdict() => {
                         on_refused(&record, error)?;
                         Staged { record, is_admitted: false, capacity: None }
@@ -219,11 +221,11 @@ fn remove_rows(
 }
 
 /// A checked record, and whether it is admitted now that its owner has been checked again.
-fn final_verdict(writer: &mut Writer<'_>, stage: Stage) -> (Record, Result<Grant>) {
+fn final_verdict(writer: &mut Writer<'_>, stage: Stage) -> (Record, Result<Clearance>) {
     match stage {
-        Stage::Admitted(Admitted { record, grant }) => {
-            match owners::recheck(writer, &record, grant.resolution.as_deref()) {
-                Ok(()) => (record.into_record(), Ok(grant)),
+        Stage::Admitted(Admitted { record, clearance, .. }) => {
+            match owners::recheck(writer, &record, clearance.resolution.as_deref()) {
+                Ok(()) => (record.into_record(), Ok(clearance)),
                 Err(error) => (record.into_record(), Err(error)),
             }
         }

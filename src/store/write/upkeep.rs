@@ -1,4 +1,4 @@
-//! Pruning, and the other work that falls due with time and blocks.
+//! Upkeep: the background work of pruning expired records and updating the Merkle trees.
 
 use std::{
     sync::atomic::Ordering::{Relaxed, SeqCst},
@@ -24,8 +24,8 @@ use crate::{
 
 const PRUNE_PERIOD: Duration = Duration::from_secs(3600);
 const PRUNE_BLOCKS: u64 = 144;
-/// With more changes than this since the last upkeep, the trees are left behind. One rebuild
-/// after a flood of writes costs less than following it.
+/// Upkeep does not update the trees if there were more changes than this since its last run. One
+/// rebuild after a flood of writes costs less than many updates during it.
 const CALM_CHANGES: u64 = 2048;
 /// The trees are left alone until they lack this many changes.
 const TREE_LAG_CHANGES: u64 = 256;

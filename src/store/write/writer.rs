@@ -5,7 +5,7 @@ use sealkv_backend::Durability;
 use super::context::Context;
 use crate::{
     Result,
-    db::{Rows, Transaction},
+    db::{Rows, Transaction, copy::ROWS_PER_SYNC},
     record::Moment,
     store::{
         derived::{hashes, indexes::IndexEntries, paths, tree::TreeUpdate},
@@ -29,6 +29,8 @@ pub(crate) struct Writer<'a> {
     log: LogWriter,
     /// False while the writes must stay in memory, because they may yet be undone.
     may_step: bool,
+    /// How many rows [`step_or_sync`](Self::step_or_sync) has been told of since the last sync.
+    unsynced_rows: u64,
 }
 
 impl<'a> Writer<'a> {
@@ -42,6 +44,7 @@ impl<'a> Writer<'a> {
             high_water: rows.get_json(column::META, meta::HIGH_WATER)?.unwrap_or(0),
             is_disk_full: context.is_disk_full()?,
             may_step: true,
+            unsynced_rows: 0,
             transaction,
         })
     }
@@ -106,6 +109,18 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    /// Takes a step after `rows` more rows, and from time to time a sync. A very long transaction
+    /// needs that, because the backend keeps unsynced changes in memory.
+    pub fn step_or_sync(&mut self, rows: u64) -> Result<()> {
+        self.unsynced_rows += rows;
+        if self.unsynced_rows < ROWS_PER_SYNC {
+            return self.step();
+        }
+        self.unsynced_rows = 0;
+        self.tidy_log(ROWS_PER_SYNC)?;
+        self.commit(Durability::Synced)
+    }
+
     /// Hands the writes so far to the database. Readers see none until the transaction ends.
     pub fn commit(&mut self, durability: Durability) -> Result<()> {
         self.log.save(&mut self.transaction.rows);
@@ -120,6 +135,11 @@ impl<'a> Writer<'a> {
         self.transaction.commit(durability)?;
         self.is_disk_full = self.context.is_disk_full()?;
         Ok(())
+    }
+
+    /// Runs `work`, and undoes its writes.
+    pub fn rehearse(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.all_or_none(work, |_| false)
     }
 
     /// Runs `work` with all its writes held in memory, and undoes them unless it succeeds and

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sealkv_backend::KeyRange;
 
-use super::progress::Progress;
+use super::report::TaskReport;
 use crate::{
     Error,
     record::{Cause, Filter, Hash, Record},
@@ -37,7 +37,7 @@ impl Mirror {
     pub fn stage(
         &self,
         link: &mut Link,
-        reports: &Reports<Progress>,
+        reports: &Reports<TaskReport>,
         records: Vec<Record>,
         covered: Vec<KeyRange>,
     ) {
@@ -49,7 +49,7 @@ impl Mirror {
             let staged =
                 intake.map_err(Abort::from).and_then(|intake| mirror.add(intake, &covered));
             drop(memory);
-            reports.push(Progress::Staged(staged));
+            reports.push(TaskReport::Staged(staged));
         }));
     }
 
@@ -59,13 +59,13 @@ impl Mirror {
     pub fn install(
         &self,
         link: &mut Link,
-        reports: &Reports<Progress>,
+        reports: &Reports<TaskReport>,
         root: Option<Hash>,
         filters: Arc<[Filter]>,
     ) {
         let mirror = self.clone();
         link.spawn(reports, move |replica| {
-            Progress::Finished(mirror.check_and_install(replica, root, &filters))
+            TaskReport::Finished(mirror.check_and_install(replica, root, &filters))
         });
     }
 

@@ -1,7 +1,7 @@
 //! The receiver's side of syncing: when to start a session, and what follows from its end.
 
 mod mirror;
-mod progress;
+mod report;
 mod session;
 mod walk;
 
@@ -20,7 +20,7 @@ use crate::{
     record::Filter,
     wire::{RangeReply, SyncPage, services},
 };
-use progress::Progress;
+use report::TaskReport;
 use session::{PullSession, Roots};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -108,34 +108,34 @@ impl Puller {
     /// Takes the results of the session's tasks, and returns whether the session has finished.
     pub fn handle_reports(&mut self, link: &mut Link) -> Result<bool, Fault> {
         while let Some(session) = &mut self.session
-            && let Some(progress) = session.reports.pop()
+            && let Some(report) = session.reports.pop()
         {
-            let result = match progress {
-                Progress::OwnRoot(Ok(root)) => {
+            let result = match report {
+                TaskReport::OwnRoot(Ok(root)) => {
                     let known = self.known_difference.filter(|(_, until)| link.now < *until);
                     session.handle_own_root(link, root, known.map(|(roots, _)| roots));
                     Ok(())
                 }
-                Progress::Staged(Ok(verdicts)) => {
+                TaskReport::Staged(Ok(verdicts)) => {
                     session.handle_verdicts(verdicts);
                     Ok(())
                 }
-                Progress::Compared(Ok((_, findings))) if findings.is_too_different => {
+                TaskReport::Compared(Ok((_, differences))) if differences.is_too_different => {
                     self.restart_with_pages(link);
                     Ok(())
                 }
-                Progress::Compared(Ok((walk, findings))) => {
-                    session.handle_findings(link, walk, findings)
+                TaskReport::Compared(Ok((walk, differences))) => {
+                    session.handle_differences(link, walk, differences)
                 }
-                Progress::Finished(Ok(verdicts)) => {
+                TaskReport::Finished(Ok(verdicts)) => {
                     session.verdicts.add(verdicts);
                     self.finish(link);
                     return Ok(true);
                 }
-                Progress::OwnRoot(Err(error)) => Err(error.into()),
-                Progress::Staged(Err(abort))
-                | Progress::Compared(Err(abort))
-                | Progress::Finished(Err(abort)) => Err(abort),
+                TaskReport::OwnRoot(Err(error)) => Err(error.into()),
+                TaskReport::Staged(Err(abort))
+                | TaskReport::Compared(Err(abort))
+                | TaskReport::Finished(Err(abort)) => Err(abort),
             };
             self.abort_on_error(link, result)?;
         }

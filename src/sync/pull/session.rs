@@ -9,8 +9,8 @@ use sealkv_backend::KeyRange;
 
 use super::{
     mirror::Mirror,
-    progress::Progress,
-    walk::{Findings, Walk},
+    report::TaskReport,
+    walk::{Differences, Walk},
 };
 use crate::{
     record::{Filter, Hash, Record},
@@ -48,7 +48,7 @@ pub(super) struct PullSession {
     pub verdicts: Verdicts,
     /// When the first reply came.
     pub first_page: Option<Instant>,
-    pub reports: Reports<Progress>,
+    pub reports: Reports<TaskReport>,
     request: SyncRequest,
     /// Set if the session asks about ranges instead of pages.
     reconciling: Option<Reconciling>,
@@ -204,13 +204,13 @@ impl PullSession {
     }
 
     /// Takes what comparing a reply with our tree showed, and prepares the next request.
-    pub fn handle_findings(
+    pub fn handle_differences(
         &mut self,
         link: &mut Link,
         mut walk: Box<Walk>,
-        findings: Findings,
+        differences: Differences,
     ) -> Result<(), Abort> {
-        self.count(link, &findings.records)?;
+        self.count(link, &differences.records)?;
         if matches!(self.plan, Plan::Undecided { .. }) {
             link.charge_scan(self.first_page.unwrap_or(link.now));
             self.plan = if !self.progress.is_mirror {
@@ -221,8 +221,8 @@ impl PullSession {
                 Plan::DeletesOnly
             };
         }
-        self.covered = findings.covered;
-        self.take(link, findings.records);
+        self.covered = differences.covered;
+        self.take(link, differences.records);
 
         let Some(state) = &mut self.reconciling else { return Ok(()) };
         if walk.is_done() {
@@ -395,8 +395,8 @@ impl PullSession {
         let slot = self.slot.clone();
         link.spawn(&self.reports, move |replica| {
             let _slot = slot;
-            let findings = walk.compare(&replica.store, &filters, answers);
-            Progress::Compared(findings.map(|findings| (walk, findings)))
+            let differences = walk.compare(&replica.store, &filters, answers);
+            TaskReport::Compared(differences.map(|differences| (walk, differences)))
         });
     }
 
@@ -411,7 +411,7 @@ impl PullSession {
                 let slot = self.slot.clone();
                 link.spawn(&self.reports, move |replica| {
                     let _slot = slot;
-                    Progress::OwnRoot(own_root(replica, &filters))
+                    TaskReport::OwnRoot(own_root(replica, &filters))
                 });
                 false
             }
@@ -458,9 +458,9 @@ impl PullSession {
         let is_baseline = link.is_proven && (link.is_ready || self.progress.is_mirror);
         link.spawn(&self.reports, move |replica| {
             if is_baseline && let Err(error) = replica.note_trusted_sync(&filters) {
-                return Progress::Finished(Err(error.into()));
+                return TaskReport::Finished(Err(error.into()));
             }
-            Progress::Finished(Ok(Verdicts::default()))
+            TaskReport::Finished(Ok(Verdicts::default()))
         });
     }
 }

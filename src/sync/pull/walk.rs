@@ -36,7 +36,7 @@ pub(super) struct Walk {
 
 /// What one reply showed.
 #[derive(Debug, Default)]
-pub(super) struct Findings {
+pub(super) struct Differences {
     pub records: Vec<Record>,
     /// Where the source has no active records but those among `records`.
     pub covered: Vec<KeyRange>,
@@ -71,7 +71,7 @@ impl Walk {
         store: &Store,
         filters: &[Filter],
         answers: Vec<RangeAnswer>,
-    ) -> Result<Findings, Abort> {
+    ) -> Result<Differences, Abort> {
         let Some(tree) = self.tree.clone() else { return self.open(store, filters, &answers) };
         let mut asked = mem::take(&mut self.asked);
         if !(1..=asked.len()).contains(&answers.len()) {
@@ -79,23 +79,23 @@ impl Walk {
         }
         // A reply may stop early to fit in a message. The other ranges are asked about again.
         self.unvisited.extend(asked.drain(answers.len()..));
-        let mut findings = Findings::default();
+        let mut differences = Differences::default();
         for ((range, hash), answer) in asked.into_iter().zip(answers) {
             match answer {
                 RangeAnswer::Parts(parts) if are_parts_of(&parts, &range.stem, hash) => {
-                    self.compare_parts(&tree, &range, parts, &mut findings)?;
+                    self.compare_parts(&tree, &range, parts, &mut differences)?;
                 }
                 RangeAnswer::Records(records) if are_records_of(&records, &range, hash) => {
-                    findings.records.extend(records);
+                    differences.records.extend(records);
                     if !range.is_deletes {
-                        findings.covered.push(range.stem.range());
+                        differences.covered.push(range.stem.range());
                     }
                 }
                 _ => return Err(Offence::WrongRanges.into()),
             }
         }
-        findings.is_too_different = self.unvisited.len() > MAX_UNVISITED;
-        Ok(findings)
+        differences.is_too_different = self.unvisited.len() > MAX_UNVISITED;
+        Ok(differences)
     }
 
     fn open(
@@ -103,7 +103,7 @@ impl Walk {
         store: &Store,
         filters: &[Filter],
         answers: &[RangeAnswer],
-    ) -> Result<Findings, Abort> {
+    ) -> Result<Differences, Abort> {
         let tree = self.tree.insert(store.tree()?);
         let ranges = ranges::of_filters(filters);
         if answers.len() != ranges.len() {
@@ -124,7 +124,7 @@ impl Walk {
                 self.unvisited.push((range, hash));
             }
         }
-        Ok(Findings { is_too_different: ours < theirs / 2, ..Findings::default() })
+        Ok(Differences { is_too_different: ours < theirs / 2, ..Differences::default() })
     }
 
     /// Queues the parts that differ from ours. The source has nothing in the gaps between its
@@ -134,7 +134,7 @@ impl Walk {
         tree: &Tree,
         whole: &Range,
         parts: Vec<(Stem, Hash)>,
-        findings: &mut Findings,
+        differences: &mut Differences,
     ) -> Result<(), Abort> {
         let mut gaps = Vec::new();
         let mut rest = Some(whole.stem.range());
@@ -150,7 +150,7 @@ impl Walk {
             }
         }
         if in_gaps > 0 && !whole.is_deletes {
-            findings.covered.extend(gaps.into_iter().filter(has_width).chain(rest));
+            differences.covered.extend(gaps.into_iter().filter(has_width).chain(rest));
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub struct Contest<'a> {
     pub slot: &'a Slot,
     /// Whether the signer of what the key holds may no longer write it, because a name has
     /// changed hands or a system key has left the policy.
-    pub holder_lost_key: bool,
+    pub holder_lost_permission: bool,
     /// Whether the key holds a write of this node that no trusted peer has shown yet.
     pub is_unconfirmed: bool,
     /// For a chunk, what the key of its blob's manifest holds.
@@ -75,7 +75,7 @@ fn decide_single(contest: &Contest<'_>) -> Result<Fate, Refusal> {
         Cause::PermissionDenied.unless(is_same_sender, "another sender has this message id")?;
     }
     let loses = match slot {
-        _ if contest.holder_lost_key => false,
+        _ if contest.holder_lost_permission => false,
         Slot::Empty | Slot::Lapsed(_) => false,
         Slot::Active(holder) => holder.rank() >= record.rank() && !holder.is_expired(contest.now),
         Slot::Deleted(delete) => {
@@ -93,7 +93,7 @@ fn decide_delete(contest: &Contest<'_>) -> Fate {
         Slot::Active(holder) | Slot::Lapsed(holder) => (holder.seq() > command.seq(), false),
         Slot::Deleted(earlier) => (earlier.command.rank() >= command.rank(), earlier.found_nothing),
     };
-    if loses && !contest.holder_lost_key {
+    if loses && !contest.holder_lost_permission {
         return Fate::Unchanged;
     }
     // Each node's window starts on receipt, so an old delete that removed nothing could be handed

@@ -42,7 +42,7 @@ fn assert_cases(cases: &[Case<'_>]) {
                 shape: record.shape().unwrap(),
                 source,
                 slot,
-                holder_lost_key: false,
+                holder_lost_permission: false,
                 is_unconfirmed: false,
                 manifest_slot: &Slot::Empty,
                 pending_manifest: None,
@@ -51,7 +51,7 @@ fn assert_cases(cases: &[Case<'_>]) {
             };
             for &fact in *given {
                 match fact {
-                    HolderLostKey => contest.holder_lost_key = true,
+                    HolderLostKey => contest.holder_lost_permission = true,
                     Unconfirmed => contest.is_unconfirmed = true,
                     ManifestSlot(slot) => contest.manifest_slot = slot,
                     PendingManifest(manifest) => contest.pending_manifest = Some(manifest),

@@ -1,6 +1,6 @@
 //! What the tasks of a session report back to it.
 
-use super::walk::{Findings, Walk};
+use super::walk::{Differences, Walk};
 use crate::{
     Result,
     record::Hash,
@@ -9,11 +9,11 @@ use crate::{
 
 /// The result of one task.
 #[derive(Debug)]
-pub(super) enum Progress {
+pub(super) enum TaskReport {
     /// The root of our own records, to compare with the source's.
     OwnRoot(Result<Hash>),
     /// A reply about ranges was compared with our tree. The task hands the walk back.
-    Compared(Result<(Box<Walk>, Findings), Abort>),
+    Compared(Result<(Box<Walk>, Differences), Abort>),
     /// One page of a Mirror is in the staging area.
     Staged(Result<Verdicts, Abort>),
     /// The session's last step is done: a Mirror is installed, and the baseline is renewed.
