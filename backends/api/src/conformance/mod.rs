@@ -1,4 +1,4 @@
-//! Tests that every [`Backend`] must pass. Needs the feature `conformance`.
+//! Tests that every [`Backend`](crate::Backend) must pass. Needs the feature `conformance`.
 //!
 //! One line in a test file gives a `#[test]` per check. Its argument opens the backend in a
 //! directory. Each check gets a fresh one, and may open it several times.
