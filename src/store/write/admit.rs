@@ -53,6 +53,7 @@ impl<'a> Admission<'a> {
     }
 
     /// A record that is not admitted is handed back.
+    #[expect(clippy::result_large_err, reason = "both results hold the record, and are as large")]
     pub fn admit(&mut self, record: Verified) -> Result<Admitted, (Verified, Error)> {
         match self.check(&record) {
             Ok(clearance) => Ok(Admitted { record, clearance, _checked: () }),
