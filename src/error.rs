@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, sync::Arc};
 
 use crate::{
     Network,
-    host::Unreachable,
+    host::{ClockDoubt, Unreachable},
     record::{Cause, Refusal},
 };
 
@@ -73,9 +73,12 @@ pub enum Unavailable {
     /// A Mirror or a snapshot import is under way, and there is room for one.
     #[error("a Mirror or a snapshot import is under way")]
     Busy,
-    /// The node has no trusted baseline to serve.
+    /// The node has no recent copy from a trusted source, or does not know the chain's height.
     #[error("the node is not ready: it has no recent copy from a trusted peer")]
     NotReady,
+    /// The clock is in doubt, so neither a record with a time to live nor a Mirror can be taken.
+    #[error("this needs a clock that is right, but {0}")]
+    Clock(ClockDoubt),
 }
 
 /// Why a data directory cannot be opened.
@@ -95,7 +98,7 @@ pub enum DirectoryProblem {
     #[error("holds no database")]
     Empty,
     /// It was written in a format that this release does not know.
-    #[error("has format {found}, and this release of sealkv reads format {supported}")]
+    #[error("has format {found}, and this release of sealkv reads formats up to {supported}")]
     Format {
         /// The directory's format.
         found: u32,

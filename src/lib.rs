@@ -49,6 +49,7 @@ pub use network::Network;
 pub use record::{Draft, Key, Prefix, Record, Signer};
 pub use sealkv_backend as backend;
 pub use store::{Options, Outcome, Store};
+pub use sync::{Absence, SyncStatus};
 
 #[cfg(all(doctest, feature = "redb"))]
 #[doc = include_str!("../README.md")]

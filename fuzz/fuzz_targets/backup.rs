@@ -53,7 +53,7 @@ fn model(mut items: &[u8]) -> Option<Vec<Row>> {
         };
         Some((tag, field()?, field()?, items.is_empty()))
     };
-    let (b'l', [1, 0, 0, 0], network, _) = next()? else { return None };
+    let (b'l', [1 | 2, 0, 0, 0], network, _) = next()? else { return None };
     str::from_utf8(network).ok()?.parse::<Network>().ok()?;
 
     let is_plain = |byte: &u8| b"abcdefghijklmnopqrstuvwxyz0123456789_.".contains(byte);

@@ -1,6 +1,6 @@
 //! A node and its trusted source, with a script in between that drops, repeats, alters and invents
 //! messages. It has the source's key, so its lies are signed. On a fresh and honest connection
-//! afterwards, the two must come to hold the same.
+//! afterwards, the two must come to hold the same, and no write of the node may have vanished.
 
 #![no_main]
 
@@ -10,7 +10,7 @@ use std::{
 };
 
 use sealkv::{
-    Record, Signer, Store,
+    Key, Outcome, Record, Signer, Store,
     host::ManualClock,
     node::Roster,
     record::Filter,
@@ -60,6 +60,8 @@ struct World {
     ends: Vec<End>,
     /// The last that the node sent, which the signature of a reply covers.
     request: Option<Message>,
+    /// The writes that the node has acknowledged.
+    written: Vec<Record>,
 }
 
 impl World {
@@ -69,8 +71,9 @@ impl World {
         let stores = [NODE, SOURCE].map(|_| {
             options(&clock).open_backend(backend_of(input.pick(&*BEGINNINGS).as_slice())).unwrap()
         });
-        let (rosters, ends, request) = Default::default();
-        let mut world = Self { role, reconciles, clock, now, stores, rosters, ends, request };
+        let (rosters, ends, request, written) = Default::default();
+        let mut world =
+            Self { role, reconciles, clock, now, stores, rosters, ends, request, written };
         world.restart();
         world
     }
@@ -89,7 +92,11 @@ impl World {
             6 | 7 => self.alter(side, input),
             8 => self.ends[side].receive(&frame_of(&invented(input)), self.now),
             9 => {
-                self.stores[side].put(any_record(input)).unwrap();
+                let record = any_record(input);
+                if self.stores[side].put(record.clone()).unwrap() == Outcome::Stored && side == NODE
+                {
+                    self.written.push(record);
+                }
                 self.wait(0);
             }
             10 => self.wait(*input.pick(&[1, 2, 31, 61, 121, 301])),
@@ -198,6 +205,13 @@ impl World {
         });
         assert!(agree, "{}: {:#?} and {:#?}", self.role, held(self, NODE), held(self, SOURCE));
         assert_sound(&self.stores[NODE]);
+        let view = self.stores[NODE].view().unwrap();
+        for record in &self.written {
+            let key = Key::new(record.key()).unwrap();
+            let is_held_or_beaten = view.next_seq(&key).unwrap() > record.seq();
+            let is_displaced = view.displaced(Some(&key)).next().is_some();
+            assert!(is_held_or_beaten || is_displaced, "{record:?} is lost");
+        }
     }
 }
 

@@ -1,24 +1,29 @@
-//! A script of writes, batches, blobs, time, pruning and reopening, for a store and a simple model.
+//! A script of writes, batches, blobs, time, jumps of the clock, pruning and reopening, for a store
+//! and a simple model.
 
 #![no_main]
+
+#[path = "../../tests/library/store/key_model.rs"]
+mod key_model;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use sealkv::{
     Draft, Key, Options, Outcome, Record, Store,
     host::ManualClock,
-    record::{Cause, Fields, Hash, Height, Moment, Timestamp},
+    record::{Cause, Fields, Hash, Height},
     store::{Batch, BatchOutcome, ChangeKind, Cursor, Expected, Update},
 };
 use sealkv_fuzz::{ALICE, BOB, Input, active, assert_sound, backend_of, clock, options};
 
+use key_model::{DELETE_WINDOW, Model};
+
 const HOUR: Duration = Duration::from_secs(3600);
-const DELETE_WINDOW: Duration = Duration::from_secs(5 * 3600);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (input, mut run) = (&mut Input(bytes), Run::new());
     for _ in 0..32 {
-        match input.below(10) {
+        match input.below(11) {
             0..3 => run.put(input),
             3 => run.put_batch(input),
             4 => run.write_blob(input),
@@ -27,8 +32,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             ),
             6 => run.clock.set_height(Height(run.store.now().height.0 + u64::from(input.below(4)))),
             7 => run.prune(),
-            8 => run.store = run.options.clone().open_backend(run.store.backend()).unwrap(),
+            8 => run.reopen(),
+            9 => run.jump_ahead_and_back(),
             _ => run.check_indexes(),
+        }
+        if !run.model.is_exact() {
+            break;
         }
         run.check_records();
         if input.is_empty() {
@@ -38,34 +47,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     run.check_indexes();
     assert_sound(&run.store);
 });
-
-/// Each key's record or delete command, and when a command's window ends.
-#[derive(Clone, Default)]
-struct Model(BTreeMap<String, (Record, Timestamp)>);
-
-impl Model {
-    fn put(&mut self, record: &Record, now: Moment) -> Outcome {
-        self.0.retain(|_, (held, until)| !held.is_delete() || now.time < *until);
-        let wins = self.0.get(&*record.key()).is_none_or(|(held, _)| {
-            match (held.is_delete(), record.is_delete()) {
-                (false, false) => held.is_expired(now) || record.rank() > held.rank(),
-                (false, true) => record.seq() >= held.seq(),
-                (true, false) => record.seq() > held.seq(),
-                (true, true) => record.rank() > held.rank(),
-            }
-        });
-        if !wins {
-            return Outcome::Unchanged;
-        }
-        self.0.insert(record.key().into(), (record.clone(), now.time + DELETE_WINDOW));
-        Outcome::Stored
-    }
-
-    fn get(&self, key: &str, now: Moment) -> Option<&Record> {
-        let held = self.0.get(key).map(|(held, _)| held);
-        held.filter(|held| !held.is_delete() && !held.is_expired(now))
-    }
-}
 
 struct Run {
     clock: Arc<ManualClock>,
@@ -130,6 +111,9 @@ impl Run {
         for (verdict, (record, refusal)) in verdicts.into_iter().zip(group) {
             let expected =
                 refusal.map_or_else(|| Ok(self.model.put(&record, self.store.now())), Err);
+            if !self.model.is_exact() {
+                return;
+            }
             assert_eq!(verdict.map_err(|error| error.cause().unwrap()), expected, "{record:?}");
         }
     }
@@ -139,12 +123,13 @@ impl Run {
         let (mut is_refused, mut conflicts, mut changes) = (false, false, false);
         for _ in 0..=input.below(3) {
             let (record, refusal) = self.any_record(input);
-            let held = Expected::from(self.model.get(&record.key(), now));
+            let held = self.model.current(&record.key(), now).filter(|held| !held.is_delete());
+            let held = Expected::from(held);
             let expected = *input.pick(&[held, Expected::Any, Expected::Absent]);
             is_refused |= refusal.is_some() || batch.records().any(|it| it.key() == record.key());
             changes |= after.put(&record, now) == Outcome::Stored;
-            conflicts |=
-                ![held, Expected::Any].contains(&expected) || after.0[&*record.key()].0 != record;
+            conflicts |= ![held, Expected::Any].contains(&expected)
+                || after.current(&record.key(), now) != Some(&record);
             batch = batch.with(record, expected);
         }
         match self.store.put_batch(batch) {
@@ -174,17 +159,31 @@ impl Run {
     fn prune(&mut self) {
         let now = self.store.now();
         self.store.prune().unwrap();
-        self.model.0.retain(|_, (held, _)| !held.is_expired(now));
+        self.model.prune(now);
+    }
+
+    /// The prune stores confirmed time. Without it the store would take the time since its last
+    /// commit for a stop, and only hide what the model has ended.
+    fn reopen(&mut self) {
+        self.prune();
+        self.store = self.options.clone().open_backend(self.store.backend()).unwrap();
+    }
+
+    /// The model is not told, since nothing may come of it.
+    fn jump_ahead_and_back(&mut self) {
+        let now = self.store.now().time;
+        self.clock.set_time(now + 100_000 * HOUR);
+        // An import sweeps, even of nothing.
+        self.store.import(&b""[..], drop).unwrap();
+        self.check_indexes();
+        self.clock.set_time(now);
     }
 
     fn check_records(&self) {
         let (now, records) = (self.store.now(), active(&self.store));
         let (parts, plain) =
             records.split_at(records.partition_point(|it| it.key().starts_with("/blob/")));
-        assert_eq!(
-            Vec::from_iter(plain),
-            Vec::from_iter(self.model.0.keys().filter_map(|key| self.model.get(key, now)))
-        );
+        assert_eq!(plain, self.model.active(now));
 
         let mut expected_parts = 0;
         for (key, (manifest, content)) in &self.blobs {

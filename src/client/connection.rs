@@ -1,10 +1,13 @@
 //! The client, its options, and its requests within the deadlines and caps.
 
-use std::{fmt, io::Read, sync::Arc, time::Duration};
+use std::{fmt, io::Read, net::IpAddr, sync::Arc, time::Duration};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use ureq::{AsSendBody, Body, RequestBuilder, http::Response};
+use ureq::{
+    AsSendBody, Body, RequestBuilder,
+    http::{Response, Uri},
+};
 
 use super::error::{Envelope, Error, Result};
 use crate::{
@@ -26,6 +29,7 @@ pub struct Client {
     agent: ureq::Agent,
     pub(super) options: ClientOptions,
     pub(super) verifier: Arc<Verifier>,
+    pub(super) is_local: bool,
 }
 
 /// What a [`Client`] will spend, and how it judges lifetimes.
@@ -44,6 +48,10 @@ pub struct ClientOptions {
     pub clock: Arc<dyn Clock>,
     /// Judges expiry heights. With none, which is the default, they are left to the node.
     pub chain: Option<Arc<dyn Chain>>,
+    /// Whether the node is your own, so that its word on the time is taken: its records may be dated
+    /// ahead, and it dates your writes while its clock is in doubt. By default it is if the URL is
+    /// on loopback or there is an admin token. Give `false` for a tunnel to somebody else's node.
+    pub is_local: Option<bool>,
 }
 
 /// A reply whose one further member is `data`.
@@ -61,6 +69,7 @@ impl Default for ClientOptions {
             max_reply_bytes: 16 << 20,
             clock: Arc::new(SystemClock),
             chain: None,
+            is_local: None,
         }
     }
 }
@@ -81,12 +90,19 @@ impl Client {
             return Err(Error::Settings("a deadline must be from a millisecond to a week".into()));
         }
         let verifier = Arc::new(Verifier::new(VERIFIER_BYTES));
-        Ok(Self { url: url.into(), agent: crate::remote::agent(), options, verifier })
+        let is_local =
+            options.is_local.unwrap_or_else(|| is_loopback(url) || options.admin_token.is_some());
+        Ok(Self { url: url.into(), agent: crate::remote::agent(), options, verifier, is_local })
     }
 
     /// The node's URL, with no trailing slash.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Whether the node counts as [local](ClientOptions::is_local).
+    pub fn is_local(&self) -> bool {
+        self.is_local
     }
 
     /// The options that it was made with.
@@ -190,6 +206,13 @@ impl fmt::Debug for ClientOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientOptions").field("deadline", &self.deadline).finish_non_exhaustive()
     }
+}
+
+fn is_loopback(url: &str) -> bool {
+    let Ok(uri) = url.parse::<Uri>() else { return false };
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 /// The members of a successful reply, or else the failure.

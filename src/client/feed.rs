@@ -39,18 +39,16 @@ struct Event {
     data: Vec<u8>,
 }
 
-impl Client {
-    /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.
-    ///
-    /// To keep a copy, call this first and list afterwards. A change's record is verified; one
-    /// that comes without a record is only the node's word.
-    pub fn watch(&self, prefix: Option<&Prefix>, cursor: Option<Cursor>) -> Result<Feed> {
-        let (stream, cursor) = Stream::open(self, prefix, cursor)?;
-        Ok(Feed { client: self.clone(), prefix: prefix.cloned(), cursor, stream: Some(stream) })
-    }
-}
-
 impl Feed {
+    pub(super) fn open(
+        client: &Client,
+        prefix: Option<&Prefix>,
+        cursor: Option<Cursor>,
+    ) -> Result<Self> {
+        let (stream, cursor) = Stream::open(client, prefix, cursor)?;
+        Ok(Self { client: client.clone(), prefix: prefix.cloned(), cursor, stream: Some(stream) })
+    }
+
     /// The place after all that has been returned.
     pub fn cursor(&self) -> Cursor {
         self.cursor
@@ -82,7 +80,12 @@ impl Feed {
             return Err(Error::untrusted(format!("{} is not what was asked for", change.key)));
         }
         if let Some(record) = &change.record {
-            let kind = if record.is_delete() { ChangeKind::Delete } else { ChangeKind::Put };
+            let kind = match change.kind {
+                // The write that lost a conflict may be a record or a delete.
+                ChangeKind::Conflict => ChangeKind::Conflict,
+                _ if record.is_delete() => ChangeKind::Delete,
+                _ => ChangeKind::Put,
+            };
             let claimed = (change.kind, change.key.as_bytes(), change.hash);
             self.client.check(record, (kind, record.key_bytes(), record.hash()) == claimed)?;
         }

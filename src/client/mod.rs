@@ -15,6 +15,7 @@
 //! ```
 
 mod connection;
+mod displaced;
 mod error;
 mod feed;
 mod read;

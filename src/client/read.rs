@@ -5,14 +5,15 @@ use std::{collections::HashMap, iter};
 use serde::Deserialize;
 
 use super::{
-    Client, Error, Result,
+    Client, Error, Feed, Result,
     connection::{Data, escape},
 };
 use crate::{
     Key, Prefix, Record,
+    host::ClockState,
     merkle::{Proof, SignedRoot},
-    record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape},
-    store::{Checkpoint, KeyState, PathMeta, Usage},
+    record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape, Timestamp},
+    store::{Checkpoint, Cursor, KeyState, PathMeta, Usage},
 };
 
 /// Enough for all parts of any blob, so that they come from one view.
@@ -32,10 +33,16 @@ pub(super) struct KeyReply {
     pub state: KeyState,
     /// A record that is kept although it is not active.
     pub lapsed: Option<Record>,
+    /// The time by which the node dates writes. Other implementations do not give it.
+    pub now: Option<Timestamp>,
+    pub clock: Option<ClockState>,
 }
 
 impl Client {
     /// The active record under `key`. One that has expired by this client's clock is absent.
+    ///
+    /// If the node lacks it and cannot tell whether it exists, the error is
+    /// [`Declined`](Error::Declined) with the cause `not_ready` or `not_subscribed`.
     pub fn get(&self, key: &Key) -> Result<Option<Record>> {
         self.find(&format!("key={key}"), |record| record.key() == key.as_str())
     }
@@ -85,9 +92,21 @@ impl Client {
         };
         let parts = self.page(&Prefix::new(path)?, "")?.data.into_iter();
         let mut parts: HashMap<_, _> = parts.map(|part| (part.key().into_owned(), part)).collect();
-        let Some(head) = parts.remove(key.as_str()) else { return Ok(None) };
+        let Some(head) = parts.remove(key.as_str()) else {
+            // Unlike a listing, a get fails if the node cannot tell whether the blob exists.
+            self.get(key)?;
+            return Ok(None);
+        };
         let content = Manifest::join::<Error>(&head, |chunk| Ok(parts.remove(chunk)));
         content.map(Some).map_err(Error::untrusted)
+    }
+
+    /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.
+    ///
+    /// To keep a copy, call this first and list afterwards. A change's record is verified; one
+    /// that comes without a record is only the node's word.
+    pub fn watch(&self, prefix: Option<&Prefix>, cursor: Option<Cursor>) -> Result<Feed> {
+        Feed::open(self, prefix, cursor)
     }
 
     /// The node's count of the active records under `prefix`, or of all.
@@ -142,7 +161,9 @@ impl Client {
             let key = record.key();
             return Err(Error::untrusted(format!("{key} is not what was asked for")));
         }
-        let issued = Moment { time: record.issue_time().min(self.now().time), height: Height(0) };
+        // A local node shares our clock, and may have stored the record when that was ahead.
+        let latest = if self.is_local { record.issue_time() } else { self.now().time };
+        let issued = Moment { time: record.issue_time().min(latest), height: Height(0) };
         let verdict = self.verifier.check(vec![record.clone()], issued, true).remove(0);
         let verdict = verdict.map_err(|(_, refusal)| refusal).and_then(|it| it.check_signer());
         verdict.map_err(|refusal| Error::untrusted(refusal.about(record.key_bytes())))

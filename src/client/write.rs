@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Draft, Key, Outcome, Record, Signer,
+    host::ClockState,
     record::BlobLimits,
     store::{
         Batch, BatchOutcome, KeyHistory, KeyState, Written, bulk::report::PartId, of_pending_part,
@@ -76,8 +77,8 @@ impl Client {
     /// Signs `draft` with its key's next seq and stores it. [`Draft::delete`] deletes.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
         let history = || self.history(signer, draft.key());
-        write_with_next_seq(draft.key(), history, |seq| {
-            let record = draft.sign(signer, seq, self.now().time)?;
+        write_with_next_seq(draft, history, |seq, issued| {
+            let record = draft.sign(signer, seq, issued)?;
             let outcome = self.put(&record)?;
             Ok((record, outcome))
         })
@@ -91,22 +92,15 @@ impl Client {
         limits: &BlobLimits,
     ) -> Result<Written> {
         let history = || self.history(signer, draft.key());
-        write_with_next_seq(draft.key(), history, |seq| {
-            let mut parts = draft.sign_blob(signer, seq, self.now().time, limits)?;
-            let mut verdicts = self.send(&parts)?.into_iter();
-            let manifest = parts.swap_remove(0);
-            let mut outcome = verdicts.next().expect("each record has a verdict")?;
-            if outcome == Outcome::Pending {
-                for chunk_verdict in verdicts {
-                    chunk_verdict?;
-                }
-                outcome = self.outcome_of_part(&PartId::of(&manifest))?;
-            }
-            Ok((manifest, outcome))
+        write_with_next_seq(draft, history, |seq, issued| {
+            let mut parts = draft.sign_blob(signer, seq, issued, limits)?;
+            let outcome = self.send_parts(&parts)?;
+            Ok((parts.swap_remove(0), outcome))
         })
     }
 
-    /// Has the node remove the free records that have expired, and returns their number.
+    /// Has the node believe its clock and remove the free records that have expired. Returns their
+    /// number.
     pub fn prune(&self) -> Result<u64> {
         #[derive(Deserialize)]
         struct Pruned {
@@ -158,9 +152,22 @@ impl Client {
         Ok(verdicts)
     }
 
+    /// Sends a record, or a manifest and its chunks, and returns the first one's outcome.
+    pub(super) fn send_parts(&self, parts: &[Record]) -> Result<Outcome> {
+        let mut verdicts = self.send(parts)?.into_iter();
+        let outcome = verdicts.next().expect("each record has a verdict")?;
+        if outcome != Outcome::Pending {
+            return Ok(outcome);
+        }
+        for chunk_verdict in verdicts {
+            chunk_verdict?;
+        }
+        self.outcome_of_part(&PartId::of(&parts[0]))
+    }
+
     /// What has become of a part of a blob that was pending at its turn.
     pub(super) fn outcome_of_part(&self, part: &PartId) -> Result<Outcome> {
-        let active = self.get(&Key::new(&part.key)?)?;
+        let active = self.key_state(&Key::new(&part.key)?)?.record;
         // A node does not tell which parts are pending. A higher seq is the one sure sign that
         // this part no longer is.
         let is_still_pending = active.as_ref().is_none_or(|record| record.seq() <= part.seq);
@@ -171,6 +178,15 @@ impl Client {
         let reply = self.fetch_key(key)?;
         let last = reply.state.record.as_ref().or(reply.lapsed.as_ref());
         let is_own = last.is_some_and(|last| last.account_id() == signer.account_id());
-        Ok(KeyHistory { next_seq: reply.state.next_seq, active: reply.state.record, is_own })
+        // Only a local node is believed. Another could have us sign a date of its choosing.
+        let is_clock_in_doubt = self.is_local && reply.clock.is_some_and(|it| it != ClockState::Ok);
+        let stand_in = reply.now.filter(|_| is_clock_in_doubt).unwrap_or_default();
+        Ok(KeyHistory {
+            next_seq: reply.state.next_seq,
+            active: reply.state.record,
+            is_own,
+            now: self.now().time.max(stand_in),
+            is_clock_in_doubt,
+        })
     }
 }

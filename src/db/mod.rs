@@ -37,7 +37,7 @@ pub(crate) use group_commit::Ticket;
 pub(crate) use {
     budget::Budget,
     database::Database,
-    directory::{DirectoryLock, FORMAT},
+    directory::{DirectoryLock, FORMAT, OLDEST_FORMAT},
     group_commit::GroupCommit,
     rows::{Decoded, Row, RowWalk, Rows, damaged},
     sort::{Combine, SortedRows, Sorter},

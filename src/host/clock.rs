@@ -2,16 +2,26 @@
 
 use std::{
     fmt::Debug,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
-    time::{Duration, SystemTime},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::{Duration, Instant, SystemTime},
 };
 
-use crate::record::{Height, Timestamp};
+use crate::record::{Height, Timestamp, millis};
 
 /// The time of day.
 pub trait Clock: Debug + Send + Sync {
     /// The time now.
     fn now(&self) -> Timestamp;
+
+    /// The time since some fixed point, by a clock that nobody sets. A store compares the two to
+    /// tell passing time from a jump. By default it is the operating system's monotonic clock.
+    fn running_time(&self) -> Duration {
+        static FIRST_CALL: LazyLock<Instant> = LazyLock::new(Instant::now);
+        FIRST_CALL.elapsed()
+    }
 }
 
 /// The chain's height.
@@ -35,21 +45,23 @@ impl Clock for SystemClock {
 #[derive(Debug)]
 pub struct ManualClock {
     time_ms: AtomicU64,
+    running_ms: AtomicU64,
     height: AtomicU64,
 }
 
 impl ManualClock {
     /// Starts at `time` and height 0.
     pub fn new(time: Timestamp) -> Self {
-        Self { time_ms: time.0.into(), height: 0.into() }
+        Self { time_ms: time.0.into(), running_ms: 0.into(), height: 0.into() }
     }
 
-    /// Moves the time forward.
+    /// Lets time pass.
     pub fn advance(&self, span: Duration) {
         self.set_time(self.now() + span);
+        self.running_ms.fetch_add(millis(span), SeqCst);
     }
 
-    /// Sets the time.
+    /// Makes the clock jump, as when someone sets it. No running time passes.
     pub fn set_time(&self, time: Timestamp) {
         self.time_ms.store(time.0, SeqCst);
     }
@@ -63,6 +75,10 @@ impl ManualClock {
 impl Clock for ManualClock {
     fn now(&self) -> Timestamp {
         Timestamp(self.time_ms.load(SeqCst))
+    }
+
+    fn running_time(&self) -> Duration {
+        Duration::from_millis(self.running_ms.load(SeqCst))
     }
 }
 

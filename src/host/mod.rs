@@ -5,6 +5,7 @@ mod amount;
 mod clock;
 pub(crate) mod contract;
 mod resolver;
+mod timekeeper;
 mod unreachable;
 
 use std::sync::Arc;
@@ -13,6 +14,8 @@ pub use amount::Amount;
 pub use clock::{Chain, Clock, ManualClock, SystemClock};
 pub use contract::{ContractState, Contracts, Delegate, StaticContracts};
 pub use resolver::{Identity, NameQuery, Resolver, StaticResolver};
+pub use timekeeper::{ClockDoubt, ClockState};
+pub(crate) use timekeeper::{ClockSample, EARLIEST_TIME, TimeReading, Timekeeper};
 pub use unreachable::Unreachable;
 
 /// A store's sources of outside facts.

@@ -147,6 +147,18 @@ impl Hub {
         Ok(was_there)
     }
 
+    /// Starts a sync with every peer, and returns the number of that round.
+    pub fn start_sync(&self) -> u64 {
+        let round = self.replica.ask_for_sync();
+        self.wake_followers();
+        round
+    }
+
+    /// Whether that round has finished, and every own write is confirmed.
+    pub fn is_synced(&self, round: u64) -> Result<bool> {
+        Ok(self.roster.has_finished(round) && self.replica.store.sync_status()?.unconfirmed == 0)
+    }
+
     pub fn stop(&self) {
         *self.running.lock() = None;
         self.wake_reactors();

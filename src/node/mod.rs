@@ -43,10 +43,10 @@ pub use {http::HttpOptions, options::NodeOptions, roster::PeerStatus};
 pub use {pools::Pools, roster::Roster};
 
 use crate::{
-    Result, Store,
+    Result, Store, SyncStatus,
     record::{Filter, PublicKey, Signer},
     store::{CommitListener, Maintenance},
-    sync::Replica,
+    sync::{Replica, wait_until},
 };
 use {acceptor::Acceptor, http::Api, hub::Hub, inbox::Inbox, reactor::Reactor};
 
@@ -66,8 +66,9 @@ pub struct Node {
 impl Node {
     /// Listens, dials the configured peers, and replicates `store`. `key` signs sync pages, and
     /// its public half is the node id.
-    pub fn start(store: Store, key: Signer, options: NodeOptions) -> Result<Self> {
+    pub fn start(store: Store, key: Signer, mut options: NodeOptions) -> Result<Self> {
         options.check(&store)?;
+        options.complete(&store)?;
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(io::Error::other)?;
         let replica = Replica::new(store.clone(), key, options.replication.clone(), seed)?;
@@ -151,9 +152,31 @@ impl Node {
         self.hub.replica.node_id()
     }
 
-    /// Whether it serves records: it has a recent baseline from a trusted source, or needs none.
+    /// The role in which it runs.
+    pub fn role(&self) -> Role {
+        self.hub.replica.settings.role
+    }
+
+    /// Whether it serves its peers: it has synced with a trusted source lately, or needs none.
     pub fn is_ready(&self) -> bool {
         self.hub.replica.is_ready()
+    }
+
+    /// Waits until it is Ready, and returns false if `timeout` passes first.
+    pub fn wait_until_ready(&self, timeout: Duration) -> bool {
+        matches!(wait_until(timeout, || Ok(self.is_ready())), Ok(true))
+    }
+
+    /// Syncs with its peers now, and waits until every own write is confirmed. Returns false if
+    /// `timeout` passes first; the node goes on trying.
+    pub fn sync(&self, timeout: Duration) -> Result<bool> {
+        let round = self.hub.start_sync();
+        wait_until(timeout, || self.hub.is_synced(round))
+    }
+
+    /// [`Store::sync_status`], with the exact time of the last sync.
+    pub fn sync_status(&self) -> Result<SyncStatus> {
+        self.hub.replica.sync_status()
     }
 
     /// The connected peers.
@@ -199,6 +222,13 @@ impl Drop for Node {
         self.hub.clear();
         if let Some((api, _)) = &self.http {
             api.finish();
+        }
+        let replica = &self.hub.replica;
+        // A failure of the database has been logged where it happened.
+        if let Err(error) = replica.save()
+            && replica.store.health().is_working()
+        {
+            log::warn!("the node's last state could not be stored: {error}");
         }
     }
 }

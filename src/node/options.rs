@@ -22,6 +22,9 @@ pub struct NodeOptions {
     pub allow_open_writes: bool,
     /// The role, the trusted sources and the limits.
     pub replication: Replication,
+    /// Makes a store that remembers another role a bootstrap node's. Without it, that role, being
+    /// the default, gives way to the remembered one.
+    pub forgets_role: bool,
 }
 
 impl Default for NodeOptions {
@@ -33,6 +36,7 @@ impl Default for NodeOptions {
             subscriptions: Vec::new(),
             allow_open_writes: false,
             replication: Replication::default(),
+            forgets_role: false,
         }
     }
 }
@@ -58,6 +62,16 @@ impl NodeOptions {
             Some(peer) => Err(Error::Settings(format!("the peer {peer:?} is not host:port"))),
             None => Ok(()),
         }
+    }
+
+    /// Fills in the settings of replication that follow from the others and from the store.
+    pub(super) fn complete(&mut self, store: &Store) -> Result<()> {
+        let replication = &mut self.replication;
+        replication.has_configured_peers = !self.peers.is_empty();
+        if replication.role == Role::Bootstrap && !self.forgets_role {
+            replication.role = store.remembered_role()?.unwrap_or_default();
+        }
+        Ok(())
     }
 
     pub(super) fn warn_if_never_ready(&self, replica: &Replica) {

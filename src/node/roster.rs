@@ -48,6 +48,16 @@ pub struct PeerStatus {
     pub syncs: u64,
     /// Why the last one failed, unless one has finished since.
     pub last_error: Option<String>,
+    /// How many of its records the last finished session left out, and why the first.
+    pub left_out: Option<String>,
+    /// How many of this node's writes it did not take when they were last offered. `None` unless it
+    /// is a source, and has been offered all.
+    pub not_taken: Option<u64>,
+    #[serde(skip)]
+    will_sync: bool,
+    /// The last round of syncs that it has finished.
+    #[serde(skip)]
+    round: u64,
 }
 
 /// A node's peers. It admits each connection, and supervises it until it ends.
@@ -134,6 +144,17 @@ impl Roster {
         self.state.lock().peers.values().cloned().collect()
     }
 
+    /// Whether a source has finished this round of syncs, and so has every configured peer that
+    /// is connected and has not failed.
+    pub fn has_finished(&self, round: u64) -> bool {
+        let state = self.state.lock();
+        let is_awaited = |peer: &PeerStatus| {
+            peer.is_configured && peer.will_sync && peer.last_error.is_none() && peer.round < round
+        };
+        state.peers.values().any(|peer| peer.round >= round && peer.not_taken.is_some())
+            && !state.peers.values().any(is_awaited)
+    }
+
     /// The replica that the peers are connected to.
     pub fn replica(&self) -> &Arc<Replica> {
         &self.replica
@@ -178,6 +199,10 @@ impl State {
             sync: None,
             syncs: 0,
             last_error: None,
+            left_out: None,
+            not_taken: None,
+            will_sync: true,
+            round: 0,
         };
         self.last_id += 1;
         self.peers.insert(self.last_id, status);
@@ -235,11 +260,6 @@ impl Supervisor for Member {
         Some(Reservation::new(SessionSlot { roster: self.roster.clone(), session }))
     }
 
-    fn is_any_mirroring(&self) -> bool {
-        let state = self.roster.state.lock();
-        state.sessions.iter().any(|session| session.activity == Activity::Mirroring)
-    }
-
     fn charge_scan(&self, started: Instant, now: Instant) {
         let until = now + (now - started) * PAUSE_PER_SCAN_TIME;
         self.roster.state.lock().paused_until.put(self.group, until);
@@ -275,7 +295,8 @@ impl Supervisor for Member {
 impl PeerStatus {
     fn apply(&mut self, event: PeerEvent) {
         match event {
-            PeerEvent::Established { node_id, is_miner } => {
+            PeerEvent::Established { node_id, is_miner, will_sync } => {
+                self.will_sync = will_sync;
                 self.is_established = true;
                 self.node_id = node_id;
                 self.is_miner = is_miner;
@@ -284,7 +305,12 @@ impl PeerStatus {
                 self.sync = Some(progress);
                 self.is_trusted = is_proven;
             }
-            PeerEvent::SyncFinished => {
+            PeerEvent::RoundFinished { round, not_taken } => {
+                self.round = round;
+                self.not_taken = not_taken;
+            }
+            PeerEvent::SyncFinished { left_out } => {
+                self.left_out = left_out;
                 self.sync = None;
                 self.last_error = None;
                 self.syncs += 1;

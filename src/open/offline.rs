@@ -6,7 +6,7 @@ use super::store::Opening;
 use crate::{
     Error, Options, Result,
     db::{BackendKind, Budget, Compacted, Contents, DataDir, Migrated, backup, migrate},
-    store::{Checked, Damage, FeePolicy, Repair},
+    store::{Checked, Damage, FeePolicy, Repair, start},
 };
 
 impl Options {
@@ -22,7 +22,7 @@ impl Options {
             self.policy.fees = Some(FeePolicy::Closed);
             self.network = Some(network);
             let store = self.open_backend(backend)?;
-            store.restart_feed()?;
+            start::restart_feed(&store)?;
             store.close()
         })
     }
@@ -40,7 +40,7 @@ impl Options {
         let opening = Opening::begin(&self, path.as_ref())?;
         let database = opening.open_database()?;
         let store = opening.assemble(self, database)?;
-        store.start_for_check(repair)?;
+        start::start_for_check(&store, repair)?;
         let checked = store.check(repair, on_damage, progress)?;
         store.close()?;
         Ok(checked)

@@ -7,7 +7,11 @@ use sealkv_backend::Backend;
 use crate::{
     Network, Options, Result, Store,
     db::{Budget, DataDir, Database, DirectoryLock},
-    store::{FeePolicy, Fees, StoreParts, schema::column},
+    store::{
+        FeePolicy, Fees,
+        schema::column,
+        start::{self, StoreParts},
+    },
     sync::DurableState,
 };
 
@@ -46,7 +50,7 @@ impl Options {
             network,
             replication: Box::new(DurableState),
         };
-        start(Store::assemble(parts, self))
+        start(start::assemble(parts, self))
     }
 }
 
@@ -81,17 +85,17 @@ impl Opening {
             fees,
             replication: Box::new(DurableState),
         };
-        Ok(Store::assemble(parts, options))
+        Ok(start::assemble(parts, options))
     }
 }
 
 /// Makes a store that has just been assembled fit for use.
 pub(super) fn start(store: Store) -> Result<Store> {
-    store.start()?;
+    start::start(&store)?;
     if let Some(directory) = store.directory()
         && store.backend().is_persistent()
     {
-        directory.note_filled()?;
+        directory.note_opened()?;
     }
     Ok(store)
 }

@@ -8,7 +8,8 @@ use super::{
     fields::{DELETE_FLAG, VERSION},
 };
 
-const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
+/// How far two clocks may differ and still count as agreeing.
+pub(crate) const MAX_CLOCK_SKEW: Duration = Duration::from_secs(600);
 
 impl Fields<'_> {
     /// The first millisecond at which the time to live has run out.

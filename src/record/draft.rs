@@ -77,6 +77,14 @@ impl Draft {
         &self.key
     }
 
+    pub(crate) fn with_value(self, value: Vec<u8>) -> Self {
+        Self { value, ..self }
+    }
+
+    pub(crate) fn is_delete(&self) -> bool {
+        self.flags & DELETE_FLAG != 0
+    }
+
     /// Signs the draft as revision `seq` of its key.
     pub fn sign(&self, signer: &Signer, seq: u64, issued: Timestamp) -> Result<Record, Refusal> {
         self.sign_part(self.key.as_str(), &self.value, signer, seq, issued)

@@ -31,7 +31,9 @@ pub use signer::{AccountId, PublicKey, Signer};
 pub use time::{Height, Moment, Timestamp};
 
 pub(crate) use {
+    check::MAX_CLOCK_SKEW,
     fields::{MAX_KEY_BYTES, MAX_SIGNATURE_BYTES},
     key::{BlobPart, Shape},
     signer::parse_point,
+    time::millis,
 };

@@ -55,6 +55,8 @@ pub enum Cause {
     InvalidTtl,
     /// The key cannot take this seq.
     InvalidSeq,
+    /// The delete is dated a week or more before the record that it is meant to remove.
+    DeleteTooOld,
     /// The signature is wrong, or is not strict DER with a low S.
     InvalidSignature,
     /// The signer may not write or delete this key.
@@ -83,9 +85,11 @@ impl Cause {
     /// The protocol's error text, which wallets match on.
     pub fn protocol_text(self) -> &'static str {
         match self {
-            Self::InvalidRecord | Self::IssuedInFuture | Self::InvalidTtl | Self::InvalidSeq => {
-                "invalid dkvs record"
-            }
+            Self::InvalidRecord
+            | Self::IssuedInFuture
+            | Self::InvalidTtl
+            | Self::InvalidSeq
+            | Self::DeleteTooOld => "invalid dkvs record",
             Self::TooLarge => "dkvs record too large",
             Self::InvalidKey => "invalid dkvs key",
             Self::InvalidNamespace => "invalid dkvs namespace",

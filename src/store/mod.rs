@@ -29,9 +29,13 @@ pub use rules::{
     policy::{MailLimits, Policy},
     source::Outcome,
 };
-pub use schema::changes::ChangeKind;
+pub use schema::{
+    changes::ChangeKind,
+    displaced::{Displaced, DisplacedReason},
+};
 pub use write::{
     batch::{Batch, BatchOutcome, Expected, KeyState},
+    restore::Restored,
     signing::Written,
 };
 
@@ -40,19 +44,33 @@ pub use crate::db::{BackendKind, Compacted, Contents, DataDir, Migrated, verify_
 #[cfg(feature = "node")]
 pub(crate) use feed::updates::UpdateRun;
 pub(crate) use {
-    api::StoreParts,
+    api::start,
     derived::tree::Subtree,
     feed::listeners::CommitListener,
     read::Scope,
-    rules::{fees::Fees, source::Source},
+    rules::{
+        cover::{covers, supersedes},
+        fate::object_key,
+        fees::Fees,
+        keeping::{Errand, Standing},
+        source::Source,
+    },
     schema::{changes::LogEntry, tree::TreeKind},
     write::{
-        candidate::Announce, intake::Intake, replication::ReplicationState, staging::Staging,
+        answers::{Answer, settle},
+        candidate::Announce,
+        intake::Intake,
+        replication::ReplicationState,
+        staging::Staging,
         transaction::transact,
+        writer::Writer,
     },
 };
 #[cfg(feature = "remote")]
 pub(crate) use {
     rules::fate::of_pending_part,
-    write::signing::{KeyHistory, write_with_next_seq},
+    write::{
+        restore::{Restorer, restore},
+        signing::{KeyHistory, write_with_next_seq},
+    },
 };

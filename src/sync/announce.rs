@@ -3,10 +3,10 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use super::{gossip::Gossip, link::Link, state::outbox};
+use super::link::Link;
 use crate::{
     Result,
-    record::{BlobPart, Event, Filter, Key, Record},
+    record::{Filter, Record},
     store::{ChangeKind, LogEntry, View},
     wire::{InvItem, Message},
 };
@@ -23,18 +23,10 @@ pub(super) struct Announcer {
     /// The filters of the peer's last finished session. A peer that is not a miner is told only
     /// of changes that match them.
     pub filters: Arc<[Filter]>,
-    resend: Option<Resend>,
-}
-
-/// A pass over the outbox.
-#[derive(Debug, Default)]
-struct Resend {
-    last_key: Vec<u8>,
-    /// The next chunk to send, while `last_key` is a blob's manifest.
-    next_chunk: Option<u32>,
-    /// Keys that were sent and will be asked back. The peer's copy confirms the write, which
-    /// removes it from the outbox.
-    to_confirm: Vec<Vec<u8>>,
+    /// The keys that were announced to a source, for `offers` to take.
+    pub announced: Vec<Vec<u8>>,
+    /// Set when changes are passed over, because the node is not Ready or the peer is too slow.
+    pub has_skipped: bool,
 }
 
 impl Announcer {
@@ -53,38 +45,13 @@ impl Announcer {
         if link.is_ready && (link.is_miner() || !self.filters.is_empty()) {
             self.send_changes(link, &view)?;
         } else {
+            self.has_skipped |= !link.is_ready && self.cursor < head;
             self.cursor = head;
         }
         if self.cursor < head {
             link.wake_at(link.now);
         } else if pinned.is_none() {
             self.idle_at = Some(commits);
-        }
-        Ok(())
-    }
-
-    /// Starts to send the outbox again, unless that is under way.
-    pub fn resend_outbox(&mut self) {
-        self.resend.get_or_insert_default();
-    }
-
-    pub fn poll_outbox(&mut self, link: &mut Link, gossip: &mut Gossip) -> Result<()> {
-        let Some(resend) = &mut self.resend else { return Ok(()) };
-        let view = link.replica.store.view()?;
-        let room = gossip.room(link);
-        let mut has_more = true;
-        while has_more
-            && link.output.has_room()
-            && resend.to_confirm.len() < room.min(CHANGES_PER_POLL)
-        {
-            has_more = resend.send_next(link, &view)?;
-        }
-        let has_sent = !resend.to_confirm.is_empty();
-        gossip.ask(link, std::mem::take(&mut resend.to_confirm));
-        if !has_more {
-            self.resend = None;
-        } else if has_sent {
-            link.wake_at(link.now);
         }
         Ok(())
     }
@@ -97,12 +64,16 @@ impl Announcer {
             budget -= 1;
             if self.is_news(link, &entry) {
                 send(link, view, &entry, &mut inventory)?;
+                if link.is_source() && entry.notice.origin == 0 && entry.notice.event.is_some() {
+                    self.announced.push(entry.key.to_vec());
+                }
             }
             let goes_on = budget > 0 && link.output.has_room();
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         if !is_in_log {
             log::debug!("peer {}: fell behind the change log, and must sync", link.address);
+            self.has_skipped = true;
             self.cursor = view.head()?;
         }
         if !inventory.is_empty() {
@@ -126,50 +97,19 @@ fn send(
     entry: &LogEntry<'_>,
     inventory: &mut Vec<InvItem>,
 ) -> Result<()> {
-    // A record that has since been replaced is skipped, as its successor has a later entry.
-    let Some(record) =
-        view.active().for_peer(entry.key)?.filter(|record| record.hash() == entry.hash)
-    else {
-        return Ok(());
-    };
+    // A record that has since been replaced is skipped, as its successor has a later entry. A
+    // delete is not, because it goes on covering older records after that successor has expired.
+    let is_it = |record: &Record| record.hash() == entry.hash;
+    let mut found = view.active().for_peer(entry.key)?.filter(is_it);
+    if found.is_none() && entry.kind == Some(ChangeKind::Delete) && entry.notice.event.is_some() {
+        found = view.active().covers(entry.key)?.into_iter().find(is_it);
+    }
+    let Some(record) = found else { return Ok(()) };
     match entry.notice.event {
-        Some(event) => notify(link, event, &record),
+        Some(event) => link.notify_as(event, &record),
         None => {
             inventory.push(InvItem { key: entry.key.into(), hash: entry.hash, seq: record.seq() })
         }
     }
     Ok(())
-}
-
-fn notify(link: &mut Link, event: Event, record: &Record) {
-    link.send(&Message::Notify { event: event as u8, data: record.as_bytes().into() });
-}
-
-impl Resend {
-    /// Sends one record if there is one, and returns false at the end of the outbox.
-    fn send_next(&mut self, link: &mut Link, view: &View) -> Result<bool> {
-        let blob =
-            Key::new(String::from_utf8_lossy(&self.last_key)).ok().and_then(|key| key.collection());
-        let record = match (self.next_chunk.take(), blob) {
-            (Some(index), Some(blob)) => {
-                let chunk =
-                    view.active().for_peer(BlobPart::Chunk(index).key(blob.as_str()).as_bytes())?;
-                self.next_chunk = chunk.is_some().then_some(index + 1);
-                chunk
-            }
-            _ => {
-                let Some(key) = outbox::key_after(view, &self.last_key)? else {
-                    return Ok(false);
-                };
-                self.next_chunk = key.starts_with(b"/blob/").then_some(0);
-                self.to_confirm.push(key.clone());
-                self.last_key = key;
-                view.active().for_peer(&self.last_key)?
-            }
-        };
-        if let Some(record) = record {
-            notify(link, Event::of_copy(&record), &record);
-        }
-        Ok(true)
-    }
 }

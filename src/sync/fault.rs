@@ -14,6 +14,8 @@ pub(super) enum Fault {
     Ourselves,
     #[error("{0}")]
     Timeout(&'static str),
+    #[error("its clock and ours disagree, and a new handshake tells if they still do")]
+    Clock,
     #[error("its ban score is over the threshold; last: {0}")]
     Banned(Offence),
     #[error("the store failed: {0}")]

@@ -41,6 +41,9 @@ struct Get {
     not_found: Vec<Hash>,
     sent: HashSet<Hash>,
     items: usize,
+    /// How many batches of records the peer had pushed before it asked. They are stored first, so
+    /// that the answer tells whether they were taken.
+    pushed_batches: u64,
     _memory: Reservation,
 }
 
@@ -52,7 +55,7 @@ impl Gets {
         hashes: Vec<Hash>,
     ) -> Result<(), Fault> {
         let items = (keys.len() + hashes.len()).max(1);
-        if !link.is_ready {
+        if !link.is_served() {
             return Ok(());
         }
         if self.waiting + items > MAX_WAITING {
@@ -66,6 +69,7 @@ impl Gets {
             not_found: Vec::new(),
             sent: HashSet::new(),
             items,
+            pushed_batches: link.batches,
             _memory: link.supervisor.reserve(Memory::Gets, bytes),
         });
         Ok(())
@@ -94,7 +98,7 @@ impl Gets {
                 Ok(hashes.iter().map(|hash| (*hash, found.get(hash).cloned())).collect())
             });
         }
-        if get.hashes.is_some() && link.can_send_large() {
+        if get.hashes.is_some() && link.has_stored(get.pushed_batches) && link.can_send_large() {
             if get.send_some(link)? {
                 self.waiting -= get.items;
                 self.gets.pop_front();
@@ -117,7 +121,7 @@ impl Get {
         {
             match view
                 .active()
-                .for_peer(&key)?
+                .answer_for(&key)?
                 .filter(|record| hash.is_none_or(|hash| hash == record.hash()))
             {
                 Some(record) if self.sent.insert(record.hash()) => {

@@ -19,7 +19,7 @@ use crate::{
 /// How many records go into one task. Signatures are cheaper to check in a batch, but smaller
 /// batches spread better over the cores.
 pub(super) const BATCH_RECORDS: usize = 100;
-const REQUEST_LIFETIME: Duration = Duration::from_secs(120);
+pub(super) const REQUEST_LIFETIME: Duration = Duration::from_secs(120);
 /// How many keys may be awaited at once. It is half of what a sealkv node queues for one peer, so
 /// our gets are never dropped as too many.
 const MAX_REQUESTS: usize = 2048;
@@ -38,7 +38,7 @@ impl Gossip {
         }
         let record = Record::decode(data).ok();
         match record.and_then(|record| Some((Event::carrying(event, &record)?, record))) {
-            Some((event, record)) => self.take(link, record, event),
+            Some((event, record)) => self.take(link, record, event)?,
             None => link.punish(Offence::BadNotify)?,
         }
         Ok(())
@@ -66,18 +66,22 @@ impl Gossip {
         Ok(!overflow.is_empty())
     }
 
+    /// Stores the records that were asked for, except those that `is_news` rules out.
     pub fn handle_data(
         &mut self,
         link: &mut Link,
         records: Vec<Record>,
         not_found: &[Hash],
+        mut is_news: impl FnMut(&Link, &Record) -> crate::Result<bool>,
     ) -> Result<(), Fault> {
         let mut unrequested = 0;
         for record in records {
             match self.requests.remove(&Hash::double(record.key_bytes())) {
                 Some(until) if link.now < until => {
-                    let event = Event::of_copy(&record);
-                    self.take_requested(link, record, event);
+                    if is_news(link, &record)? {
+                        let event = Event::of_copy(&record);
+                        self.take_requested(link, record, event);
+                    }
                 }
                 _ => unrequested += 1,
             }
@@ -96,6 +100,10 @@ impl Gossip {
 
     pub fn expects_data(&self) -> bool {
         !self.requests.is_empty()
+    }
+
+    pub fn awaits(&self, key: &[u8]) -> bool {
+        self.requests.contains_key(&Hash::double(key))
     }
 
     /// How many more keys may be asked for.
@@ -131,10 +139,17 @@ impl Gossip {
         link.store(intake, None);
     }
 
-    fn take(&mut self, link: &mut Link, record: Record, event: Event) {
-        if link.wants(record.key_bytes()) {
+    fn take(&mut self, link: &mut Link, record: Record, event: Event) -> crate::Result<()> {
+        // An own write outside the subscriptions is removed by what covers it, like any record.
+        let covers_ours = || -> crate::Result<bool> {
+            let view = link.replica.store.view()?;
+            let is_cover = record.is_delete() || record.is_expired(view.now());
+            Ok(is_cover && view.active().get(record.key_bytes())?.is_some())
+        };
+        if link.wants(record.key_bytes()) || covers_ours()? {
             self.take_requested(link, record, event);
         }
+        Ok(())
     }
 
     /// Skips the check of the scope, because we ask only for keys in scope or in the outbox.
@@ -149,5 +164,5 @@ impl Gossip {
 /// Whether pushed records are taken from this peer. An ordinary node takes them only from a
 /// proven source.
 fn listens_to(link: &Link) -> bool {
-    link.is_ready && (link.replica.settings.role.stores_all() || link.is_proven)
+    link.is_served() && (link.replica.settings.role.stores_all() || link.is_proven)
 }

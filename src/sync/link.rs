@@ -1,7 +1,7 @@
 //! What the parts of one connection's protocol share.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     fmt,
     net::SocketAddr,
     sync::Arc,
@@ -12,13 +12,15 @@ use super::{
     fault::{Fault, Offence},
     output::Output,
     replica::Replica,
+    state::recheck::SourceRun,
     supervisor::{Activity, Memory, Reservation, Supervisor},
     task::{Reports, Task},
     verdicts::Verdicts,
 };
 use crate::{
     Result,
-    record::{Filter, PublicKey},
+    host::{ClockDoubt, ClockSample},
+    record::{Event, Filter, PublicKey, Record, Timestamp},
     store::{Intake, Source},
     wire::{Message, Version, services},
 };
@@ -44,6 +46,10 @@ pub(super) struct Link {
     /// Whether the peer has proven that it holds a trusted key, by signing a reply in a session
     /// of ours.
     pub is_proven: bool,
+    /// Why our clock was in doubt at the start of this poll, if it was.
+    pub clock_doubt: Option<ClockDoubt>,
+    /// Whether our clock was believed then, and confirmed time had kept up with it.
+    pub is_time_confirmed: bool,
     /// The time of this poll.
     pub now: Instant,
     /// Whether the replica was Ready at the start of this poll.
@@ -55,8 +61,10 @@ pub(super) struct Link {
     pub output: Output,
     /// Tasks that the driver has not taken yet.
     pub tasks: VecDeque<Task>,
-    /// How many batches of the peer's records are on their way to the store.
-    pub in_flight: usize,
+    /// How many batches of the peer's records have been handed to the store.
+    pub batches: u64,
+    /// The numbers of those that are still on their way.
+    in_flight: BTreeSet<u64>,
     stored: Reports<StoredBatch>,
     /// Until this time, warnings about the peer are logged at the debug level.
     quiet_until: Instant,
@@ -68,10 +76,14 @@ pub(super) struct Remote {
     pub services: u64,
     pub has_id: bool,
     pub node_id: Option<PublicKey>,
+    pub nonce: u64,
+    /// `None` if its clock has never been set.
+    pub time: Option<ClockSample>,
 }
 
 /// The result of one call of [`Link::store`].
 pub(super) struct StoredBatch {
+    number: u64,
     /// The sync session that brought the records, or `None` if the peer pushed them.
     pub session: Option<u64>,
     pub verdicts: Result<Verdicts>,
@@ -100,7 +112,10 @@ impl Link {
             wake: now,
             output: Output::default(),
             tasks: VecDeque::new(),
-            in_flight: 0,
+            batches: 0,
+            in_flight: BTreeSet::new(),
+            clock_doubt: None,
+            is_time_confirmed: true,
             stored: Reports::default(),
             quiet_until: now,
         }
@@ -112,6 +127,15 @@ impl Link {
 
     pub fn send(&mut self, message: &Message) {
         self.output.push(message, self.magic());
+    }
+
+    /// Pushes a record whose history is not known.
+    pub fn notify(&mut self, record: &Record) {
+        self.notify_as(Event::of_copy(record), record);
+    }
+
+    pub fn notify_as(&mut self, event: Event, record: &Record) {
+        self.send(&Message::Notify { event: event as u8, data: record.as_bytes().into() });
     }
 
     /// Whether a page or a data message may be built now.
@@ -160,21 +184,69 @@ impl Link {
         self.remote.node_id.filter(|id| self.replica.settings.trusted.contains(id))
     }
 
-    /// Warns if a configured peer can never make this node Ready. Nothing fails in that case, so
-    /// without the warning the operator would see no reason.
-    pub fn warn_if_unsuitable(&self) {
-        if !self.is_configured || self.is_ready {
-            return;
+    /// Notes that the peer has signed a reply with the trusted key that it claims.
+    pub fn prove(&mut self) {
+        if !self.is_known() {
+            self.count_time(Duration::ZERO);
         }
-        let serves_filters = self.remote.services & (services::CORE | services::BOOTSTRAP) != 0;
-        let problem = if self.trusted_id().is_none() {
-            "its node id is not trusted, so no Mirror is taken from it"
-        } else if !self.replica.settings.role.stores_all() && !serves_filters {
-            "it is no core or bootstrap node, so it will not serve a subscriber"
-        } else {
-            return;
-        };
-        log::warn!("peer {}: {problem}", self.address);
+        self.is_proven = true;
+    }
+
+    /// Lets the peer's time bear on our clock while it is connected, and for at least `kept_for`.
+    pub fn count_time(&self, kept_for: Duration) {
+        if let Some(time) = &self.remote.time {
+            self.replica.timekeeper().count(time, kept_for);
+        }
+    }
+
+    /// Whether a new handshake could tell us more about the time: the peer's is far from ours, or
+    /// it gave none while ours waits to be confirmed.
+    pub fn needs_new_time(&self) -> bool {
+        let timekeeper = self.replica.timekeeper();
+        match &self.remote.time {
+            _ if !self.is_known() => false,
+            Some(time) => !timekeeper.agrees_with(time),
+            None => !self.is_time_confirmed,
+        }
+    }
+
+    /// Whether what the peer shows confirms our writes. Without trust, configured peers count.
+    pub fn is_source(&self) -> bool {
+        self.is_proven || (self.is_configured && self.replica.settings.trusted.is_empty())
+    }
+
+    /// This run of the peer, if it is proven.
+    pub fn source_run(&self) -> Option<SourceRun> {
+        let node_id = self.trusted_id().filter(|_| self.is_proven)?;
+        Some(SourceRun { node_id, nonce: self.remote.nonce })
+    }
+
+    /// Whether we answer the peer and take its records. An authority does so for the nodes that it
+    /// trusts even when it is not Ready, or two that trust each other would wait for ever.
+    pub fn is_served(&self) -> bool {
+        let Replica { settings, .. } = &*self.replica;
+        self.is_ready
+            || (settings.role.is_authority()
+                && self.trusted_id().is_some()
+                && self.replica.knows_height())
+    }
+
+    /// Warns if a peer that should make this node Ready never can. Nothing fails in that case, so
+    /// without the warning the operator would see no reason.
+    pub fn warn_if_unsuitable(&mut self) {
+        let address = self.address;
+        match self.trusted_id() {
+            Some(_) if !self.is_miner() => self.log_sparingly(format_args!(
+                "it is trusted, but lacks the miner bit, so nothing is copied from it; \
+                 it is a subscriber, or runs sealkv 0.1 and must be upgraded"
+            )),
+            None if self.is_configured && !self.is_ready => {
+                log::warn!(
+                    "peer {address}: its node id is not trusted, so no Mirror is taken from it"
+                );
+            }
+            _ => {}
+        }
     }
 
     /// Whether the peer is configured or proven. Any other peer is a stranger.
@@ -206,28 +278,36 @@ impl Link {
 
     /// The source to give to the store for this peer's records.
     pub fn source(&self) -> Source {
-        // A trusted peer's copy of a write confirms it, except during a Mirror. The Mirror's
-        // snapshot may be older than the copy, and installing it would remove the confirmed write.
-        let confirms = self.is_proven && !self.supervisor.is_any_mirroring();
-        Source::Peer { connection: self.id, confirms }
+        Source::Peer { connection: self.id, is_source: self.is_source() }
     }
 
     /// Starts a task that stores records. [`next_stored`](Self::next_stored) returns its result.
     pub fn store(&mut self, intake: Intake, session: Option<u64>) {
         let memory = self.supervisor.reserve(Memory::Queue, intake.size_bytes());
         let stored = self.stored.clone();
-        self.in_flight += 1;
+        self.batches += 1;
+        let number = self.batches;
+        self.in_flight.insert(number);
         self.tasks.push_back(Task::store(intake, move |intake| {
             let verdicts = intake.map(Verdicts::of);
             drop(memory);
-            stored.push(StoredBatch { session, verdicts });
+            stored.push(StoredBatch { number, session, verdicts });
         }));
     }
 
     pub fn next_stored(&mut self) -> Option<StoredBatch> {
         let batch = self.stored.pop()?;
-        self.in_flight -= 1;
+        self.in_flight.remove(&batch.number);
         Some(batch)
+    }
+
+    /// Whether the first `batches` of the peer's records have all had their verdicts.
+    pub fn has_stored(&self, batches: u64) -> bool {
+        self.in_flight.first().is_none_or(|&oldest| oldest > batches)
+    }
+
+    pub fn is_storing(&self) -> bool {
+        !self.in_flight.is_empty()
     }
 
     /// Runs `job` on a thread where it may block, and adds its result to `reports`.
@@ -264,13 +344,16 @@ impl Link {
     }
 }
 
-impl From<&Version> for Remote {
-    fn from(version: &Version) -> Self {
+impl Remote {
+    pub fn new(version: &Version, replica: &Replica) -> Self {
         let id = str::from_utf8(&version.validator_id).ok();
+        let seconds = u64::try_from(version.timestamp).unwrap_or(0);
         Self {
             services: version.services,
             has_id: !version.validator_id.is_empty(),
             node_id: id.and_then(|id| id.trim().parse().ok()),
+            nonce: version.nonce,
+            time: replica.timekeeper().sample(Timestamp(seconds.saturating_mul(1000))),
         }
     }
 }

@@ -7,6 +7,8 @@
 //! |---|---|
 //! | `gossip` | Takes the records that the peer pushes |
 //! | `announce` | Pushes our changes to the peer |
+//! | `offers` | Offers a source what it lacks, and learns what it has taken |
+//! | `rebuttals` | Answers a deleted record with its delete |
 //! | `gets` | Answers the peer's requests for single records |
 //! | `serve` | Answers the peer's sync sessions |
 //! | `pull` | Runs our own sync sessions: Merges and Mirrors |
@@ -21,15 +23,18 @@ mod gets;
 mod gossip;
 mod input;
 mod link;
+mod offers;
 mod output;
 mod peer;
 mod protocol;
 mod pull;
 mod ranges;
+mod rebuttals;
 mod replica;
 mod serve;
 mod settings;
 mod state;
+mod status;
 mod supervisor;
 mod task;
 mod verdicts;
@@ -39,5 +44,8 @@ pub use protocol::Protocol;
 pub use replica::Replica;
 pub use settings::{Replication, Role};
 pub(crate) use state::DurableState;
+#[cfg(feature = "node")]
+pub(crate) use status::wait_until;
+pub use status::{Absence, SyncStatus};
 pub use supervisor::{Activity, Memory, PeerEvent, Penalty, Reservation, Supervisor, SyncProgress};
 pub use task::{Lane, Task};

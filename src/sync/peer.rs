@@ -3,7 +3,7 @@
 use std::{
     fmt,
     net::SocketAddr,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -14,8 +14,10 @@ use super::{
     gossip::Gossip,
     input::{Handling, Input, WholeFrame},
     link::{Link, MEMORY_RETRY, Remote, StoredBatch},
+    offers::Offers,
     protocol::Protocol,
     pull::Puller,
+    rebuttals::Rebuttals,
     replica::Replica,
     serve::{Server, SessionRequest},
     supervisor::{Memory, PeerEvent, Supervisor},
@@ -28,6 +30,11 @@ use crate::wire::{
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const PING_PERIOD: Duration = Duration::from_secs(120);
 const IDLE_TIME: Duration = Duration::from_secs(300);
+/// A peer gives its time only in the handshake. While it disagrees with ours, a connection lasts
+/// this long, so that we notice when the peer's clock is set.
+const CLOCK_RETRY: Duration = Duration::from_secs(60);
+/// The peer's time then still counts for as long as connecting again should take.
+const RECONNECT_TIME: Duration = Duration::from_secs(5);
 /// Frames up to this size, which covers any notify, need no reservation.
 const SMALL_FRAME_BYTES: usize = 17 << 10;
 const USER_AGENT: &str = concat!("/sealkv:", env!("CARGO_PKG_VERSION"), "/");
@@ -40,6 +47,8 @@ pub struct Peer {
     gossip: Gossip,
     gets: Gets,
     announcer: Announcer,
+    offers: Offers,
+    rebuttals: Rebuttals,
     server: Server,
     puller: Puller,
     opened: Instant,
@@ -75,8 +84,10 @@ impl Peer {
             gossip: Gossip::default(),
             gets: Gets::default(),
             announcer: Announcer::default(),
+            offers: Offers::default(),
+            rebuttals: Rebuttals::default(),
             server: Server::default(),
-            puller: Puller::new(now),
+            puller: Puller::new(replica, now),
             opened: now,
             last_heard: now,
             next_ping: now + PING_PERIOD,
@@ -90,7 +101,10 @@ impl Peer {
 
     fn advance(&mut self) -> Result<(), Fault> {
         self.handle_reports()?;
-        self.link.is_ready = self.link.replica.is_ready();
+        let time = self.link.replica.timekeeper().read();
+        self.link.clock_doubt = time.doubt;
+        self.link.is_time_confirmed = time.confirmed == time.now && time.doubt.is_none();
+        self.link.is_ready = self.link.replica.is_ready_at(time);
         self.link.scope = self.link.replica.scope();
         let read = self.read_messages();
         // The records that came before a bad frame are stored all the same.
@@ -110,7 +124,7 @@ impl Peer {
                 link.wake_at(self.next_ping);
                 link.send(&Message::Ping(link.replica.random()));
             }
-            self.puller.poll(link, is_input_paused)?;
+            self.puller.poll(link, is_input_paused, self.offers.is_passing())?;
             self.gets.poll(link)?;
             self.server.poll(link, &mut self.announcer)?;
             let announced = self.announcer.cursor;
@@ -119,16 +133,59 @@ impl Peer {
             if self.announcer.cursor != announced && self.server.pinned().is_some() {
                 link.wake_at(link.now);
             }
-            self.announcer.poll_outbox(link, &mut self.gossip)?;
+            self.offers.handle_announced(&mut self.announcer.announced);
+            if std::mem::take(&mut self.announcer.has_skipped) {
+                // The peer has not been told of some changes, so it is no longer level.
+                self.server.has_served = false;
+                self.offers.handle_gap();
+            }
+            self.offers.poll(link, &mut self.gossip)?;
+            self.rebuttals.poll(link)?;
+            self.note_sent();
+            self.check_clock()?;
         }
         self.check_deadlines(is_input_paused)
+    }
+
+    /// Tells the store how far its changes have left this node, once the peer has had all of the
+    /// earlier ones. An own write that loses its key before that is a conflict.
+    fn note_sent(&self) {
+        let link = &self.link;
+        let announced = self.announcer.cursor;
+        let sent_through = if link.is_source() {
+            self.offers.heard_through()
+        } else if link.is_miner() {
+            // Our own session comes first, since it is what finds the conflicts.
+            (self.server.has_served && self.puller.has_synced()).then_some(announced)
+        } else {
+            (self.server.has_served && !link.replica.has_source()).then_some(announced)
+        };
+        if let Some(change) = sent_through {
+            link.replica.store.context().sent_through.fetch_max(change, SeqCst);
+        }
+    }
+
+    /// Ends the connection from time to time while the two clocks disagree. If ours is believed
+    /// all the same, a session may finish first.
+    fn check_clock(&mut self) -> Result<(), Fault> {
+        let link = &mut self.link;
+        if !link.needs_new_time() || !link.is_past(self.opened + CLOCK_RETRY) {
+            return Ok(());
+        }
+        let is_busy = self.puller.is_busy() || self.server.pinned().is_some();
+        if is_busy && link.is_ready {
+            return Ok(());
+        }
+        link.count_time(RECONNECT_TIME);
+        Err(Fault::Clock)
     }
 
     /// Gives each part the results of its finished tasks.
     fn handle_reports(&mut self) -> Result<(), Fault> {
         let link = &mut self.link;
-        while let Some(StoredBatch { session, verdicts }) = link.next_stored() {
-            let verdicts = verdicts?;
+        while let Some(StoredBatch { session, verdicts, .. }) = link.next_stored() {
+            let mut verdicts = verdicts?;
+            self.rebuttals.add(std::mem::take(&mut verdicts.covered));
             if let Some(session) = session {
                 self.puller.handle_stored(session, verdicts);
             } else if let Some(reason) = &verdicts.first_reason {
@@ -138,9 +195,12 @@ impl Peer {
         }
         self.server.handle_reports(link)?;
         self.gets.handle_reports()?;
-        let has_synced = self.puller.handle_reports(link)?;
-        if has_synced && link.is_proven {
-            self.announcer.resend_outbox();
+        match self.puller.handle_reports(link)? {
+            Some(round) if link.is_source() => self.offers.handle_synced(round),
+            Some(round) => {
+                link.supervisor.report(PeerEvent::RoundFinished { round, not_taken: None })
+            }
+            None => {}
         }
         Ok(())
     }
@@ -187,7 +247,7 @@ impl Peer {
         // A stranger could announce a huge frame and then hold all the memory by not sending it.
         let may_overdraw = link.is_known() || !is_large || header.command.is_none();
         let has_room = (is_page || link.supervisor.is_within_rate(link.now))
-            && (!brings_records || link.supervisor.has_room(Memory::Queue, link.in_flight == 0))
+            && (!brings_records || link.supervisor.has_room(Memory::Queue, !link.is_storing()))
             && (!needs_buffer || link.has_room(Memory::Buffers))
             && (header.command != Some(Get) || link.has_room(Memory::Gets))
             && (may_overdraw || link.supervisor.fits(memory, bytes));
@@ -237,11 +297,14 @@ impl Peer {
             }
             Message::Get { keys, hashes } => {
                 link.supervisor.charge_items(keys.len() + hashes.len(), link.now);
+                self.gossip.flush(link);
                 self.gets.handle_get(link, keys, hashes)?;
             }
             Message::Data { records, not_found } => {
                 link.supervisor.charge_items(records.len(), link.now);
-                self.gossip.handle_data(link, records, &not_found)?;
+                self.offers.handle_not_found(&not_found);
+                let is_news = |link: &Link, record: &_| self.offers.handle_record(link, record);
+                self.gossip.handle_data(link, records, &not_found, is_news)?;
             }
             Message::SyncRequest(request) => {
                 self.server.handle_request(link, SessionRequest::Page(request))?;
@@ -272,7 +335,7 @@ impl Peer {
         if version.nonce == self.link.replica.nonce {
             return Err(Fault::Ourselves);
         }
-        self.link.remote = Remote::from(version);
+        self.link.remote = Remote::new(version, &self.link.replica);
         if !self.link.is_configured {
             self.send_version();
         }
@@ -289,12 +352,18 @@ impl Peer {
             Phase::AwaitingVerack => self.phase = Phase::Established,
             Phase::Established | Phase::Closed => return Ok(()),
         }
-        let link = &self.link;
+        let link = &mut self.link;
+        if link.is_configured {
+            link.count_time(Duration::ZERO);
+            link.clock_doubt = link.replica.timekeeper().read().doubt;
+        }
         let id = link.remote.node_id.map_or_else(|| "none".into(), |id| id.to_string());
         log::info!("peer {}: connected, with node id {id}", link.address);
         link.warn_if_unsuitable();
-        let node_id = link.remote.node_id;
-        link.supervisor.report(PeerEvent::Established { node_id, is_miner: link.is_miner() });
+        let (node_id, is_miner) = (link.remote.node_id, link.is_miner());
+        let will_sync =
+            is_miner && (link.replica.settings.role.stores_all() || link.trusted_id().is_some());
+        link.supervisor.report(PeerEvent::Established { node_id, is_miner, will_sync });
         Ok(())
     }
 
@@ -310,7 +379,8 @@ impl Peer {
         self.link.send(&Message::Version(Box::new(Version {
             protocol: Version::PROTOCOL,
             services,
-            timestamp: (now.time.0 / 1000).cast_signed(),
+            // The peer is to judge our clock itself, so confirmed time does not stand in for it.
+            timestamp: (replica.store.context().host.clock.now().0 / 1000).cast_signed(),
             receiver: Address { services: 0, ip, port: address.port() },
             sender: Address { services, ..Address::default() },
             nonce: replica.nonce,
@@ -362,6 +432,7 @@ impl Peer {
         // These hold memory and a session slot, which other peers should get without delay.
         self.input = Input::default();
         self.gets = Gets::default();
+        self.link.remote.time = None;
         self.server = Server::default();
     }
 }

@@ -10,20 +10,41 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
+use sealkv_backend::Durability;
 
 use super::{
-    settings::{Replication, Role},
+    settings::Replication,
     state::{
-        baseline::{self, Baseline},
-        outbox, subscriptions,
+        baseline, outbox,
+        profile::Profile,
+        readiness::Readiness,
+        recheck::{self, SourceRun},
+        subscriptions::{self, widen},
     },
 };
 use crate::{
-    Result, Store,
+    Result, Store, Unavailable,
+    host::{TimeReading, Timekeeper},
     merkle::SignedRoot,
-    record::{Cause, Filter, Hash, Key, Namespace, PublicKey, Signer},
-    store::{CommitListener, Tree},
+    record::{Cause, Filter, Hash, PublicKey, Signer, Timestamp},
+    store::{CommitListener, Scope, Tree, View, Writer, transact},
 };
+
+/// What a finished session with a source has shown.
+#[derive(Debug)]
+pub(super) struct FinishedSync {
+    pub filters: Arc<[Filter]>,
+    /// Set if the source has proven that it holds a trusted key.
+    pub run: Option<SourceRun>,
+    /// Whether the store now holds no record that the source is known to have deleted.
+    pub is_baseline: bool,
+    /// Whether it installed a Mirror, which finds all that the source lacks within `filters`.
+    pub has_installed: bool,
+    /// Whether it is the first session to finish on its connection.
+    pub is_first: bool,
+    /// Our own view, if its root was the source's.
+    pub agreed: Option<View>,
+}
 
 /// A store's part in replication.
 pub struct Replica {
@@ -32,7 +53,11 @@ pub struct Replica {
     pub(super) key: Signer,
     /// Sent in each handshake, so that the node notices when it has dialled itself.
     pub(super) nonce: u64,
-    baseline: RwLock<Option<Baseline>>,
+    readiness: RwLock<Readiness>,
+    /// The last finished sync with a source in this run. The stored time is coarser.
+    last_sync: Mutex<Option<Timestamp>>,
+    /// How many syncs the operator has asked for.
+    rounds_asked: AtomicU64,
     subscriptions: RwLock<BTreeSet<Filter>>,
     /// Held while a change to the subscriptions is stored. Readers do not take it, so they never
     /// wait for the disk.
@@ -55,8 +80,9 @@ impl Replica {
         seed: [u8; 32],
     ) -> Result<Arc<Self>> {
         settings.check()?;
-        outbox::set_enabled(&store, !settings.trusted.is_empty())?;
-        let subscriptions = subscriptions::get(&store)?;
+        adopt_profile(&store, Profile::of(&settings))?;
+        let rows = store.context().rows()?;
+        let subscriptions = subscriptions::get(&rows)?;
         let commits = Arc::new(AtomicU64::new(0));
         let counter = commits.clone();
         let listener: CommitListener = Arc::new(move || {
@@ -68,7 +94,9 @@ impl Replica {
             key,
             editing_subscriptions: Mutex::default(),
             nonce: draw(&seed, 0),
-            baseline: baseline::get(&store)?.into(),
+            readiness: Readiness::read(&rows)?.into(),
+            last_sync: Mutex::default(),
+            rounds_asked: 0.into(),
             scope: widen(&subscriptions).into(),
             subscriptions: subscriptions.into(),
             commits,
@@ -86,27 +114,78 @@ impl Replica {
 
     /// The root of `tree`, signed by this node. An ordinary node signs none: it lacks the records
     /// outside its subscriptions, and a signed root would claim that they do not exist.
+    /// Nor does a node before its first Mirror.
     pub fn sign_root(&self, tree: &Tree) -> Result<Option<SignedRoot>> {
         if !self.settings.role.stores_all() {
             return Ok(None);
         }
+        if self.awaits_first_mirror() {
+            return Err(Unavailable::NotReady.into());
+        }
         Ok(Some(tree.sign_root(&self.key)?))
     }
 
-    /// Whether the node serves records: it has a recent baseline from a trusted source, or needs
-    /// none, and knows the height if it has a chain.
+    /// Whether the node serves its peers: it is fresh or needs no baseline, and knows the height if
+    /// it has a chain.
     pub fn is_ready(&self) -> bool {
-        let Replication { role, trusted, .. } = &self.settings;
-        // A baseline lapses before the delete window ends (by a day, with the default window), so
-        // a node that is Ready cannot have missed a delete that its source has forgotten.
-        let lifetime = self.store.policy().delete_window / 7 * 6;
-        let is_recent = |baseline: &Baseline| {
-            (baseline.is_whole || !role.stores_all())
-                && self.store.now().time < baseline.at + lifetime
-        };
-        let needs_none = *role == Role::Bootstrap && trusted.is_empty();
+        self.is_ready_at(self.timekeeper().read())
+    }
+
+    pub(super) fn is_ready_at(&self, time: TimeReading) -> bool {
+        self.knows_height() && self.readiness.read().is_ready(time, self.store.policy())
+    }
+
+    /// Whether the node has trust, and either no recent sync or a clock that is in doubt.
+    pub fn is_stale(&self) -> bool {
+        !self.settings.trusted.is_empty()
+            && self.readiness.read().is_stale(self.timekeeper().read(), self.store.policy())
+    }
+
+    pub(crate) fn awaits_first_mirror(&self) -> bool {
+        self.readiness.read().awaits_first_mirror()
+    }
+
+    /// Without the height, a node would show records that have expired.
+    pub(crate) fn knows_height(&self) -> bool {
         self.store.context().height().is_some()
-            && (needs_none || self.baseline.read().as_ref().is_some_and(is_recent))
+    }
+
+    /// The store's [`SyncStatus`](crate::SyncStatus), with the exact time of the last sync.
+    #[cfg(feature = "node")]
+    pub(crate) fn sync_status(&self) -> Result<crate::SyncStatus> {
+        let mut status = self.store.sync_status()?;
+        status.last_sync = self.last_sync.lock().or(status.last_sync);
+        Ok(status)
+    }
+
+    /// Makes every connection start a session when it is next polled. Returns the number of the
+    /// round, which each reports when it is done.
+    pub fn ask_for_sync(&self) -> u64 {
+        self.rounds_asked.fetch_add(1, SeqCst) + 1
+    }
+
+    /// Stores what the next commit would, for a node that is about to stop.
+    pub fn save(&self) -> Result<()> {
+        transact(self.store.context(), Durability::Synced, |writer| writer.save_memory())
+    }
+
+    pub(super) fn rounds_asked(&self) -> u64 {
+        self.rounds_asked.load(SeqCst)
+    }
+
+    /// Whether a subscriber with no subscriptions has a reason to sync: it has written, or was told
+    /// to. If the store cannot be read, the session will say so.
+    pub(super) fn has_anything_to_deliver(&self) -> bool {
+        let has_changes = || self.store.view()?.head().map(|head| head > 0);
+        self.rounds_asked() > 0 || has_changes().unwrap_or(true)
+    }
+
+    pub(super) fn has_source(&self) -> bool {
+        Profile::of(&self.settings).has_source
+    }
+
+    pub(super) fn timekeeper(&self) -> &Timekeeper {
+        &self.store.context().timekeeper
     }
 
     /// The subscriptions, by type and then target.
@@ -138,18 +217,60 @@ impl Replica {
         draw(&self.seed, self.draws.fetch_add(1, SeqCst))
     }
 
-    /// Notes a finished session with a trusted source. It may wait for the disk.
-    pub(super) fn note_trusted_sync(&self, filters: &[Filter]) -> Result<()> {
-        // A fresh baseline is not stored again, or an idle node would write to disk every minute.
-        let slack = self.store.policy().delete_window / 1000;
-        let is_fresh = baseline::get(&self.store)?.is_some_and(|baseline| {
-            baseline.is_whole == filters.is_empty() && self.store.now().time < baseline.at + slack
+    /// Notes a finished session with a source. It may wait for the disk.
+    ///
+    /// Returns whether it takes another session to tell if the source has lost writes of ours.
+    pub(super) fn note_sync(&self, sync: &FinishedSync) -> Result<bool> {
+        let noted = transact(self.store.context(), Durability::Synced, |writer| {
+            if let Some(agreed) = &sync.agreed {
+                outbox::confirm_under_root(writer, agreed, &Scope::of(&sync.filters))?;
+            }
+            let Some(run) = sync.run else {
+                baseline::note_untrusted_sync(writer)?;
+                return Ok(false);
+            };
+            if let Some(doubt) = writer.time.doubt {
+                return Err(Unavailable::Clock(doubt).into());
+            }
+            if sync.is_baseline {
+                baseline::renew(writer, &sync.filters)?;
+            }
+            Ok(!run.is_checked(writer.rows())? && !self.recheck(writer, sync, run)?)
         });
-        if !is_fresh {
-            baseline::renew(&self.store, filters)?;
+        // An install has stored its own baseline, even if the rest has failed.
+        self.reload_readiness()?;
+        let needs_another = noted?;
+        *self.last_sync.lock() = Some(self.store.now().time);
+        Ok(needs_another)
+    }
+
+    /// Adds the errands for a source that has restarted. Returns false if that is put off.
+    fn recheck(
+        &self,
+        writer: &mut Writer<'_>,
+        sync: &FinishedSync,
+        run: SourceRun,
+    ) -> Result<bool> {
+        if sync.has_installed || sync.agreed.is_some() || !sync.filters.is_empty() {
+            let outside = Scope::of(&sync.filters).complement();
+            recheck::own_records(writer, &outside)?;
+            recheck::deletes(writer, &outside)?;
+        } else if sync.is_first {
+            // A Merge does not show what the source lacks. But the roots mostly agree once both
+            // sides have caught up, and that spares a question for every record.
+            return Ok(false);
+        } else {
+            recheck::own_records(writer, &Scope::all())?;
         }
-        *self.baseline.write() = baseline::get(&self.store)?;
-        outbox::tidy(&self.store)
+        run.note_checked(writer.rows_mut(), &self.settings.trusted)?;
+        Ok(true)
+    }
+
+    fn reload_readiness(&self) -> Result<()> {
+        // Reading under the lock keeps an older state from overwriting a newer one.
+        let mut readiness = self.readiness.write();
+        *readiness = Readiness::read(&self.store.context().rows()?)?;
+        Ok(())
     }
 
     fn edit_subscriptions(&self, edit: impl FnOnce(&mut BTreeSet<Filter>) -> bool) -> Result<bool> {
@@ -161,21 +282,32 @@ impl Replica {
         Cause::TooManySubscriptions
             .unless(edited.len() <= Filter::MAX_COUNT, "the limit is 256")?;
         subscriptions::set(&self.store, &edited)?;
+        self.reload_readiness()?;
         *self.scope.write() = widen(&edited);
         *self.subscriptions.write() = edited;
         Ok(true)
     }
 }
 
-/// A blob is stored whole or not at all, so a filter on a part of one stands for all of it.
-fn widen(filters: &BTreeSet<Filter>) -> Arc<[Filter]> {
-    let widen = |filter: &Filter| {
-        let object = filter.target().as_str().split('/').take(4).collect::<Vec<_>>().join("/");
-        let blob =
-            Key::new(object + "/manifest").ok().filter(|key| key.namespace() == Namespace::Blob);
-        blob.and_then(|key| key.collection()).map_or_else(|| filter.clone(), Filter::from)
-    };
-    filters.iter().map(widen).collect::<BTreeSet<_>>().into_iter().collect()
+/// Stores how the node runs, and starts or stops keeping an outbox. That also holds for the writes
+/// that are made while the node is down.
+fn adopt_profile(store: &Store, profile: Profile) -> Result<()> {
+    transact(store.context(), Durability::Synced, |writer| {
+        let earlier = Profile::get(writer.rows())?;
+        // What an untrusted peer has confirmed has yet to reach the trusted source.
+        let gains_trust = profile.has_trust && !earlier.is_some_and(|earlier| earlier.has_trust);
+        let needs_all = gains_trust && baseline::get(writer.rows())?.is_none();
+        match (outbox::is_kept(writer.rows())?, profile.has_source) {
+            (true, false) => outbox::stop_keeping(writer)?,
+            (is_kept, true) if !is_kept || needs_all => outbox::start_keeping(writer)?,
+            _ => {}
+        }
+        // This comes last, so that after a crash the rest is done again.
+        if earlier != Some(profile) {
+            profile.put(writer.rows_mut());
+        }
+        Ok(())
+    })
 }
 
 /// The random number at position `number` of the sequence that `seed` determines.

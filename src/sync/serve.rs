@@ -33,6 +33,8 @@ const ANSWERS_PER_LEAF: u64 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Server {
+    /// Whether the peer has finished a session.
+    pub has_served: bool,
     /// The request to answer next, and when it came.
     request: Option<(SessionRequest, Instant)>,
     session: Option<ServedSession>,
@@ -141,7 +143,7 @@ impl Server {
             Some([]) if !link.is_miner() || !link.remote.has_id => {
                 return link.punish(Offence::NotAMiner);
             }
-            Some([_, ..]) if !role.serves_filters() => return Ok(()),
+            Some([_, ..]) if !role.is_authority() => return Ok(()),
             _ => {}
         }
         let is_new = request.opens();
@@ -211,7 +213,7 @@ impl Server {
             // its sender will wait for the reply.
             if link.is_past(*came + page_timeout) {
                 self.request = None;
-            } else if !link.is_ready {
+            } else if !link.is_served() {
                 link.wake_in(SESSION_RETRY);
             } else if self.busy_since.is_none() {
                 self.open(link)?;
@@ -227,6 +229,7 @@ impl Server {
         let is_over = self.answer(link)?;
         if is_over && let Some(session) = self.session.take() {
             announcer.filters = session.filters;
+            self.has_served = true;
             link.wake_at(link.now);
         }
         Ok(())

@@ -29,7 +29,7 @@ pub enum Role {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Replication {
-    /// Bootstrap by default.
+    /// Bootstrap by default, which a node takes to mean the role that its store remembers.
     pub role: Role,
     /// The node ids from which a Mirror is taken.
     pub trusted: Vec<PublicKey>,
@@ -57,6 +57,9 @@ pub struct Replication {
     pub ban_threshold: u32,
     /// How long a ban lasts; an hour by default.
     pub ban_duration: Duration,
+    /// Whether the node dials any peer. A node sets this from its list of peers.
+    #[doc(hidden)]
+    pub has_configured_peers: bool,
 }
 
 impl Default for Replication {
@@ -75,6 +78,7 @@ impl Default for Replication {
             max_items_per_second: 50_000,
             ban_threshold: 100,
             ban_duration: Duration::from_secs(3600),
+            has_configured_peers: false,
         }
     }
 }
@@ -111,17 +115,13 @@ impl Role {
         self != Self::Ordinary
     }
 
-    pub(super) fn serves_filters(self) -> bool {
+    /// Whether it serves subscribers, and keeps what its own sources lack.
+    pub(super) fn is_authority(self) -> bool {
         matches!(self, Self::Bootstrap | Self::Core)
     }
 
     pub(super) fn services(self) -> u64 {
-        let own = match self {
-            Self::Bootstrap => services::MINER | services::BOOTSTRAP,
-            Self::Core => services::MINER | services::CORE,
-            Self::Miner => services::MINER,
-            Self::Ordinary => 0,
-        };
-        services::NETWORK | services::WITNESS | services::SKIP_TO_DELETES | own
+        let miner = if self.stores_all() { services::MINER } else { 0 };
+        services::NETWORK | services::WITNESS | services::SKIP_TO_DELETES | miner
     }
 }

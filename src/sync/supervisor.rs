@@ -29,9 +29,6 @@ pub trait Supervisor: Send {
         now: Instant,
     ) -> Option<Reservation>;
 
-    /// Whether any of the node's connections is taking a Mirror.
-    fn is_any_mirroring(&self) -> bool;
-
     /// Notes that a stranger made us scan the store from `started` until `now`, which delays
     /// its next session.
     fn charge_scan(&self, started: Instant, now: Instant);
@@ -71,7 +68,7 @@ pub enum Activity {
     Serving,
     /// It adds a peer's records to its own.
     Merging,
-    /// It replaces its records with those of a trusted source.
+    /// It makes its records those of a trusted source.
     Mirroring,
 }
 
@@ -99,6 +96,8 @@ pub enum PeerEvent {
         node_id: Option<PublicKey>,
         /// Whether the peer claims to store every record.
         is_miner: bool,
+        /// Whether this node is going to have sessions with it.
+        will_sync: bool,
     },
     /// A session in which we copy from the peer has started or advanced.
     Syncing {
@@ -108,7 +107,17 @@ pub enum PeerEvent {
         is_proven: bool,
     },
     /// That session has finished.
-    SyncFinished,
+    SyncFinished {
+        /// How many of the peer's records were not taken, and why the first was not.
+        left_out: Option<String>,
+    },
+    /// All that follows a session is done too: a source has been offered what it lacks.
+    RoundFinished {
+        /// How many syncs the operator had asked for when the session started.
+        round: u64,
+        /// How many of our own writes the peer did not take. `None` if it is no source.
+        not_taken: Option<u64>,
+    },
     /// That session was given up, for this reason.
     SyncFailed(String),
 }

@@ -15,11 +15,15 @@ pub(super) struct Verdicts {
     pub first_reason: Option<String>,
     /// Whether a record that was not stored now may be stored if it is offered again.
     pub is_unsettled: bool,
+    /// Whether it takes another session to tell if the source has lost writes of ours.
+    pub needs_another_session: bool,
+    /// The keys of the records that a delete or an expired revision kept out.
+    pub covered: Vec<Vec<u8>>,
 }
 
 impl Verdicts {
     pub fn of(intake: Intake) -> Self {
-        let mut verdicts = Self::default();
+        let mut verdicts = Self { covered: intake.covered_keys().collect(), ..Self::default() };
         for (record, verdict) in intake.into_verdicts() {
             match verdict {
                 Ok(Outcome::Stored) => verdicts.changed += 1,
@@ -42,6 +46,7 @@ impl Verdicts {
         self.changed += more.changed;
         self.refused += more.refused;
         self.is_unsettled |= more.is_unsettled;
+        self.needs_another_session |= more.needs_another_session;
         self.first_reason = self.first_reason.take().or(more.first_reason);
     }
 }

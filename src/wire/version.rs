@@ -16,12 +16,8 @@ pub mod services {
     pub const NETWORK: u64 = 1 << 0;
     /// Serves witness data. Reference nodes that dial out expect it.
     pub const WITNESS: u64 = 1 << 3;
-    /// Is a bootstrap node.
-    pub const BOOTSTRAP: u64 = 1 << 33;
-    /// Is a core node.
-    pub const CORE: u64 = 1 << 34;
-    /// Stores every record.
-    pub const MINER: u64 = 1 << 35;
+    /// Stores every record. Core and bootstrap nodes set it too, and have no bit of their own.
+    pub const MINER: u64 = 1 << 33;
     /// An extension of ours: the one-byte cursor `01` skips to a session's delete commands.
     pub const SKIP_TO_DELETES: u64 = 1 << 48;
     /// An extension of ours: it answers requests about ranges of its Merkle trees.

@@ -1,9 +1,13 @@
 //! A backend that can fail a chosen commit, and that forgets what a crash may forget.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use sealkv::{
     backend::{Backend, Batch, Direction, Durability, KeyRange, Result, Snapshot},
+    record::Hash,
     store::BackendKind,
 };
 use tempfile::TempDir;
@@ -14,7 +18,11 @@ use crate::backends;
 pub const RECORDS: &str = "dkvs.records";
 /// The store's column of deletes.
 pub const DELETES: &str = "dkvs.deletes";
-/// The store's column of writes that no trusted peer has confirmed.
+/// The store's column of deletes whose window has ended.
+pub const RETIRED: &str = "dkvs.retired";
+/// The store's column of displaced records.
+pub const DISPLACED: &str = "dkvs.displaced";
+/// The store's column of keys that have an errand with a source.
 pub const OUTBOX: &str = "dkvs.outbox";
 const CHANGES: &str = "dkvs.changes";
 const CACHE_BYTES: usize = 1 << 20;
@@ -37,6 +45,8 @@ pub struct DiskState {
     /// Whether the change log has grown, and a blob has changed, since these were last cleared.
     pub has_news: bool,
     pub has_blob_news: bool,
+    /// The hash of every record and delete command that has ever held its key here.
+    pub ever_stored: HashSet<Hash>,
     /// Takes back the commits since the last sync.
     undo: Batch,
     kind: BackendKind,
@@ -54,10 +64,40 @@ impl Disk {
             leak: None,
             has_news: false,
             has_blob_news: false,
+            ever_stored: HashSet::new(),
             undo: Batch::new(),
             kind,
             directory,
         })))
+    }
+
+    /// A disk with the same rows and no faults, as when a directory is copied.
+    pub fn copy(&self) -> Arc<Self> {
+        let kind = self.state().kind;
+        let (copy, snapshot) = (Self::new(kind), self.snapshot().unwrap());
+        let mut batch = Batch::new();
+        for column in snapshot.columns().unwrap() {
+            let mut cursor = snapshot.scan(&column, &KeyRange::all(), Direction::Forward).unwrap();
+            while let Some((key, row)) = cursor.next().unwrap() {
+                batch.put(&column, key, row);
+            }
+        }
+        copy.commit(batch, Durability::Synced).unwrap();
+        copy
+    }
+
+    /// Whether any row has the bytes of `signature`, in whatever state its record is.
+    pub fn has_trace_of(&self, signature: &[u8]) -> bool {
+        let snapshot = self.snapshot().unwrap();
+        [RECORDS, DELETES, RETIRED, DISPLACED].into_iter().any(|column| {
+            let mut cursor = snapshot.scan(column, &KeyRange::all(), Direction::Forward).unwrap();
+            while let Some((_, row)) = cursor.next().unwrap() {
+                if row.windows(signature.len()).any(|bytes| bytes == signature) {
+                    return true;
+                }
+            }
+            false
+        })
     }
 
     pub fn state(&self) -> MutexGuard<'_, DiskState> {
@@ -123,6 +163,7 @@ impl Backend for Disk {
                 if durability == Durability::Deferred && state.undo.get(&column, &key).is_none() {
                     write(&mut state.undo, &column, key.clone(), before.get(&column, &key)?);
                 }
+                state.ever_stored.extend(value.as_deref().and_then(|row| hash_in(&column, row)));
                 if !state.leak.is_some_and(|leak| leak(&column, &key)) {
                     write(&mut kept, &column, key, value);
                 }
@@ -156,6 +197,16 @@ impl Backend for Disk {
     fn is_persistent(&self) -> bool {
         true
     }
+}
+
+/// The record hash in a row. A delete's row begins with the end of its window and two flags.
+fn hash_in(column: &str, row: &[u8]) -> Option<Hash> {
+    let body = match column {
+        RECORDS => row,
+        DELETES => row.get(10..)?,
+        _ => return None,
+    };
+    body.first_chunk().map(|bytes| Hash::from(*bytes))
 }
 
 fn write(batch: &mut Batch, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {

@@ -53,6 +53,11 @@ impl Served {
         self.greeting["node_id"].as_str().unwrap()
     }
 
+    /// The flags with which another node dials and trusts this one.
+    pub fn as_source(&self) -> String {
+        format!("--peer {} --trust {}", self.p2p(), self.node_id())
+    }
+
     /// Stops it as a service manager would, and returns its log.
     #[cfg(unix)]
     pub fn stop(self) -> String {

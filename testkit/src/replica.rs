@@ -97,7 +97,7 @@ pub struct ReplicaRig {
     pub roster: Arc<Roster>,
     backend: Arc<Memory>,
     clock: Arc<ManualClock>,
-    start: (Instant, Timestamp),
+    start: Instant,
     elapsed: Rc<Cell<Duration>>,
 }
 
@@ -125,19 +125,19 @@ impl ReplicaRig {
         options.host.clock = clock.clone();
         let store = options.open_backend(backend.clone()).unwrap();
         let replica = Replica::new(store.clone(), key, settings, [9; 32]).unwrap();
-        let (start, elapsed) = ((Instant::now(), time), Rc::default());
+        let (start, elapsed) = (Instant::now(), Rc::default());
         let roster = Roster::new(replica.clone());
         Self { store, replica, roster, backend, clock, start, elapsed }
     }
 
     pub fn now(&self) -> Instant {
-        self.start.0 + self.elapsed.get()
+        self.start + self.elapsed.get()
     }
 
     /// Moves both clocks, and polls nobody.
     pub fn advance(&self, span: Duration) {
         self.elapsed.set(self.elapsed.get() + span);
-        self.clock.set_time(self.start.1 + self.elapsed.get());
+        self.clock.advance(span);
     }
 
     pub fn put(&self, records: &[Record]) {

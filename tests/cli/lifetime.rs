@@ -6,7 +6,7 @@ use sealkv::{
     Draft, Key, Options,
     host::{Clock, ManualClock, SystemClock},
 };
-use sealkv_testkit::sandbox::Sandbox;
+use sealkv_testkit::{sandbox::Sandbox, wait::eventually};
 use serde_json::json;
 
 /// A store with the record `old` and the blob `old`, both of which expired an hour ago.
@@ -25,11 +25,15 @@ fn with_expired() -> Sandbox {
 }
 
 #[test]
-fn put_warns_when_a_revision_ends_earlier() {
+fn a_revision_that_ends_earlier_needs_no_warning_and_keeps_the_old_one_out() {
     let sandbox = Sandbox::new();
-    assert_eq!(sandbox.run("put a v --ttl 1h").ok().stderr, "");
-    assert_eq!(sandbox.run("put a v --ttl 2h").ok().stderr, "");
-    sandbox.run("put a v --ttl 1h --json").says(0, "warning: this revision ends earlier").json();
+    sandbox.ok("put a old");
+    sandbox.ok("export old.jsonl");
+    assert_eq!(sandbox.run("put a brief --ttl 1s").ok().stderr, "");
+    eventually("it has expired", || sandbox.run("get a").status == Some(1));
+    assert_eq!(sandbox.json("prune")["pruned"], 1);
+    assert_eq!(sandbox.json("import old.jsonl")["unchanged"], 1);
+    sandbox.run("get a").says(1, "not found");
 }
 
 #[test]

@@ -91,9 +91,11 @@ fn no_failing_call_loses_what_was_durable_or_leaves_anything_half_done() {
 
 #[test]
 fn a_backend_that_drops_some_rows_is_caught() {
-    let planted: [(&str, Leak, &str); 4] = [
+    let planted: [(&str, Leak, &str); 6] = [
         ("mirrors", |column, key| column == "dkvs.meta" && key == b"install", "half done"),
         ("records", |column, _| column == "dkvs.counters", "the check found"),
+        ("records", |column, _| column == "dkvs.retired", "half done"),
+        ("mirrors", |column, _| column == "dkvs.displaced", "half done"),
         ("blobs", |column, _| column == "dkvs.pending", "blobs, step 1"),
         ("private events", |column, _| column == "private.ledger", "half done"),
     ];

@@ -92,10 +92,11 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// The rows that readers see. The check compares the store's other columns with these.
+/// The rows that readers see, and those that keep records out. The check compares the store's other columns with these.
 fn visible(rows: &Dump) -> Dump {
     let shows = |column: &str| {
-        !column.starts_with("dkvs.") || ["dkvs.records", "dkvs.deletes"].contains(&column)
+        let shown = ["dkvs.records", "dkvs.deletes", "dkvs.retired", "dkvs.displaced"];
+        !column.starts_with("dkvs.") || shown.contains(&column)
     };
     let rows = rows.iter().filter(|((column, _), _)| shows(column));
     rows.map(|(row, value)| (row.clone(), value.clone())).collect()

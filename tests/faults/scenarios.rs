@@ -139,11 +139,16 @@ fn blobs() -> Scenario {
     Scenario::new("blobs", steps)
 }
 
-/// A first Mirror and a reconciled one, each of which adds, replaces and removes.
+/// A first Mirror and a reconciled one, each of which adds, replaces and deletes. The first also
+/// displaces own writes.
 fn mirrors() -> Scenario {
     let old = [bulk(0..8, 1), blob(1, 20_000)].concat();
-    let first = [bulk(4..20, 2), blob(2, 30_000)].concat();
-    let second = [bulk(6..10, 2), bulk(10..28, 3)].concat();
+    let deletes = |count: u8| {
+        let delete = |n| sign(&Draft::delete(&key(&format!("bulk/{n:03}"))), 3);
+        Vec::from_iter((0..count).map(delete))
+    };
+    let first = [deletes(4), bulk(4..20, 2), blob(2, 30_000)].concat();
+    let second = [deletes(6), bulk(6..10, 2), bulk(10..28, 3), blob(2, 30_000)].concat();
     let mirror = |records: Vec<Record>, reconciles| {
         let source = in_memory(&records);
         step(move |parts| mirror(&source, &parts.store, reconciles))

@@ -3,7 +3,7 @@
 use std::{io::Write, net::TcpListener, time::Duration};
 
 use sealkv::{
-    Draft, Error, Key, Options, Signer, Store,
+    Absence, Draft, Error, Key, Options, Signer, Store,
     node::{Node, NodeOptions, Role},
     wire::Message,
 };
@@ -11,7 +11,7 @@ use sealkv_testkit::{
     node::TcpPeer,
     records::{key, record, records},
     signers::signer,
-    wait::eventually,
+    wait::{NODE_DEADLINE, eventually},
 };
 use tempfile::TempDir;
 
@@ -159,6 +159,58 @@ fn a_subscription_added_while_running_is_mirrored_at_once() {
     eventually("it is Ready", || subscriber.node.is_ready());
     assert!(subscriber.store.get(&key(&writer, "a/1")).unwrap().is_some());
     assert_eq!(subscriber.store.checkpoint().unwrap().active_record_count, 1);
+}
+
+#[test]
+fn a_write_is_confirmed_once_a_node_has_brought_it_to_the_source() {
+    let (writer, source) = (signer("writer"), Member::start(|_| {}));
+    let dir = TempDir::new().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let early = record(&writer, "early", "");
+    store.put(early.clone()).unwrap();
+    let trust = |options: &mut NodeOptions| {
+        options.replication.role = Role::Miner;
+        options.replication.trusted.push(source.node.node_id());
+    };
+
+    let alone = start(&store, trust).unwrap();
+    assert!(!alone.wait_until_ready(Duration::ZERO));
+    assert!(!alone.sync(Duration::from_millis(20)).unwrap());
+    assert!(!store.wait_until_confirmed(&early, Duration::from_millis(20)).unwrap());
+    assert_eq!(store.absence(Some(&key(&writer, "other"))).unwrap(), Absence::NotReady);
+    let status = alone.sync_status().unwrap();
+    assert_eq!((status.unconfirmed, status.stale, status.last_sync), (1, true, None));
+    drop(alone);
+
+    let node = start(&store, |options| {
+        trust(options);
+        options.peers.push(source.address());
+    });
+    let node = node.unwrap();
+    assert!(node.wait_until_ready(NODE_DEADLINE));
+    assert!(store.wait_until_confirmed(&early, NODE_DEADLINE).unwrap());
+    assert_eq!(source.store.get(&key(&writer, "early")).unwrap(), Some(early));
+    assert_eq!(store.absence(Some(&key(&writer, "other"))).unwrap(), Absence::NotFound);
+
+    store.put_many(records(&writer, "late", 50, 10)).unwrap();
+    assert!(node.sync(NODE_DEADLINE).unwrap());
+    assert_eq!(source.store.checkpoint().unwrap().active_record_count, 51);
+    let status = node.sync_status().unwrap();
+    assert_eq!((status.unconfirmed, status.stale, status.last_sync.is_some()), (0, false, true));
+}
+
+#[test]
+fn a_node_keeps_its_role_until_it_is_given_another_or_told_to_forget_it() {
+    let dir = TempDir::new().unwrap();
+    let role_with = |configure: fn(&mut NodeOptions)| {
+        start(&Store::open(dir.path()).unwrap(), configure).unwrap().role()
+    };
+    assert_eq!(role_with(|_| {}), Role::Bootstrap);
+    assert_eq!(role_with(|options| options.replication.role = Role::Ordinary), Role::Ordinary);
+    assert_eq!(role_with(|_| {}), Role::Ordinary);
+    assert_eq!(role_with(|options| options.replication.role = Role::Core), Role::Core);
+    assert_eq!(role_with(|options| options.forgets_role = true), Role::Bootstrap);
+    assert_eq!(role_with(|_| {}), Role::Bootstrap);
 }
 
 #[test]

@@ -4,6 +4,9 @@
 mod client;
 mod embedded;
 mod health;
+mod histories;
+#[cfg(unix)]
+mod keeping;
 mod limits;
 mod merkle;
 mod processes;

@@ -5,12 +5,14 @@ use std::{thread, time::Duration};
 
 use sealkv::{Draft, Record, wire::Message};
 use sealkv_testkit::{
-    node::{Served, TcpPeer},
+    node::TcpPeer,
     records::{json_lines, key, record, records, sign},
     sandbox::Sandbox,
     signers::signer,
 };
 use serde_json::Value;
+
+use crate::histories;
 
 fn filled(backend: &str, records: &[Record]) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -22,22 +24,19 @@ fn root(sandbox: &Sandbox) -> Value {
     sandbox.json("checkpoint")["active_record_root"].clone()
 }
 
-fn trusting(source: &Served) -> String {
-    format!("--peer {} --trust {}", source.p2p(), source.node_id())
-}
-
 #[test]
 fn a_bootstrap_node_two_miners_and_a_subscriber_converge() {
     let (alice, bob) = (signer("alice"), signer("bob"));
     let (hers, his) = (records(&alice, "a", 300, 50), records(&bob, "b", 300, 50));
     let boxes = [filled("redb", &[&hers[..], &his].concat()), Sandbox::new(), Sandbox::new()];
     let bootstrap = boxes[0].serve("");
-    let miner = boxes[1].serve(&trusting(&bootstrap));
+    let miner = boxes[1].serve(&bootstrap.as_source());
     let other_miner =
-        boxes[2].serve(&format!("--backend sled --peer {} {}", miner.p2p(), trusting(&bootstrap)));
+        boxes[2].serve(&format!("--backend sled --peer {} {}", miner.p2p(), bootstrap.as_source()));
     let subscriber_box = Sandbox::new();
     let range = format!("prefix:/personal/{}", alice.account_id());
-    let subscriber = subscriber_box.serve(&format!("--subscribe {range} {}", trusting(&bootstrap)));
+    let subscriber =
+        subscriber_box.serve(&format!("--subscribe {range} {}", bootstrap.as_source()));
     let roles = [&bootstrap, &miner, &subscriber].map(|node| node.greeting["role"].clone());
     assert_eq!(roles, ["bootstrap", "miner", "ordinary"]);
 
@@ -85,21 +84,24 @@ fn a_write_that_was_announced_survives_kill_9() {
 #[test]
 fn kill_9_during_a_mirror_leaves_the_whole_old_range_or_the_whole_new_one() {
     let writer = signer("writer");
-    let (old, new) = (records(&writer, "old", 400, 2000), records(&writer, "new", 400, 2000));
+    let old = histories::old_records(&writer, "old", 400, 2000);
+    let new = records(&writer, "new", 400, 2000);
     let source_box = filled("redb", &new);
     let (old_root, new_root) = (root(&filled("redb", &old)), root(&source_box));
     let source = source_box.serve("");
     for backend in ["redb", "sled"] {
-        let receiver = filled(backend, &old);
+        // Only a stale node lets a Mirror take records away, and only those that are not its own.
+        let receiver = histories::stale_miner(backend, &old);
         // Each life is longer than the last, so the kills fall all along the Mirror.
         let mut life = Duration::from_millis(10);
         while root(&receiver) != new_root {
             assert_eq!(root(&receiver), old_root, "{backend} after {life:?}");
             assert!(life < Duration::from_secs(60), "the Mirror never ends");
             life = life * 5 / 4;
-            let _node = receiver.serve(&format!("--memory 16MiB {}", trusting(&source)));
+            let _node = receiver.serve(&format!("--memory 16MiB {}", source.as_source()));
             thread::sleep(life);
         }
+        assert_eq!(receiver.json("status")["displaced"], 400, "{backend}");
     }
 }
 
@@ -109,7 +111,7 @@ fn a_write_made_while_the_node_was_down_outlives_its_mirror_and_reaches_the_sour
     let (source_box, sandbox) = (filled("redb", std::slice::from_ref(&theirs)), Sandbox::new());
     let source = source_box.serve("");
     let line =
-        format!("{} --subscribe prefix:/personal/{}", trusting(&source), sandbox.id("account_id"));
+        format!("{} --subscribe prefix:/personal/{}", source.as_source(), sandbox.id("account_id"));
     sandbox.serve(&line).stop();
 
     sandbox.ok("put offline value");

@@ -16,6 +16,7 @@ use sealkv::{
 use sealkv_testkit::{
     alice::{key, record, sign},
     clock::START,
+    records::json_lines,
     signers::{ALICE, signer},
     store::{active, fill, in_memory},
 };
@@ -109,7 +110,9 @@ impl Pair {
                 }
             }
             let status = self.receiver.peers().remove(0);
-            if status.syncs > 0 || status.last_error.is_some() {
+            // A subscriber goes on until it has offered its source what that lacks.
+            let is_done = status.syncs > 0 && (!status.is_trusted || status.not_taken.is_some());
+            if is_done || status.last_error.is_some() {
                 return Traffic { error: status.last_error, ..traffic };
             }
         }
@@ -200,7 +203,7 @@ fn no_record_is_missed_where_a_reply_is_cut() {
 }
 
 #[test]
-fn a_refresh_makes_any_range_equal_to_the_sources_and_leaves_the_rest() {
+fn a_refresh_gives_both_sides_the_best_of_any_range_and_leaves_the_rest() {
     let all = [
         numbered("in/", 300),
         numbered("in/cluster/", 60),
@@ -227,16 +230,20 @@ fn a_refresh_makes_any_range_equal_to_the_sources_and_leaves_the_rest() {
             rng.bool().then(|| blob(rng.u64(1..4), rng.usize(1..50_000))).into_iter().flatten(),
         );
         pair.move_to(&records);
+        let merged = in_memory(&records);
+        let held = json_lines(&active(&pair.stores[1]));
+        merged.import(held.as_bytes(), |rejected| panic!("{rejected:?}")).unwrap();
+        let best = active(&merged);
 
         let traffic = pair.sync();
         assert_eq!(traffic.error, None);
         walked += usize::from(traffic.pages == 0);
-        records.retain(|record| !record.key().contains("in-not"));
-        assert_eq!(
-            active(&pair.stores[1]),
-            active(&in_memory(&[&records[..], &outside].concat())),
-            "round {round}"
-        );
+        let without = |is_left_out: &dyn Fn(&Record) -> bool| {
+            Vec::from_iter(best.iter().filter(|record| !is_left_out(record)).cloned())
+        };
+        let is_not_subscribed = |record: &Record| record.key().contains("in-not");
+        assert_eq!(active(&pair.stores[1]), without(&is_not_subscribed), "round {round}");
+        assert_eq!(active(&pair.stores[0]), without(&|it| outside.contains(it)), "round {round}");
     }
     assert_eq!(walked, 24);
 }

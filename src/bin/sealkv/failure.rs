@@ -2,7 +2,7 @@
 
 use std::io;
 
-use sealkv::{DirectoryProblem, Error, client, record::Refusal};
+use sealkv::{Absence, DirectoryProblem, Error, client, record::Refusal};
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -11,6 +11,9 @@ pub enum Failure {
     /// Refused, not found, or done only in part.
     #[error("{0}")]
     Refused(String),
+    /// The store lacks a record, and cannot tell whether it exists elsewhere.
+    #[error(transparent)]
+    Absent(Absence),
     #[error("interrupted before the end")]
     Interrupted,
     /// Wrong arguments or configuration.
@@ -23,6 +26,9 @@ pub enum Failure {
     Node(client::Error),
     #[error("{0}")]
     NoNode(String),
+    /// A sync did not finish in time. The text says what is left.
+    #[error("{0}")]
+    Unsynced(String),
     #[error("{0}; give the node's own directory as --data, as a user who can read its admin.token")]
     Unauthorized(String),
     #[error(transparent)]
@@ -46,6 +52,8 @@ impl Failure {
         use DirectoryProblem::{Backend, Empty, MissingBackend, Network, Occupied};
 
         match self {
+            Self::Absent(Absence::NotReady) => 3,
+            Self::Absent(_) => 1,
             Self::Refused(_) | Self::Interrupted | Self::Library(Error::Refused(_)) => 1,
             Self::Library(
                 Error::Backup(_) | Error::Directory { problem: Empty | Occupied, .. },
@@ -55,7 +63,7 @@ impl Failure {
                 problem: Backend { .. } | MissingBackend(_) | Network { .. },
                 ..
             }) => 2,
-            Self::Node(_) | Self::NoNode(_) | Self::Unauthorized(_) => 3,
+            Self::Node(_) | Self::NoNode(_) | Self::Unsynced(_) | Self::Unauthorized(_) => 3,
             Self::Library(_) | Self::Ledger(_) => 3,
         }
     }
@@ -69,6 +77,9 @@ impl From<client::Error> for Failure {
             client::Error::Settings(mistake) => Self::Usage(mistake),
             client::Error::Declined { cause, message, .. } if cause == "unauthorized" => {
                 Self::Unauthorized(message)
+            }
+            client::Error::Declined { cause, .. } if cause == "not_subscribed" => {
+                Self::Absent(Absence::NotSubscribed)
             }
             other => Self::Node(other),
         }

@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod config;
 mod context;
+mod displaced;
 mod failure;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
@@ -25,6 +26,7 @@ mod running;
 mod serve;
 mod status;
 mod stop;
+mod sync;
 mod transfer;
 mod units;
 mod upkeep;
@@ -53,7 +55,7 @@ Exit status:
   0  done
   1  refused, not found, some records rejected, damage found, or interrupted
   2  wrong usage or configuration
-  3  storage or network failure, or a directory in use";
+  3  storage or network failure, a directory in use, or a sync that timed out";
 
 /// Verifies, stores and replicates small signed records.
 #[derive(Debug, Parser)]
@@ -79,6 +81,8 @@ enum Command {
     Mail(mail::Mail),
     Renew(renew::Renew),
     Serve(serve::Serve),
+    Sync(sync::Sync),
+    Displaced(displaced::Displaced),
     Import(transfer::Import),
     Export(transfer::Export),
     Checkpoint(transfer::ShowCheckpoint),
@@ -147,6 +151,8 @@ impl Command {
             Self::Mail(command) => command.run(context),
             Self::Renew(command) => command.run(context),
             Self::Serve(command) => command.run(context),
+            Self::Sync(command) => command.run(context),
+            Self::Displaced(command) => command.run(context),
             Self::Import(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Checkpoint(command) => command.run(context),

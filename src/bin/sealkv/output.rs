@@ -5,10 +5,11 @@ use std::{
     fs::{self, File},
     io::{self, IsTerminal, Write},
     path::Path,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sealkv::record::Timestamp;
 use serde::Serialize;
 
 use crate::{
@@ -220,6 +221,14 @@ impl Write for Stoppable<'_> {
     fn flush(&mut self) -> io::Result<()> {
         self.to.flush()
     }
+}
+
+/// A time as people read it, to the second.
+pub fn utc(time: Timestamp) -> impl fmt::Display {
+    // The formatter fails on a year with more than four digits.
+    const LAST_SECOND: u64 = 253_402_300_799;
+    let since_epoch = Duration::from_secs((time.0 / 1000).min(LAST_SECOND));
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch)
 }
 
 #[cfg(test)]

@@ -3,13 +3,13 @@
 use std::io::{Read, Write};
 
 use sealkv::{
-    Draft, Key, Outcome, Prefix, Record, Signer, Store,
+    Absence, Draft, Key, Outcome, Prefix, Record, Signer, Store,
     client::Client,
     record::{BlobLimits, Hash, Timestamp},
-    store::{Checkpoint, PathMeta, Usage, Written},
+    store::{Checkpoint, Displaced, PathMeta, Restored, Usage, Written},
 };
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// Where records are read and written.
 #[derive(Debug)]
@@ -26,8 +26,6 @@ pub struct SignedWrite {
     /// The record, or for a blob its manifest.
     pub record: Record,
     pub outcome: Outcome,
-    /// Whether it may expire before the record that it replaced.
-    pub ends_earlier: bool,
 }
 
 impl Records {
@@ -40,29 +38,34 @@ impl Records {
 
     pub fn get(&self, key: &Key) -> Result<Option<Record>> {
         Ok(match self {
-            Self::Local(store) => store.get(key)?,
+            Self::Local(store) => if_known(store, Some(key), store.get(key)?)?,
             Self::Remote(node) => node.get(key)?,
         })
     }
 
     /// The record under `key`, even if it has expired.
     pub fn get_retained(&self, key: &Key) -> Result<Option<Record>> {
-        Ok(match self {
+        let retained = match self {
             Self::Local(store) => store.view()?.get_retained(key)?,
             Self::Remote(node) => node.get_retained(key)?,
-        })
+        };
+        match retained {
+            Some(record) => Ok(Some(record)),
+            // A get fails if the store cannot tell whether the key has a record.
+            None => self.get(key),
+        }
     }
 
     pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
         Ok(match self {
-            Self::Local(store) => store.get_by_hash(hash)?,
+            Self::Local(store) => if_known(store, None, store.get_by_hash(hash)?)?,
             Self::Remote(node) => node.get_by_hash(hash)?,
         })
     }
 
     pub fn get_blob(&self, manifest: &Key) -> Result<Option<Vec<u8>>> {
         Ok(match self {
-            Self::Local(store) => store.get_blob(manifest)?,
+            Self::Local(store) => if_known(store, Some(manifest), store.get_blob(manifest)?)?,
             Self::Remote(node) => node.get_blob(manifest)?,
         })
     }
@@ -77,7 +80,11 @@ impl Records {
     ) -> Result {
         match self {
             Self::Local(store) => {
-                for record in store.view()?.list(prefix, after).take(limit) {
+                let view = store.view()?;
+                if store.awaits_first_mirror()? && view.list(prefix, None).next().is_none() {
+                    return Err(Failure::Absent(Absence::NotReady));
+                }
+                for record in view.list(prefix, after).take(limit) {
                     visit(record?)?;
                 }
             }
@@ -179,6 +186,43 @@ impl Records {
         })
     }
 
+    /// Streams the records that were displaced from `key`, or from any key, in key order.
+    pub fn displaced(
+        &self,
+        key: Option<&Key>,
+        mut visit: impl FnMut(Displaced) -> Result,
+    ) -> Result {
+        match self {
+            Self::Local(store) => store.view()?.displaced(key).try_for_each(|it| visit(it?)),
+            Self::Remote(node) => node.displaced(key)?.try_for_each(|it| visit(it?)),
+        }
+    }
+
+    /// Puts records that are each on their own, and says of each whether it changed the store.
+    pub fn put_each(&self, records: Vec<Record>) -> Result<Vec<bool>> {
+        fn are_stored<E>(verdicts: Vec<Result<Outcome, E>>) -> Vec<bool> {
+            verdicts.iter().map(|verdict| matches!(verdict, Ok(Outcome::Stored))).collect()
+        }
+        Ok(match self {
+            Self::Local(store) => are_stored(store.put_many(records)?),
+            Self::Remote(node) => are_stored(node.put_many(&records)?),
+        })
+    }
+
+    pub fn restore_displaced(&self, displaced: &Displaced, signer: &Signer) -> Result<Restored> {
+        Ok(match self {
+            Self::Local(store) => store.restore_displaced(displaced, Some(signer))?,
+            Self::Remote(node) => node.restore_displaced(displaced, Some(signer))?,
+        })
+    }
+
+    pub fn drop_displaced(&self, key: Option<&Key>) -> Result<u64> {
+        Ok(match self {
+            Self::Local(store) => store.drop_displaced(key)?,
+            Self::Remote(node) => node.drop_displaced(key)?,
+        })
+    }
+
     pub fn names_transferred(&self, names: &[String]) -> Result<u64> {
         Ok(match self {
             Self::Local(store) => store.names_transferred(names)?,
@@ -187,8 +231,20 @@ impl Records {
     }
 }
 
+/// Passes on what a read has found. If that is nothing and the store cannot tell whether there is
+/// something, it fails as the store's node would.
+fn if_known<T>(store: &Store, key: Option<&Key>, found: Option<T>) -> Result<Option<T>> {
+    if found.is_some() {
+        return Ok(found);
+    }
+    match store.absence(key)? {
+        Absence::NotFound => Ok(None),
+        absence => Err(Failure::Absent(absence)),
+    }
+}
+
 impl From<Written> for SignedWrite {
-    fn from(Written { record, outcome, ends_earlier, .. }: Written) -> Self {
-        Self { record, outcome, ends_earlier }
+    fn from(Written { record, outcome, .. }: Written) -> Self {
+        Self { record, outcome }
     }
 }

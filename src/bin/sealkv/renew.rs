@@ -66,11 +66,7 @@ impl Renew {
             vec![draft.sign(&signer, seq, records.now())?]
         };
         let record = parts[0].clone();
-        Ok(SignedWrite {
-            outcome: records.put(parts)?,
-            ends_earlier: record.ends_before(&old),
-            record,
-        })
+        Ok(SignedWrite { outcome: records.put(parts)?, record })
     }
 
     /// Whether the renewal can keep the old record's seq. At the same seq, it is sure to win only

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::Ipv4Addr,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -9,6 +10,7 @@ use std::{
 
 use clap::Args;
 use sealkv::{
+    Store,
     node::{Node, NodeOptions, Role},
     record::{Filter, PublicKey},
     remote::ChainRpc,
@@ -40,14 +42,23 @@ Ctrl-C or SIGTERM stops it cleanly.";
 #[derive(Debug, Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Serve {
-    /// Where to listen for peers; port 0 picks a free one [default: 127.0.0.1:7420]
+    #[command(flatten)]
+    flags: NodeFlags,
+}
+
+/// The options of the commands that run a node.
+#[derive(Debug, Args)]
+pub struct NodeFlags {
+    /// Where to listen for peers; port 0 picks a free one [default: 127.0.0.1:7420; for sync, a
+    /// free port]
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddress>,
-    /// Where to serve REST; port 0 picks a free one [default: 127.0.0.1:7421]
+    /// Where to serve REST; port 0 picks a free one [default: 127.0.0.1:7421; for sync, a free
+    /// port]
     #[arg(long, value_name = "ADDR")]
     http: Option<ListenAddress>,
-    /// bootstrap, core, miner or ordinary [default: ordinary with --subscribe, else miner with
-    /// --trust, else bootstrap]
+    /// bootstrap, core, miner or ordinary [default: ordinary with --subscribe, else the
+    /// directory's last role, else miner with --trust, else bootstrap]
     #[arg(long)]
     role: Option<RoleName>,
     /// A peer to stay connected to, as HOST:PORT; repeatable
@@ -67,32 +78,58 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Result {
-        let options = self.options(context);
-        let role = options.replication.role;
         context.with_store(Access::Write, |store| {
-            let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
-            let node_id = node.node_id();
+            let (node, _contact_file) = start(context, store, self.flags.options(context, store)?)?;
+            let (node_id, role) = (node.node_id(), node.role());
             let p2p = node.p2p_address();
             let http = node.http_address();
             let url = node.http_url().unwrap_or_default();
-            let _contact_file = ContactFile::create(context.directory.path(), &url, node_id)?;
             context.output.print(
                 &json!({ "p2p": p2p, "http": http, "url": url, "node_id": node_id, "role": role }),
                 format_args!("{role} node {node_id}\nlistening for peers on {p2p}\nserving {url}"),
             )?;
-            if let Some(chain) = &context.chain {
-                follow_height(chain.clone(), context.stop.clone())?;
-            }
             Ok(context.stop.wait()?)
         })
+    }
+}
+
+/// Starts a node on the directory's store. Other commands find it while the file exists.
+pub fn start(
+    context: &Context,
+    store: &Store,
+    options: NodeOptions,
+) -> Result<(Node, ContactFile)> {
+    let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
+    let url = node.http_url().unwrap_or_default();
+    let contact_file = ContactFile::create(context.directory.path(), &url, node.node_id())?;
+    if let Some(chain) = &context.chain {
+        follow_height(chain.clone(), context.stop.clone())?;
+    }
+    Ok((node, contact_file))
+}
+
+impl NodeFlags {
+    /// Makes a node that runs only for a moment listen on free ports of loopback, unless a flag
+    /// says otherwise.
+    pub fn on_free_ports(mut self) -> Self {
+        let free = ListenAddress((Ipv4Addr::LOCALHOST, 0).into());
+        self.listen.get_or_insert(free);
+        self.http.get_or_insert(free);
+        self
+    }
+
+    /// Whether a flag names a peer, a trusted node, a subscription or a role.
+    pub fn names_any(&self) -> bool {
+        self.role.is_some()
+            || !(self.peers.is_empty() && self.trusted.is_empty() && self.subscriptions.is_empty())
     }
 
     /// The configuration's settings, overridden by the flags. A repeatable flag replaces the
     /// configuration's whole list.
-    fn options(self, context: &Context) -> NodeOptions {
-        fn replace<T>(list: &mut Vec<T>, given: Vec<T>) {
+    pub fn options(&self, context: &Context, store: &Store) -> Result<NodeOptions> {
+        fn replace<T: Clone>(list: &mut Vec<T>, given: &[T]) {
             if !given.is_empty() {
-                *list = given;
+                *list = given.to_vec();
             }
         }
         let table = &context.config.node;
@@ -106,16 +143,23 @@ impl Serve {
         }
         options.http = Some(http);
         options.allow_open_writes |= self.allow_open_writes;
-        replace(&mut options.peers, self.peers);
-        replace(&mut options.subscriptions, self.subscriptions);
-        replace(&mut options.replication.trusted, self.trusted);
-        options.replication.role = match self.role.or(table.role) {
-            Some(RoleName(role)) => role,
-            None if !options.subscriptions.is_empty() => Role::Ordinary,
-            None if !options.replication.trusted.is_empty() => Role::Miner,
-            None => Role::Bootstrap,
+        replace(&mut options.peers, &self.peers);
+        replace(&mut options.subscriptions, &self.subscriptions);
+        replace(&mut options.replication.trusted, &self.trusted);
+        // Bootstrap is what a node is until it is given trust, so only a node that has had trust
+        // can have chosen that role.
+        let has_had_trust = store.sync_status()?.has_trust;
+        let remembered =
+            store.remembered_role()?.filter(|&role| role != Role::Bootstrap || has_had_trust);
+        options.replication.role = match (self.role.or(table.role), remembered) {
+            (Some(RoleName(role)), _) => role,
+            _ if !options.subscriptions.is_empty() => Role::Ordinary,
+            (None, Some(role)) => role,
+            _ if !options.replication.trusted.is_empty() => Role::Miner,
+            _ => Role::Bootstrap,
         };
-        options
+        options.forgets_role = true;
+        Ok(options)
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Usage {
 
 /// Remove the free records that have expired; paid ones stay for renewal
 #[derive(Debug, Args)]
-#[command(after_help = "Example:\n  sealkv prune")]
+#[command(after_help = "It takes your word that the clock is right.\n\nExample:\n  sealkv prune")]
 pub struct Prune;
 
 impl Usage {

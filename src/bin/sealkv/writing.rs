@@ -94,12 +94,6 @@ impl SignedWrite {
         let seq = self.record.seq();
         let hash = self.record.hash();
         let changed = self.outcome == Outcome::Stored;
-        if changed && self.ends_earlier {
-            log::warn!(
-                "this revision ends earlier than the one it replaces, \
-                 which a peer could bring back once this one has expired"
-            );
-        }
         let text = match self.outcome {
             Outcome::Stored => format!("{done} {key} (seq {seq})"),
             Outcome::Pending => format!("pending: {key} waits for the rest of its blob"),

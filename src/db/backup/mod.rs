@@ -15,7 +15,7 @@ use super::{
     budget::Budget,
     copy::{self, Contents, Loader},
     database::Database,
-    directory::{DataDir, FORMAT, Replacement},
+    directory::{DataDir, FORMAT, OLDEST_FORMAT, Replacement},
 };
 use crate::{BackupProblem, Network, Result};
 use frames::{FrameReader, FrameWriter};
@@ -126,7 +126,7 @@ impl<R: Read> BackupReader<R> {
             Ok(bytes) if is_label => u32::from_le_bytes(bytes),
             _ => return Err(backup.frames.damaged("it has no label")),
         };
-        if found != FORMAT {
+        if !(OLDEST_FORMAT..=FORMAT).contains(&found) {
             return Err(BackupProblem::Format { part: "storage", found, supported: FORMAT }.into());
         }
         let network = String::from_utf8_lossy(network).parse();

@@ -23,7 +23,9 @@ use crate::{
 };
 
 /// The version of everything that a store keeps on disk.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
+/// The oldest format that is upgraded as it opens.
+pub(crate) const OLDEST_FORMAT: u32 = 1;
 const MARKER_FILE: &str = "sealkv.json";
 /// Stands for the backend in the name of a database that is being built.
 pub(super) const INCOMING: &str = "new";
@@ -148,13 +150,15 @@ impl DataDir {
         Ok(lock)
     }
 
-    /// Records that the database holds data, for [`refuse_if_emptied`](Self::refuse_if_emptied).
-    pub(crate) fn note_filled(&self) -> Result<()> {
-        if self.marker.is_filled {
+    /// Records that the database has the present format, and holds data. The latter is for
+    /// [`refuse_if_emptied`](Self::refuse_if_emptied).
+    pub(crate) fn note_opened(&self) -> Result<()> {
+        if self.marker.is_filled && self.marker.format == FORMAT {
             return Ok(());
         }
         let mut filled = self.clone();
         filled.marker.is_filled = true;
+        filled.marker.format = FORMAT;
         filled.write_marker()
     }
 
@@ -190,6 +194,8 @@ impl DataDir {
 
     /// Makes the marker name another backend, durably.
     pub(super) fn set_backend(&mut self, kind: BackendKind) -> Result<()> {
+        // The database was opened to be copied, which upgraded it.
+        self.marker.format = FORMAT;
         self.marker.backend = Some(kind.to_string());
         self.write_marker()
     }
@@ -259,6 +265,7 @@ impl DataDir {
             return if has_data { Err(self.problem(DirectoryProblem::Foreign)) } else { Ok(None) };
         };
         self.marker.is_filled |= found.is_filled;
+        self.marker.format = found.format;
         if let Some(name) = &found.backend {
             let wanted = self.marker.backend.get_or_insert_with(|| name.clone()).clone();
             if name.parse::<BackendKind>().is_err() {
@@ -291,7 +298,9 @@ impl DataDir {
         };
         let garbled = |cause| unusable(&path, cause);
         match serde_json::from_str(&text).map_err(garbled)? {
-            Version { format: FORMAT } => serde_json::from_str(&text).map_err(garbled),
+            Version { format: OLDEST_FORMAT..=FORMAT } => {
+                serde_json::from_str(&text).map_err(garbled)
+            }
             Version { format: found } => {
                 Err(self.marker_problem(DirectoryProblem::Format { found, supported: FORMAT }))
             }

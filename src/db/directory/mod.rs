@@ -6,4 +6,8 @@ mod lock;
 mod replace;
 
 pub use data_dir::DataDir;
-pub(crate) use {data_dir::FORMAT, lock::DirectoryLock, replace::Replacement};
+pub(crate) use {
+    data_dir::{FORMAT, OLDEST_FORMAT},
+    lock::DirectoryLock,
+    replace::Replacement,
+};

@@ -21,7 +21,7 @@ use super::{
     transfer::BodyReader,
     transmit::Transmission,
 };
-use crate::{Unavailable, sync::Task};
+use crate::sync::Task;
 
 /// The limit of a request's head. It also bounds a chunk's size line and a trailer.
 pub(super) const MAX_HEAD_BYTES: usize = 16 << 10;
@@ -46,6 +46,8 @@ pub(super) struct Exchange {
     answer: Option<Handled>,
     received: usize,
     allowed_origin: Option<HeaderValue>,
+    /// Whether the reply must say that the node is stale.
+    is_stale: bool,
     /// Whether the request changes nothing, so that it may be refused even after its handler ran.
     pub only_reads: bool,
     /// Since when the client has been sending the request, or the present piece of its stream.
@@ -76,6 +78,7 @@ impl Exchange {
             pieces: None,
             answer: None,
             received: 0,
+            is_stale: false,
             allowed_origin: request.allowed_origin(),
             only_reads: request.head.method() == Method::GET,
             since,
@@ -97,8 +100,12 @@ impl Exchange {
         request.check_access(route.access)?;
         let length = request.header("content-length").and_then(|length| length.parse().ok());
         check_size(route, length.unwrap_or(0))?;
-        if route.needs_ready && !request.api.replica().is_ready() {
-            return Err(Unavailable::NotReady.into());
+        if route.is_of_records {
+            let replica = request.api.replica();
+            if !replica.knows_height() {
+                return Err(Failure::without_height());
+            }
+            self.is_stale = replica.is_stale();
         }
         if route.streams_body {
             let (pieces, stream) = BodyReader::new(request.waker.clone());
@@ -169,6 +176,9 @@ impl Exchange {
     pub fn render(&self, outcome: Handled<Response>) -> Response {
         let fixed_status = self.route.and_then(|route| route.error_status);
         let mut response = outcome.unwrap_or_else(|failure| failure.into_response(fixed_status));
+        if self.is_stale {
+            response = response.marked_stale();
+        }
         if let Some(origin) = self.allowed_origin.clone() {
             response.headers.push((header::ACCESS_CONTROL_ALLOW_ORIGIN, origin));
             response.headers.push((header::VARY, HeaderValue::from_static("origin")));

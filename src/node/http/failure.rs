@@ -6,7 +6,7 @@ use serde::Serialize;
 use ureq_proto::http::{HeaderValue, StatusCode, header};
 
 use super::response::Response;
-use crate::{Error, Unavailable, record::Refusal};
+use crate::{Absence, Error, Unavailable, record::Refusal};
 
 pub(super) const DISK_IS_FULL: &str = "the node's disk is full; it needs space and a restart";
 
@@ -47,6 +47,15 @@ impl Failure {
 
     pub fn overloaded(message: impl Display) -> Self {
         Self::of_server(StatusCode::SERVICE_UNAVAILABLE, "overloaded", message)
+    }
+
+    pub fn not_ready(why: impl Display) -> Self {
+        let message = format!("the node is not ready: {why}");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", message)
+    }
+
+    pub fn without_height() -> Self {
+        Self::not_ready("it does not know the chain's height")
     }
 
     pub fn internal(message: impl Display) -> Self {
@@ -102,6 +111,17 @@ impl From<Error> for Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::new(StatusCode::BAD_REQUEST, refusal.cause().into(), refusal)
+    }
+}
+
+impl From<Absence> for Failure {
+    fn from(absence: Absence) -> Self {
+        let (status, cause) = match absence {
+            Absence::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            Absence::NotReady => (StatusCode::SERVICE_UNAVAILABLE, "not_ready"),
+            Absence::NotSubscribed => (StatusCode::NOT_FOUND, "not_subscribed"),
+        };
+        Self::new(status, cause, absence)
     }
 }
 

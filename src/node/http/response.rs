@@ -83,9 +83,50 @@ impl Response {
         Self::new(content_type, Body::Stream(Box::new(source)))
     }
 
+    /// Adds `"stale":true` to a reply that is a JSON object.
+    pub fn marked_stale(mut self) -> Self {
+        let is_json =
+            self.headers.iter().any(|(name, value)| name == header::CONTENT_TYPE && value == JSON);
+        self.body = match self.body {
+            Body::Whole(mut bytes) if is_json => {
+                mark_stale(&mut bytes);
+                Body::Whole(bytes)
+            }
+            Body::Stream(rest) if is_json => {
+                Body::Stream(Box::new(StaleStream { rest, is_marked: false }))
+            }
+            other => other,
+        };
+        self
+    }
+
     fn new(content_type: &'static str, body: Body) -> Self {
         let headers = vec![(header::CONTENT_TYPE, HeaderValue::from_static(content_type))];
         Self { status: StatusCode::OK, headers, body }
+    }
+}
+
+/// A streamed JSON object that gets the mark in its first piece.
+struct StaleStream {
+    rest: Box<dyn BodyStream>,
+    is_marked: bool,
+}
+
+impl BodyStream for StaleStream {
+    fn fill(&mut self, piece: &mut Vec<u8>, now: Instant) -> crate::Result<AfterPiece> {
+        let after = self.rest.fill(piece, now)?;
+        if !self.is_marked && !piece.is_empty() {
+            self.is_marked = true;
+            mark_stale(piece);
+        }
+        Ok(after)
+    }
+}
+
+/// Every reply has the member `code`, so a comma may follow the mark.
+fn mark_stale(opening: &mut Vec<u8>) {
+    if opening.starts_with(b"{") {
+        opening.splice(1..1, *br#""stale":true,"#);
     }
 }
 

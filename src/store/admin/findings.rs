@@ -20,7 +20,7 @@ pub enum Repair {
     /// It rebuilds the indexes if one is wrong, and clears a damaged change log.
     #[default]
     Indexes,
-    /// It also removes damaged rows, with no delete floor, so that peers can supply them again.
+    /// It also removes damaged rows, and leaves no delete, so that peers can supply them again.
     /// A blob goes whole. Writes wait until such a check has ended.
     DropDamaged,
 }

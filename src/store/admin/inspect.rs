@@ -235,7 +235,7 @@ fn read_part(rows: &Rows, key: &str) -> Result<Option<Record>> {
     for column in [column::RECORDS, column::LAPSED] {
         if let Some(row) = rows.snapshot().get(column, key.as_bytes())? {
             let row = SignedRow::read(column, key.as_bytes(), &row).ok();
-            return Ok(row.map(|row| row.record().clone()));
+            return Ok(row.and_then(|row| row.records().pop().cloned()));
         }
     }
     Ok(None)

@@ -12,7 +12,7 @@ use crate::{
     },
     record::{Moment, codec::Reader},
     store::{
-        derived::{hashes::REMOVED, paths},
+        derived::{hashes::REMOVED, indexes::IndexEntries, paths},
         schema::{
             column,
             counters::Tally,
@@ -159,13 +159,16 @@ fn side_by_side(
 }
 
 fn counters(row: &SignedRow, _: Stamp) -> Vec<Row> {
-    let entries = row.index_entries();
-    let counters = entries.counters.into_iter();
-    counters.map(|counter| (counter.into_key(), entries.tally.encode())).collect()
+    let mut rows = Vec::new();
+    for IndexEntries { tally, counters, .. } in row.index_entries() {
+        rows.extend(counters.into_iter().map(|counter| (counter.into_key(), tally.encode())));
+    }
+    rows
 }
 
 fn deadlines(row: &SignedRow, _: Stamp) -> Vec<Row> {
-    row.index_entries().deadlines.into_iter().map(|key| (key, Vec::new())).collect()
+    let keys = row.index_entries().into_iter().flat_map(|entries| entries.deadlines);
+    keys.map(|key| (key, Vec::new())).collect()
 }
 
 fn short_hashes(row: &SignedRow, _: Stamp) -> Vec<Row> {

@@ -12,8 +12,10 @@ use crate::{
         rules::permission,
         schema::{
             column,
+            displaced::Displaced,
             pending::{self, PendingPart},
-            slot::{Slot, StoredDelete, read_record},
+            retired::Retired,
+            slot::Slot,
         },
         write::context::Context,
     },
@@ -21,12 +23,21 @@ use crate::{
 };
 
 /// The columns from which all indexes follow. A key is looked up in the first three in turn.
-pub const COLUMNS: [&str; 4] = [column::RECORDS, column::LAPSED, column::DELETES, column::PENDING];
+pub const COLUMNS: [&str; 6] = [
+    column::RECORDS,
+    column::LAPSED,
+    column::DELETES,
+    column::PENDING,
+    column::RETIRED,
+    column::DISPLACED,
+];
 
 /// A row of one of [`COLUMNS`].
 pub enum SignedRow {
     Slot(Slot),
     Pending { row_key: Vec<u8>, part: PendingPart },
+    Retired(Vec<Retired>),
+    Displaced { row_key: Vec<u8>, displaced: Displaced },
 }
 
 impl SignedRow {
@@ -36,17 +47,21 @@ impl SignedRow {
             column::PENDING => {
                 Self::Pending { row_key: key.to_vec(), part: PendingPart::read(row)? }
             }
-            column::RECORDS => Self::Slot(Slot::Active(read_record(key, row)?)),
-            column::LAPSED => Self::Slot(Slot::Lapsed(read_record(key, row)?)),
-            _ => Self::Slot(Slot::Deleted(StoredDelete::read(key, row)?)),
+            column::RETIRED => Self::Retired(Retired::read_all(key, row)?),
+            column::DISPLACED => {
+                Self::Displaced { row_key: key.to_vec(), displaced: Displaced::read(row)? }
+            }
+            _ => Self::Slot(Slot::read(column, key, row)?),
         })
     }
 
-    /// The record or the delete command.
-    pub fn record(&self) -> &Record {
+    /// Its records and delete commands.
+    pub fn records(&self) -> Vec<&Record> {
         match self {
-            Self::Slot(slot) => slot.signed().expect("no row reads as an empty slot"),
-            Self::Pending { part, .. } => &part.record,
+            Self::Slot(slot) => slot.signed().into_iter().collect(),
+            Self::Pending { part, .. } => vec![&part.record],
+            Self::Retired(entries) => entries.iter().map(|entry| &entry.record).collect(),
+            Self::Displaced { displaced, .. } => displaced.parts().collect(),
         }
     }
 
@@ -54,41 +69,61 @@ impl SignedRow {
         if let Self::Slot(slot) = self { slot.active() } else { None }
     }
 
-    pub fn index_entries(&self) -> IndexEntries {
+    pub fn index_entries(&self) -> Vec<IndexEntries> {
         match self {
-            Self::Slot(slot) => IndexEntries::of_slot(slot),
-            Self::Pending { row_key, part } => IndexEntries::of_pending_part(row_key, part),
+            Self::Slot(slot) => vec![IndexEntries::of_slot(slot)],
+            Self::Pending { row_key, part } => vec![IndexEntries::of_pending_part(row_key, part)],
+            Self::Retired(entries) => entries.iter().map(IndexEntries::of_retired).collect(),
+            Self::Displaced { displaced, .. } => vec![IndexEntries::of_displaced(displaced)],
         }
     }
 
-    /// Checks everything but the signature.
+    /// Checks everything but the signatures.
     fn check(&self, context: &Context) -> Result<(), RowFault> {
-        let record = self.record();
-        if Record::new(record.fields())?.hash() != record.hash() {
-            return Err("its stored hash is not that of its content".into());
+        for record in self.records() {
+            check_record(context, record)?;
         }
-        // The record may have expired since it was stored, so it is judged as of its issue time.
-        record.check_header(Moment { time: record.issue_time(), height: Height(0) }, true)?;
-        record.check_body()?;
-        if record.is_delete() != matches!(self, Self::Slot(Slot::Deleted(_))) {
-            return Err("its delete flag does not fit its column".into());
-        }
-        if let Self::Pending { row_key, .. } = self
-            && pending::key_of(record).as_ref() != Some(row_key)
-        {
-            return Err("it is not the part of a blob that its row names".into());
-        }
-        let shape = record.shape()?;
-        match shape {
-            // Who may write these changes with the resolver and the configuration.
-            Shape::Name { .. } | Shape::Service { .. } | Shape::System => return Ok(()),
-            Shape::Blob { part: BlobPart::Manifest, .. } if !record.is_delete() => {
-                Manifest::of(record, &BlobLimits::NONE)?;
+        let fault = match self {
+            Self::Slot(slot)
+                if slot.signed().is_some_and(Record::is_delete)
+                    != matches!(slot, Slot::Deleted(_)) =>
+            {
+                "its delete flag does not fit its column"
             }
-            _ => {}
-        }
-        Ok(permission::check_signer(&context.policy, record, shape)?)
+            Self::Pending { part, .. } if part.record.is_delete() => {
+                "its delete flag does not fit its column"
+            }
+            Self::Pending { row_key, part }
+                if pending::key_of(&part.record).as_ref() != Some(row_key) =>
+            {
+                "it is not the part of a blob that its row names"
+            }
+            Self::Displaced { row_key, displaced } if displaced.row_key() != *row_key => {
+                "it is not the record that its row names"
+            }
+            _ => return Ok(()),
+        };
+        Err(fault.into())
     }
+}
+
+fn check_record(context: &Context, record: &Record) -> Result<(), RowFault> {
+    if Record::new(record.fields())?.hash() != record.hash() {
+        return Err("its stored hash is not that of its content".into());
+    }
+    // The record may have expired since it was stored, so it is judged as of its issue time.
+    record.check_header(Moment { time: record.issue_time(), height: Height(0) }, true)?;
+    record.check_body()?;
+    let shape = record.shape()?;
+    match shape {
+        // Who may write these changes with the resolver and the configuration.
+        Shape::Name { .. } | Shape::Service { .. } | Shape::System => return Ok(()),
+        Shape::Blob { part: BlobPart::Manifest, .. } if !record.is_delete() => {
+            Manifest::of(record, &BlobLimits::NONE)?;
+        }
+        _ => {}
+    }
+    Ok(permission::check_signer(&context.policy, record, shape)?)
 }
 
 /// Checks `rows` of `column` on all cores, and returns the key and the fault of each damaged one.
@@ -122,12 +157,17 @@ fn faults_in<'a>(context: &Context, column: &str, rows: &'a [Row]) -> Vec<(&'a [
     let mut faults = Vec::new();
     for run in rows.chunks(VERIFY_RUN) {
         let checked: Vec<_> = run.iter().map(read_and_check).collect();
-        let claims: Vec<_> = checked.iter().flatten().map(|row| Claim::of(row.record())).collect();
+        let claims: Vec<_> =
+            checked.iter().flatten().flat_map(SignedRow::records).map(Claim::of).collect();
         let mut signatures_hold = context.verifier.verify(&claims).into_iter();
         for ((key, _), row) in run.iter().zip(checked) {
             match row {
-                Ok(_) if signatures_hold.next() == Some(true) => {}
-                Ok(_) => faults.push((&key[..], "its signature does not verify".into())),
+                Ok(row) => {
+                    let verdicts = signatures_hold.by_ref().take(row.records().len());
+                    if verdicts.filter(|holds| !holds).count() > 0 {
+                        faults.push((&key[..], "its signature does not verify".into()));
+                    }
+                }
                 Err(fault) => faults.push((&key[..], fault)),
             }
         }

@@ -3,12 +3,11 @@
 
 mod options;
 mod shared;
-mod start;
+pub(crate) mod start;
 mod store;
 mod tree;
 mod upkeep;
 mod view;
 mod writes;
 
-pub(crate) use start::StoreParts;
 pub use {options::Options, store::Store, tree::Tree, upkeep::Maintenance, view::View};

@@ -10,7 +10,7 @@ use crate::{
         derived::checkpoint::Checkpoints,
         feed::{cursor::Cursor, listeners::CommitListeners, updates::UpdateRun, watch::Watched},
         read::Active,
-        schema::deadlines::{self, Deadline},
+        schema::deadlines,
         write::{commit::Committer, context::Context, transaction::transact},
     },
 };
@@ -36,8 +36,7 @@ impl Watched for Shared {
 
     fn log_expiries(&self) -> Result<bool> {
         let context = self.context();
-        let has_expiries =
-            deadlines::is_any_due(&context.rows()?, &Deadline::EXPIRIES, context.now())?;
+        let has_expiries = deadlines::is_sweep_due(&context.rows()?, context.now())?;
         if has_expiries {
             // Every transaction begins with a sweep, so an empty one is enough.
             transact(context, Durability::Synced, |_| Ok(()))?;

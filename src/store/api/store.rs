@@ -58,7 +58,8 @@ impl Store {
         self.context().database.health()
     }
 
-    /// The host's time and height.
+    /// The host's time and height. If its clock has gone far back, the time is the latest that the
+    /// store has reason to believe.
     pub fn now(&self) -> Moment {
         self.context().now()
     }

@@ -32,7 +32,8 @@ pub struct Maintenance {
 impl Store {
     /// Removes the free records that have expired, and returns their number. Paid ones stay.
     ///
-    /// Its cost follows that number, not the size of the store.
+    /// It takes your word that the clock is right, unless that shows a time before 2025. From a
+    /// timer, call [`maintain`](Self::maintain) instead. The cost follows the number of records.
     pub fn prune(&self) -> Result<u64> {
         upkeep::prune(self.context())
     }
@@ -40,6 +41,7 @@ impl Store {
     /// Does what is due. Call it from a timer and after each block; it is cheap when idle.
     ///
     /// It prunes once an hour and at every 144th block, and returns how many records went.
+    /// It destroys only by confirmed time, so a clock that has jumped ahead does no harm.
     /// Expired records are hidden from reads whether it is called or not.
     pub fn maintain(&self) -> Result<u64> {
         upkeep::maintain(self.context())

@@ -18,6 +18,7 @@ use crate::{
         read::{Active, Scope},
         schema::{
             changes::{LogEntry, LogState},
+            displaced::Displaced,
             slot::Slot,
         },
         write::batch::KeyState,
@@ -65,7 +66,7 @@ impl View {
         self.active().get_blob(key)
     }
 
-    /// The lowest seq that is sure to replace what `key` holds, a delete's floor included.
+    /// The lowest seq that is sure to replace what `key` holds, even if that is a delete.
     pub fn next_seq(&self, key: &Key) -> Result<u64> {
         self.active().next_seq(key)
     }
@@ -90,6 +91,14 @@ impl View {
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
         self.active().records(&Scope::all().after(after.unwrap_or_default().as_bytes()))
+    }
+
+    /// Streams the records that were displaced from `key`, or from any key, in key order.
+    pub fn displaced<'a>(
+        &'a self,
+        key: Option<&Key>,
+    ) -> impl Iterator<Item = Result<Displaced>> + use<'a> {
+        self.active().displaced(key)
     }
 
     /// Summarises the collection at `path`.

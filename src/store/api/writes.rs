@@ -2,23 +2,28 @@
 
 use std::{io::Read, panic, slice, thread};
 
+use sealkv_backend::Durability;
+
 use super::store::Store;
 use crate::{
-    Result,
-    record::{Draft, Key, Record, Signer},
+    Error, Result,
+    record::{BlobLimits, Draft, Hash, Key, Record, Signer, Timestamp},
     store::{
         bulk::{
             import,
             report::{Imported, PartId, Rejected},
         },
         rules::source::{Outcome, Source},
-        schema::slot::Slot,
+        schema::{displaced::Displaced, slot::Slot},
         write::{
             batch::{Batch, BatchOutcome},
             candidate::Announce,
+            displace,
             intake::Intake,
             owners,
+            restore::{self, Restored, Restorer},
             signing::{KeyHistory, Written, write_with_next_seq},
+            transaction::transact,
         },
     },
 };
@@ -92,23 +97,52 @@ impl Store {
 
     /// Signs `draft` with its key's next seq and stores it.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
-        self.sign_and_put(signer, draft.key(), |seq| {
-            Ok(vec![draft.sign(signer, seq, self.now().time)?])
-        })
+        self.sign_and_put(signer, draft, |seq, issued| Ok(vec![draft.sign(signer, seq, issued)?]))
     }
 
     /// Cuts the draft's value into a blob, signs its parts and stores them all or none.
     ///
     /// The draft's key is the manifest's, from [`Key::blob`].
     pub fn write_blob(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
-        self.sign_and_put(signer, draft.key(), |seq| {
-            Ok(draft.sign_blob(signer, seq, self.now().time, &self.policy().blobs)?)
+        self.sign_and_put(signer, draft, |seq, issued| {
+            Ok(draft.sign_blob(signer, seq, issued, &self.policy().blobs)?)
         })
     }
 
     /// Signs and stores a command to delete `key`, or the blob whose manifest it is.
+    ///
+    /// It is refused with [`DeleteTooOld`](crate::record::Cause::DeleteTooOld) if a source has
+    /// taken the record, and that is dated a week or more ahead.
     pub fn delete(&self, signer: &Signer, key: &Key) -> Result<Written> {
         self.write(signer, &Draft::delete(key))
+    }
+
+    /// Makes a record from [`View::displaced`](crate::store::View::displaced) an own write again.
+    ///
+    /// If it would lose its key and `signer` signed it, it is signed again with the next seq.
+    pub fn restore_displaced(
+        &self,
+        displaced: &Displaced,
+        signer: Option<&Signer>,
+    ) -> Result<Restored> {
+        restore::restore(self, displaced, signer)
+    }
+
+    /// Forgets the records that were displaced from `key`, or from any key, and returns their
+    /// number.
+    pub fn drop_displaced(&self, key: Option<&Key>) -> Result<u64> {
+        self.drop_displaced_by_hash(key, None)
+    }
+
+    /// The same, but with `hash` only for the record that has it.
+    pub(crate) fn drop_displaced_by_hash(
+        &self,
+        key: Option<&Key>,
+        hash: Option<Hash>,
+    ) -> Result<u64> {
+        transact(self.context(), Durability::Synced, |writer| {
+            displace::drop_on_request(writer, key, hash)
+        })
     }
 
     /// Checks and stores records given as JSON Lines or as one JSON array, on all cores.
@@ -164,27 +198,63 @@ impl Store {
     fn sign_and_put(
         &self,
         signer: &Signer,
-        key: &Key,
-        sign: impl Fn(u64) -> Result<Vec<Record>>,
+        draft: &Draft,
+        sign: impl Fn(u64, Timestamp) -> Result<Vec<Record>>,
     ) -> Result<Written> {
+        let key = draft.key();
         let read_history = || {
             let view = self.view()?;
             let slot = Slot::get(&view.rows, key.as_ref())?;
             let is_own = slot.signed().is_some_and(|last| last.account_id() == signer.account_id());
-            Ok(KeyHistory { next_seq: view.next_seq(key)?, active: view.get(key)?, is_own })
+            let time = self.context().timekeeper.read();
+            Ok(KeyHistory {
+                next_seq: view.next_seq(key)?,
+                active: view.get(key)?,
+                is_own,
+                now: time.now,
+                is_clock_in_doubt: time.doubt.is_some(),
+            })
         };
-        write_with_next_seq(key, read_history, |seq| {
-            let records = sign(seq)?;
-            let first = records[0].clone();
-            let mut verdicts = self.put_many(records)?.into_iter();
-            let outcome = verdicts.next().expect("each record has a verdict")?;
-            // If the manifest has lost, its chunks are refused as a result, and that is no error.
-            if outcome != Outcome::Unchanged {
-                for chunk_verdict in verdicts {
-                    chunk_verdict?;
-                }
-            }
-            Ok((first, outcome))
+        write_with_next_seq(draft, read_history, |seq, issued| {
+            let records = sign(seq, issued)?;
+            Ok((records[0].clone(), self.put_parts(records)?))
         })
+    }
+}
+
+impl Restorer for Store {
+    type Error = Error;
+
+    fn put_parts(&self, parts: Vec<Record>) -> Result<Outcome> {
+        let mut verdicts = self.put_many(parts)?.into_iter();
+        let outcome = verdicts.next().expect("each record has a verdict")?;
+        // If the manifest has lost, its chunks are refused as a result, and that is no error.
+        if outcome != Outcome::Unchanged {
+            for chunk_verdict in verdicts {
+                chunk_verdict?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn write_again(
+        &self,
+        signer: &Signer,
+        draft: &Draft,
+        blob: Option<&BlobLimits>,
+    ) -> Result<Outcome> {
+        let written =
+            if blob.is_some() { self.write_blob(signer, draft) } else { self.write(signer, draft) };
+        Ok(written?.outcome)
+    }
+
+    fn forget(&self, displaced: &Displaced) -> Result<()> {
+        let key = Key::new(displaced.record.key())?;
+        self.drop_displaced_by_hash(Some(&key), Some(displaced.record.hash()))?;
+        Ok(())
+    }
+
+    fn time(&self) -> Timestamp {
+        self.now().time
     }
 }

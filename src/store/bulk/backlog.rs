@@ -99,7 +99,7 @@ impl Backlog {
                         announce: Announce::Write,
                     };
                     match apply(writer, candidate) {
-                        Ok(outcome) => outcomes.push((place, outcome)),
+                        Ok(applied) => outcomes.push((place, applied.outcome)),
                         Err(error) if error.is_verdict() => refusals.push((place, error)),
                         Err(error) => return Err(error),
                     }
@@ -125,5 +125,5 @@ impl Backlog {
 fn decode(key: &[u8], value: &[u8]) -> Decoded<(InputPlace, Record)> {
     let mut value = Reader(value);
     let place = InputPlace { line: value.u64()?, position: value.u64()? };
-    Ok((place, read_record(key, &value)?))
+    Ok((place, read_record(key, &mut value)?))
 }

@@ -61,6 +61,12 @@ pub fn find_keys(active: Active<'_>, wanted: &[Hash]) -> Result<BTreeMap<Hash, V
         }
         Ok(ControlFlow::Continue(()))
     })?;
+    for record in active.returned() {
+        let record = record?;
+        if let Some(key) = in_tail.get_mut(&record.hash()) {
+            *key = Some(record.key_bytes().to_vec());
+        }
+    }
     for (hash, key) in in_tail {
         if let Some(key) = key
             && holds(&key, hash)?

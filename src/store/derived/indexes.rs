@@ -4,12 +4,17 @@ use crate::{
     Result,
     db::Rows,
     record::Record,
-    store::schema::{
-        column,
-        counters::{Counter, Tally},
-        deadlines::Deadline,
-        pending::PendingPart,
-        slot::Slot,
+    store::{
+        rules::keeping::DISPLACED_LIFETIME,
+        schema::{
+            column,
+            counters::{Counter, Tally},
+            deadlines::Deadline,
+            displaced::Displaced,
+            pending::PendingPart,
+            retired::Retired,
+            slot::Slot,
+        },
     },
 };
 
@@ -27,7 +32,7 @@ impl IndexEntries {
     pub fn of_slot(slot: &Slot) -> Self {
         match slot {
             Slot::Empty => Self::default(),
-            Slot::Active(record) => {
+            Slot::Active(record, _) => {
                 let key = record.key_bytes();
                 let mut entries = Self::counted(record, Counter::active());
                 entries.counters.extend(Counter::payer_of(record));
@@ -37,6 +42,12 @@ impl IndexEntries {
                 if let Some(height) = record.expiry_height() {
                     entries.deadlines.push(Deadline::ExpiryHeight.row_key(height.0, key));
                 }
+                entries
+            }
+            Slot::Hidden(record, _) => {
+                let mut entries = Self::counted(record, Counter::inactive());
+                let end = record.fields().expiry_time().unwrap_or_default();
+                entries.deadlines.push(Deadline::Hidden.row_key(end.0, record.key_bytes()));
                 entries
             }
             Slot::Lapsed(record) => {
@@ -67,6 +78,32 @@ impl IndexEntries {
             entries.counters.push(Counter::pending_from_peers());
         }
         entries.deadlines.push(Deadline::PendingPart.row_key(part.until.0, row_key));
+        entries
+    }
+
+    pub fn of_retired(retired: &Retired) -> Self {
+        let mut entries = Self::counted(&retired.record, Counter::retired());
+        entries.counters.push(Counter::retired_of(&retired.account()));
+        entries.deadlines.push(retired.age_key());
+        entries
+    }
+
+    pub fn of_displaced(displaced: &Displaced) -> Self {
+        let Displaced { record, is_own, displaced_at, .. } = displaced;
+        let row_key = displaced.row_key();
+        let mut entries = Self::counted(record, Counter::displaced());
+        entries.tally.bytes = displaced.parts().map(Record::size).sum();
+        if let Some(time) = record.fields().expiry_time() {
+            entries.deadlines.push(Deadline::DisplacedExpiryTime.row_key(time.0, &row_key));
+        }
+        if let Some(height) = record.expiry_height() {
+            entries.deadlines.push(Deadline::DisplacedExpiryHeight.row_key(height.0, &row_key));
+        }
+        if !is_own {
+            let end = *displaced_at + DISPLACED_LIFETIME;
+            entries.counters.push(Counter::displaced_of_others());
+            entries.deadlines.push(Deadline::DisplacedAge.row_key(end.0, &row_key));
+        }
         entries
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::paths;
 use crate::{
     Result,
-    record::{Cause, Hash, Height, Moment, Prefix, Record, Shape, Timestamp},
+    record::{Cause, Hash, Height, Moment, Prefix, Record, Shape, Timestamp, codec::Reader},
     store::{
         read::{Active, Scope},
         schema::{
@@ -15,7 +15,7 @@ use crate::{
             counters::{Counter, Tally},
             deadlines::{self, Deadline},
             paths::{Extremes, PathRow},
-            slot::{Slot, read_record},
+            slot::Slot,
         },
     },
 };
@@ -108,11 +108,13 @@ pub fn of_prefix(active: Active<'_>, prefix: &Prefix) -> Result<Usage> {
 pub fn total(active: Active<'_>) -> Result<Usage> {
     let mut tally = Counter::active().get(active.rows)?;
     each_unswept(active, None, |record| tally = tally.minus(Tally::of(record)))?;
+    for record in active.returned() {
+        tally = tally.plus(Tally::of(&record?));
+    }
     let system = vec![KeyRange::prefix(b"/sys/")];
-    for record in
-        active.rows.scan(column::RECORDS, system, |key, row| read_record(key, row).map(Some))
-    {
-        let record = record?;
+    let read = |key: &[u8], row: &mut Reader<'_>| Slot::read(column::RECORDS, key, row).map(Some);
+    for slot in active.rows.scan(column::RECORDS, system, read) {
+        let Slot::Active(record, _) = slot? else { continue };
         if !record.is_expired(active.now) && !active.shows(&record.fields()) {
             tally = tally.minus(Tally::of(&record));
         }
@@ -128,10 +130,16 @@ fn is_collection(path: &Prefix) -> bool {
     })
 }
 
-/// A collection's summary, without the records that have expired since the last commit.
+/// A collection's summary, corrected for what the clock has changed since the last commit.
 fn current_row(active: Active<'_>, path: &Prefix) -> Result<PathRow> {
     let mut row = PathRow::get(active.rows, path.as_str())?.unwrap_or_default();
     each_unswept(active, Some(path), |record| paths::replace(&mut row, Some(record), None))?;
+    for record in active.returned() {
+        let record = record?;
+        if path.matches(record.key_bytes()) {
+            paths::replace(&mut row, None, Some(&record));
+        }
+    }
     Ok(row)
 }
 
@@ -148,7 +156,7 @@ fn each_unswept(
             Ok(prefix.is_none_or(|prefix| prefix.matches(key)).then(|| key.to_vec()))
         });
         for key in keys {
-            let Slot::Active(record) = Slot::get(rows, &key?)? else { continue };
+            let Slot::Active(record, _) = Slot::get(rows, &key?)? else { continue };
             // A record whose time and height have both passed has two deadlines that are due. It
             // must be visited once, so its height's deadline is skipped.
             let has_timed_out = record.is_expired(Moment { height: Height(0), ..now });

@@ -139,7 +139,7 @@ mod tests {
         let backend = Arc::new(sealkv_memory::Memory::new());
         let store = Options::default().open_backend(backend).unwrap();
         let mut watch = store.watch(None, None).unwrap();
-        store.restart_feed().unwrap();
+        crate::store::start::restart_feed(&store).unwrap();
         let cursor = store.view().unwrap().cursor().unwrap();
         assert_eq!(watch.try_next().unwrap(), Some(Update::Gap { cursor }));
         assert_eq!(watch.try_next().unwrap(), None);

@@ -9,7 +9,7 @@ use crate::{
     Result,
     db::{Rows, damaged},
     record::{
-        Moment,
+        Moment, Record,
         codec::{Put, Reader},
     },
     store::schema::{
@@ -37,15 +37,15 @@ impl LogWriter {
         Ok(Self { state, saved: state, open_block: Vec::new() })
     }
 
-    /// Logs that a key goes from `old` to `new`. A change to a lapsed record alone is left out.
+    /// Logs that a key goes from `old` to `new`. A change that no reader sees is left out.
     pub fn append(&mut self, rows: &mut Rows, old: &Slot, new: &Slot, notice: Notice, now: Moment) {
         let (kind, record) = match (old, new) {
-            (_, Slot::Active(record)) => (Some(ChangeKind::Put), record),
+            (_, Slot::Active(record, _)) => (Some(ChangeKind::Put), record),
             (_, Slot::Deleted(delete)) => (Some(ChangeKind::Delete), &delete.command),
-            (Slot::Active(record), _) if record.is_expired(now) => {
+            (Slot::Active(record, _), _) if record.is_expired(now) => {
                 (Some(ChangeKind::Expire), record)
             }
-            (Slot::Active(record), _) => (Some(ChangeKind::Remove), record),
+            (Slot::Active(record, _), _) => (Some(ChangeKind::Remove), record),
             (Slot::Deleted(delete), _) => (None, &delete.command),
             _ => return,
         };
@@ -57,6 +57,23 @@ impl LogWriter {
             replaced: old.active().map(|record| shorten(record.hash())),
             replaced_delete: matches!(old, Slot::Deleted(_)),
         };
+        self.push(rows, &entry);
+    }
+
+    /// Logs that the own write `loser` is displaced by a conflict.
+    pub fn append_conflict(&mut self, rows: &mut Rows, loser: &Record) {
+        let entry = LogEntry {
+            kind: Some(ChangeKind::Conflict),
+            notice: Notice::default(),
+            key: loser.key_bytes(),
+            hash: loser.hash(),
+            replaced: None,
+            replaced_delete: false,
+        };
+        self.push(rows, &entry);
+    }
+
+    fn push(&mut self, rows: &mut Rows, entry: &LogEntry<'_>) {
         self.state.head += 1;
         if self.open_block.is_empty() {
             self.open_block.put_u64(self.state.head);

@@ -12,6 +12,7 @@ use crate::{
         read::Active,
         schema::{
             changes::{ChangeKind, LogEntry, LogState},
+            displaced::{self, Displaced},
             slot::Slot,
         },
     },
@@ -50,6 +51,7 @@ pub struct Change {
     /// The place just after this change.
     pub cursor: Cursor,
     /// The new record or the delete command, if it was still current when the change was read.
+    /// For a conflict it is the write that lost, while that is displaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<Record>,
 }
@@ -106,6 +108,10 @@ fn record_if_current(active: Active<'_>, entry: &LogEntry<'_>) -> Result<Option<
     let current = match entry.kind {
         Some(ChangeKind::Put) => active.get(entry.key)?,
         Some(ChangeKind::Delete) => Slot::get(active.rows, entry.key)?.signed().cloned(),
+        Some(ChangeKind::Conflict) => {
+            let row_key = displaced::row_key(entry.key, entry.hash);
+            Displaced::get(active.rows, &row_key)?.map(|displaced| displaced.record)
+        }
         Some(ChangeKind::Expire | ChangeKind::Remove) | None => None,
     };
     Ok(current.filter(|record| record.hash() == entry.hash))

@@ -1,7 +1,7 @@
 //! The active records: those that a reader is shown.
 //!
 //! A record stays in the column `records` until the first commit after it expires, so every read
-//! judges it again.
+//! judges it again. One that only an unconfirmed clock has expired stays there for longer.
 
 use super::scope::Scope;
 use crate::{
@@ -11,7 +11,11 @@ use crate::{
     store::{
         rules::policy::Policy,
         schema::{
-            column, pending,
+            column,
+            deadlines::{self, Deadline},
+            displaced::{self, Displaced},
+            pending,
+            retired::Retired,
             slot::{Slot, StoredDelete, read_fields},
         },
     },
@@ -54,15 +58,46 @@ impl<'a> Active<'a> {
     /// What a peer is given for `key`: the active record, or a delete command that is relayed.
     pub fn for_peer(self, key: &[u8]) -> Result<Option<Record>> {
         Ok(match Slot::get(self.rows, key)? {
-            Slot::Active(record) if self.shows(&record.fields()) => Some(record),
-            Slot::Deleted(delete) => self.relayed(delete),
-            _ => None,
+            Slot::Deleted(delete) => relayed(delete),
+            slot => self.shown(&slot).cloned(),
         })
+    }
+
+    /// The answer to a peer that asks for `key`: the active record, or else the best of what
+    /// keeps records out of it. A delete goes before an expired revision, since the peer may be
+    /// waiting to see that its own was taken.
+    pub fn answer_for(self, key: &[u8]) -> Result<Option<Record>> {
+        match self.get(key)? {
+            Some(record) => Ok(Some(record)),
+            None => {
+                let reach = |it: &Record| (it.is_delete(), it.seq(), it.issue_time());
+                Ok(self.covers(key)?.into_iter().max_by_key(reach))
+            }
+        }
+    }
+
+    /// The deletes and expired revisions that are held for `key`, retired or not.
+    pub fn covers(self, key: &[u8]) -> Result<Vec<Record>> {
+        let retired = Retired::of_key(self.rows, key)?;
+        let mut covers = Vec::from_iter(retired.into_iter().map(|it| it.record));
+        match Slot::get(self.rows, key)? {
+            Slot::Deleted(delete) => covers.push(delete.command),
+            Slot::Hidden(record, notes) if notes.ends_early => covers.push(record),
+            _ => {}
+        }
+        Ok(covers)
     }
 
     /// The lowest seq that is sure to replace what `key` holds, or waits to hold.
     pub fn next_seq(self, key: &Key) -> Result<u64> {
-        let stored = Slot::get(self.rows, key.as_ref())?.signed().map(Record::seq);
+        let slot = Slot::get(self.rows, key.as_ref())?;
+        let mut stored = slot.signed().map(Record::seq);
+        // An active record has got past all that is retired, and so will its next revision,
+        // unless that is dated earlier.
+        if slot.active().is_none_or(|record| record.issue_time() > self.now.time) {
+            let retired = Retired::of_key(self.rows, key.as_ref())?;
+            stored = stored.max(retired.iter().map(|it| it.record.seq()).max());
+        }
         let pending = match key.shape() {
             Shape::Blob { path, .. } => pending::greatest_seq(self.rows, path)?,
             _ => None,
@@ -87,14 +122,34 @@ impl<'a> Active<'a> {
         })
     }
 
-    /// Streams the delete commands in `scope` that are still relayed to peers.
+    /// Streams the delete commands in `scope` that are relayed to peers.
     pub fn deletes(self, scope: &Scope) -> impl Iterator<Item = Result<Record>> + use<'a> {
         self.rows.scan(column::DELETES, scope.ranges(), move |key, row| {
-            Ok(self.relayed(StoredDelete::read(key, row)?))
+            Ok(relayed(StoredDelete::read(key, row)?))
         })
     }
 
-    fn relayed(self, delete: StoredDelete) -> Option<Record> {
-        (delete.is_relayed && self.now.time < delete.until).then_some(delete.command)
+    /// Streams the records that were hidden at the last commit and are active again, because the
+    /// clock has gone back. No counter or index has them until the next commit.
+    pub fn returned(self) -> impl Iterator<Item = Result<Record>> + use<'a> {
+        let range = vec![Deadline::Hidden.not_due(self.now)];
+        let keys = self.rows.scan(column::DEADLINES, range, |row_key, _| {
+            Ok(Some(deadlines::subject(row_key).to_vec()))
+        });
+        keys.filter_map(move |key| key.and_then(|key| self.get(&key)).transpose())
     }
+
+    /// Streams the records that were displaced from `key`, or from any key, in key order.
+    pub fn displaced(self, key: Option<&Key>) -> impl Iterator<Item = Result<Displaced>> + use<'a> {
+        let range = displaced::rows_under(key);
+        self.rows.scan(column::DISPLACED, vec![range], |_, row| Displaced::read(row).map(Some))
+    }
+
+    fn shown(self, slot: &Slot) -> Option<&Record> {
+        slot.unlapsed().filter(|record| self.shows(&record.fields()))
+    }
+}
+
+fn relayed(delete: StoredDelete) -> Option<Record> {
+    delete.is_relayed.then_some(delete.command)
 }

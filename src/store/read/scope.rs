@@ -35,6 +35,23 @@ impl Scope {
         Self(ranges)
     }
 
+    /// All the keys that it leaves out.
+    pub fn complement(&self) -> Self {
+        let mut gaps = Vec::new();
+        let mut rest = Some(KeyRange::all());
+        for range in &self.0 {
+            gaps.extend(rest.take().map(|rest| rest.before(start(range))));
+            rest = match range.bounds().1 {
+                Bound::Excluded(end) => Some(KeyRange::all().from(end)),
+                Bound::Included(end) => Some(KeyRange::all().after(end)),
+                Bound::Unbounded => None,
+            };
+        }
+        gaps.extend(rest);
+        gaps.retain(|gap| contains(gap, start(gap)));
+        Self(gaps)
+    }
+
     /// The part that lies after `key`.
     pub fn after(&self, key: &[u8]) -> Self {
         let narrowed = self.0.iter().map(|range| range.clone().after(key));

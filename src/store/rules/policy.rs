@@ -34,10 +34,11 @@ pub struct Policy {
     pub pending_bytes_per_signer: u64,
     /// All waiting parts; 256 MiB by default. Peers may fill three quarters of it.
     pub pending_bytes: u64,
-    /// How long a delete blocks older records and is passed on; 7 days by default.
-    ///
-    /// A replay after it can bring a deleted record back.
+    /// How long a delete is passed on to peers before it retires; 7 days by default.
     pub delete_window: Duration,
+    /// The retired deletes, which still keep out what they cover. The default of 512 MiB holds over
+    /// a million. They never take more than a quarter of `max_disk_bytes`.
+    pub retired_bytes: u64,
     /// One signer's deletes of keys that were not stored, within the window; 65,536 by default.
     pub absent_deletes_per_signer: u64,
     /// All deletes of keys that were not stored, within the window; 1,048,576 by default.
@@ -91,6 +92,7 @@ impl Default for Policy {
             pending_bytes_per_signer: 64 << 20,
             pending_bytes: 256 << 20,
             delete_window: 7 * DAY,
+            retired_bytes: 512 << 20,
             absent_deletes_per_signer: 1 << 16,
             absent_deletes: 1 << 20,
             resolve_again_after: None,
@@ -103,6 +105,15 @@ impl Default for Policy {
 }
 
 impl Policy {
+    pub(in crate::store) fn retired_limit(&self) -> u64 {
+        self.retired_bytes.min(self.max_disk_bytes / 4)
+    }
+
+    /// The limit of the displaced records that are not own writes.
+    pub(in crate::store) fn displaced_limit(&self) -> u64 {
+        self.max_disk_bytes / 10
+    }
+
     pub(in crate::store) fn is_system_key(&self, pubkey: &[u8]) -> bool {
         self.system_keys.iter().any(|key| key.as_bytes() == pubkey)
     }

@@ -12,12 +12,13 @@ pub(crate) enum Source {
     /// A notify, or a page of a Merge.
     Peer {
         connection: u64,
-        /// Whether the peer is trusted, so that its copy of an unconfirmed write confirms it.
-        confirms: bool,
+        /// Whether the peer is one of this node's sources, so that its copy of an unconfirmed
+        /// write confirms it.
+        is_source: bool,
     },
     /// A staged snapshot.
     Snapshot,
-    /// A staged copy of a trusted peer's records, which replaces ours.
+    /// A staged copy of a trusted peer's records.
     Mirror,
 }
 
@@ -39,6 +40,11 @@ impl Source {
     /// Whether another node has accepted the records before.
     pub fn is_replica(self) -> bool {
         matches!(self, Self::Peer { .. } | Self::Mirror)
+    }
+
+    /// Whether the records come from a peer that this node relies on.
+    pub fn is_trusted(self) -> bool {
+        matches!(self, Self::Peer { is_source: true, .. } | Self::Mirror)
     }
 
     /// Whether the records were collected whole before any of them is applied.

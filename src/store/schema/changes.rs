@@ -31,6 +31,9 @@ pub enum ChangeKind {
     Expire = 3,
     /// Its record left with no command: by a Mirror, with its blob, or with its signer's name.
     Remove = 4,
+    /// A write of this node lost the key to one whose author had not seen it, and was displaced.
+    /// The change that the winner made follows.
+    Conflict = 5,
 }
 
 /// Whether and how peers are told of a change.

@@ -1,6 +1,8 @@
 //! The column `counters`: running totals, which make every quota check one read.
 
-use super::{column, count::read_count};
+use sealkv_backend::KeyRange;
+
+use super::{column, count::read_count, retired::Account};
 use crate::{
     Result,
     db::{Decoded, Rows},
@@ -26,7 +28,7 @@ impl Counter {
         Self::tagged(b'a', &[])
     }
 
-    /// Lapsed records and delete commands.
+    /// Hidden and lapsed records, and delete commands in their window.
     pub fn inactive() -> Self {
         Self::tagged(b'i', &[])
     }
@@ -60,6 +62,25 @@ impl Counter {
 
     pub fn absent_deletes_of(signer: &[u8]) -> Self {
         Self::tagged(b'd', signer)
+    }
+
+    /// All retired deletes and revisions.
+    pub fn retired() -> Self {
+        Self::retired_of(&[])
+    }
+
+    pub fn retired_of(account: &[u8]) -> Self {
+        Self::tagged(b'x', account)
+    }
+
+    /// All displaced records. A blob counts as one.
+    pub fn displaced() -> Self {
+        Self::tagged(b's', &[])
+    }
+
+    /// Those of them that are not own writes.
+    pub fn displaced_of_others() -> Self {
+        Self::tagged(b'o', &[])
     }
 
     pub fn get(&self, rows: &Rows) -> Result<Tally> {
@@ -120,8 +141,22 @@ impl<'a> FromIterator<&'a Record> for Tally {
     }
 }
 
-/// The size of all records, delete commands and pending parts.
+/// Streams each account that has retired entries, with their size.
+pub fn retired_accounts(rows: &Rows) -> impl Iterator<Item = Result<(u64, Account)>> {
+    let total = Counter::retired().into_key();
+    rows.scan(column::COUNTERS, vec![KeyRange::prefix(&total).after(&total)], |key, row| {
+        Ok(Some((Tally::read(row)?.bytes, Reader(&key[1..]).array()?)))
+    })
+}
+
+/// The size of all records and delete commands, in whatever state.
 pub fn stored_bytes(rows: &Rows) -> Result<u64> {
-    let counters = [Counter::active(), Counter::inactive(), Counter::pending()];
+    let counters = [
+        Counter::active(),
+        Counter::inactive(),
+        Counter::pending(),
+        Counter::retired(),
+        Counter::displaced(),
+    ];
     counters.iter().map(|counter| Ok(counter.get(rows)?.bytes)).sum()
 }

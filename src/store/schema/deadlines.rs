@@ -21,6 +21,15 @@ pub enum Deadline {
     PendingPart = b'w',
     /// A free record that has lapsed. It is due at once, but only a prune acts on it.
     Prune = b'x',
+    /// The expiry time of a hidden record. It lapses when confirmed time gets there, and is active
+    /// again if the clock goes back before it.
+    Hidden = b'u',
+    DisplacedExpiryTime = b'e',
+    DisplacedExpiryHeight = b'g',
+    /// The end of the time for which a displaced record is kept if it is not an own write.
+    DisplacedAge = b'o',
+    /// These rows never fall due. `retired` has their layout.
+    RetiredAge = b'r',
 }
 
 impl Deadline {
@@ -32,8 +41,21 @@ impl Deadline {
 
     /// The rows of this kind that are due.
     pub fn due(self, now: Moment) -> KeyRange {
-        let reached = if self == Self::ExpiryHeight { now.height.0 } else { now.time.0 };
-        KeyRange::prefix(&[self as u8]).before(&self.row_key(reached.saturating_add(1), &[]))
+        self.all().before(&self.first_not_due(now))
+    }
+
+    pub fn not_due(self, now: Moment) -> KeyRange {
+        self.all().from(&self.first_not_due(now))
+    }
+
+    pub fn all(self) -> KeyRange {
+        KeyRange::prefix(&[self as u8])
+    }
+
+    fn first_not_due(self, now: Moment) -> Vec<u8> {
+        let is_height = matches!(self, Self::ExpiryHeight | Self::DisplacedExpiryHeight);
+        let reached = if is_height { now.height.0 } else { now.time.0 };
+        self.row_key(reached.saturating_add(1), &[])
     }
 }
 
@@ -42,9 +64,10 @@ pub fn subject(row_key: &[u8]) -> &[u8] {
     row_key.get(HEAD_BYTES..).unwrap_or_default()
 }
 
-/// Whether a deadline of one of these kinds is due.
-pub fn is_any_due(rows: &Rows, kinds: &[Deadline], now: Moment) -> Result<bool> {
-    let due = kinds.iter().map(|kind| kind.due(now)).collect();
+/// Whether a record has expired since the last commit, or come back because the clock went back.
+pub fn is_sweep_due(rows: &Rows, now: Moment) -> Result<bool> {
+    let mut due = Vec::from(Deadline::EXPIRIES.map(|kind| kind.due(now)));
+    due.push(Deadline::Hidden.not_due(now));
     let first = rows.scan(column::DEADLINES, due, |_, _| Ok(Some(()))).next();
     Ok(first.transpose()?.is_some())
 }

@@ -14,6 +14,12 @@ pub const TREE: &str = "tree";
 pub const HIGH_WATER: &str = "high_water";
 /// The time and height of the last prune.
 pub const LAST_PRUNE: &str = "last_prune";
+/// Confirmed time, as of a recent commit.
+pub const CONFIRMED_TIME: &str = "confirmed_time";
+/// The last change that is known to have been sent to a peer, with all before it.
+pub const SENT_THROUGH: &str = "sent_through";
+/// There while a Mirror is installed: how the node stood when the install began.
+pub const STANDING: &str = "standing";
 /// There while a staged install runs, so that an open after a crash can finish it.
 pub const INSTALL: &str = "install";
 /// There while the indexes are rebuilt. It says whether the change log must be cleared too.

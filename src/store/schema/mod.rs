@@ -5,13 +5,15 @@
 pub(crate) mod changes;
 pub(crate) mod column;
 pub(super) mod count;
-pub(super) mod counters;
+pub(crate) mod counters;
 pub(super) mod deadlines;
+pub(super) mod displaced;
 pub(super) mod hashes;
 pub(super) mod meta;
 pub(super) mod names;
 pub(super) mod paths;
 pub(super) mod pending;
+pub(crate) mod retired;
 pub(crate) mod slot;
 pub(super) mod staging;
 pub(super) mod tree;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Error, Result, Unavailable,
-    record::{Cause, Record},
+    record::{Cause, Moment, Record},
     store::{
         rules::{owners::NOT_THE_OWNER, permission},
         schema::column,
@@ -37,12 +37,13 @@ pub struct Clearance {
 /// Admits a run of records, asking the resolver about each name and signer at most once.
 pub struct Admission<'a> {
     context: &'a Context,
+    now: Moment,
     answers: HashMap<(String, Vec<u8>), Result<Arc<Resolution>>>,
 }
 
 impl<'a> Admission<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, answers: HashMap::new() }
+        Self { context, now: context.now(), answers: HashMap::new() }
     }
 
     /// Whether admitting `record` may have to wait for the chain or the resolver.
@@ -66,7 +67,8 @@ impl<'a> Admission<'a> {
         let shape = record.shape()?;
         let mut clearance = Clearance::default();
         permission::check_listed(policy, record)?;
-        if !record.is_delete() {
+        // An expired revision gets this far only to remove an older one, which is free.
+        if !record.is_delete() && !record.is_expired(self.now) {
             let height = self.context.height();
             if height.is_none() && record.expiry_height().is_some() {
                 return Err(Unavailable::Height.into());

@@ -2,47 +2,82 @@
 
 use std::slice;
 
-use super::{blobs, candidate::Candidate, owners, room, writer::Writer};
+use super::{
+    blobs, candidate::Candidate, displace, expiry, outbox, owners, retire::retire, room,
+    succession::hand_over, writer::Writer,
+};
 use crate::{
-    Result,
+    Error, Result,
     record::{BlobPart, Record, Shape},
     store::{
         rules::{
+            cover::covers,
             fate::{self, Contest, Fate},
-            source::{Outcome, Source},
+            keeping::Errand,
+            source::Outcome,
         },
         schema::{
             changes::Notice,
             pending::{self, PendingPart},
-            slot::{Slot, StoredDelete},
+            slot::{Notes, Slot, StoredDelete},
         },
     },
 };
 
-/// Stores the candidate if it wins its key and there is room.
-///
-/// A refusal leaves the active records as they were, unless the candidate is a Mirror's.
-pub fn apply(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Outcome> {
-    let Candidate { record, source, .. } = candidate;
-    let replication = &writer.context.replication;
-    let shape = record.shape()?;
-    let slot = writer.slot(record.key_bytes())?;
-    let manifest_slot = match shape {
-        Shape::Blob { path, part: BlobPart::Chunk(_), .. } => {
-            writer.slot(BlobPart::Manifest.key(path).as_bytes())?
+/// What became of a record that broke no rule.
+#[derive(Clone, Copy, Debug)]
+pub struct Applied {
+    pub outcome: Outcome,
+    /// Whether a delete or an expired revision kept it out.
+    pub is_covered: bool,
+}
+
+/// Stores the candidate if it wins its key and there is room. A refusal changes no record.
+pub fn apply(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Applied> {
+    loop {
+        match apply_once(writer, candidate) {
+            Err(Error::Unavailable(want)) if expiry::make_room(writer, &want)? => {}
+            result => return result,
         }
-        _ => Slot::Empty,
-    };
+    }
+}
+
+/// Removes a record, or the whole blob if it is a manifest. No delete command is left.
+pub fn remove(writer: &mut Writer<'_>, old: &Slot) -> Result<()> {
+    let Some(record) = old.unlapsed() else { return Ok(()) };
+    writer.set(old, &Slot::Empty, Notice::default())?;
+    if let Shape::Blob { path, .. } = record.shape()? {
+        blobs::remove_chunks(writer, path, 0)?;
+    }
+    Ok(())
+}
+
+fn apply_once(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Applied> {
+    let Candidate { record, source, .. } = candidate;
+    let shape = record.shape()?;
+    let object_key = fate::object_key(record);
+    let slot = writer.slot(record.key_bytes())?;
+    let manifest_slot =
+        if fate::is_chunk(record) { writer.slot(&object_key)? } else { Slot::Empty };
     let pending_manifest = pending_manifest(writer, record, shape)?;
+    let retired = owners::valid_retired(writer, &object_key, record)?;
     let contest = Contest {
         record,
         shape,
         source,
         slot: &slot,
-        holder_lost_permission: has_holder_lost_permission(writer, &slot, record)?,
-        // Only a Mirror cares, and the others are spared the read.
-        is_unconfirmed: source == Source::Mirror
-            && replication.is_unconfirmed(writer.rows(), record)?,
+        holder_lost_permission: match slot.signed() {
+            Some(holder) => owners::has_other_lost_permission(writer, holder, record)?,
+            None => false,
+        },
+        retired: &retired,
+        // Only a delete cares, and other records are spared the read. A node without a source has
+        // had none of its writes confirmed.
+        is_unconfirmed: record.is_delete()
+            && (!writer.keeps_errands || writer.errand(&object_key)? == Some(Errand::Confirm)),
+        ends_displaced: !record.is_delete()
+            && record.is_expired(writer.now)
+            && displace::has_copy_ended_by(writer.rows(), record)?,
         manifest_slot: &manifest_slot,
         pending_manifest: pending_manifest.as_ref(),
         now: writer.now,
@@ -50,31 +85,9 @@ pub fn apply(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Outcom
     };
 
     let fate = fate::decide(&contest)?;
-    let outcome = match carry_out(writer, candidate, &contest, fate) {
-        Ok(outcome) => outcome,
-        Err(error) => {
-            // The source no longer has our record, so it must go even if its successor cannot come.
-            if error.is_verdict() && contest.overrides() && !slot.holds(record) {
-                remove(writer, &slot)?;
-            }
-            return Err(error);
-        }
-    };
-    if writer.tracks_writes {
-        let now = writer.now.time;
-        replication.note_outcome(writer.rows_mut(), record, source, outcome, now)?;
-    }
-    Ok(outcome)
-}
-
-/// Removes an active record, or the whole blob if it is a manifest. No delete command is left.
-pub fn remove(writer: &mut Writer<'_>, old: &Slot) -> Result<()> {
-    let Some(record) = old.active() else { return Ok(()) };
-    writer.set(old, &Slot::Empty, Notice::default())?;
-    if let Shape::Blob { path, .. } = record.shape()? {
-        blobs::remove_chunks(writer, path, 0)?;
-    }
-    Ok(())
+    let outcome = carry_out(writer, candidate, &contest, fate)?;
+    outbox::note_outcome(writer, &contest, fate, outcome)?;
+    Ok(Applied { outcome, is_covered: fate == Fate::Covered })
 }
 
 fn carry_out(
@@ -83,28 +96,53 @@ fn carry_out(
     contest: &Contest<'_>,
     fate: Fate,
 ) -> Result<Outcome> {
-    let Contest { record, shape, slot: old, .. } = *contest;
+    let Contest { record, shape, source, slot: old, .. } = *contest;
     match fate {
-        Fate::Unchanged => Ok(Outcome::Unchanged),
+        Fate::Unchanged | Fate::Covered => {
+            remember_refusal(writer, contest, fate)?;
+            Ok(Outcome::Unchanged)
+        }
         Fate::Replace => {
             room::check_records(writer, candidate, slice::from_ref(record), slice::from_ref(old))?;
-            writer.set(old, &Slot::Active(record.clone()), candidate.notice(record, old))?;
+            let new = Slot::Active(record.clone(), hand_over(writer, old, record, source)?);
+            writer.set(old, &new, candidate.notice(record, old))?;
             Ok(Outcome::Stored)
         }
         Fate::Delete { found_nothing, is_relayed } => {
-            if matches!(old, Slot::Empty) {
+            if found_nothing && matches!(old, Slot::Empty) {
                 room::check_absent_delete(writer, record)?;
             }
             let mut notice = candidate.notice(record, old);
             if !is_relayed {
                 notice.event = None;
             }
-            let until = writer.now.time + contest.delete_window;
-            let delete = StoredDelete { command: record.clone(), until, is_relayed, found_nothing };
+            let delete = StoredDelete {
+                command: record.clone(),
+                until: writer.now.time + contest.delete_window,
+                is_relayed,
+                found_nothing,
+                notes: hand_over(writer, old, record, source)?,
+            };
             writer.set(old, &Slot::Deleted(delete), notice)?;
             if let Shape::Blob { path, part: BlobPart::Manifest, .. } = shape {
                 blobs::remove_chunks(writer, path, 0)?;
                 blobs::remove_pending_through(writer, path, record.seq())?;
+            }
+            Ok(Outcome::Stored)
+        }
+        Fate::Retire => {
+            retire(writer, record, !source.is_trusted())?;
+            displace::drop_outdated(writer, record, false)?;
+            Ok(Outcome::Unchanged)
+        }
+        Fate::EndOlder => {
+            let notes = Notes { ends_early: true, ..hand_over(writer, old, record, source)? };
+            if record.is_expired(writer.confirmed()) || matches!(shape, Shape::Blob { .. }) {
+                remove(writer, old)?;
+                retire(writer, record, false)?;
+            } else {
+                // The clock may be wrong, and then this revision is the one to come back.
+                writer.set(old, &Slot::Hidden(record.clone(), notes), Notice::default())?;
             }
             Ok(Outcome::Stored)
         }
@@ -117,6 +155,36 @@ fn carry_out(
     }
 }
 
+/// Makes sure that whatever has just kept a record out goes on doing so after its own end.
+fn remember_refusal(writer: &mut Writer<'_>, contest: &Contest<'_>, fate: Fate) -> Result<()> {
+    let Contest { record: loser, slot, retired, .. } = *contest;
+    if loser.is_delete() {
+        return displace::drop_outdated(writer, loser, false);
+    }
+    if fate::is_chunk(loser) {
+        return Ok(());
+    }
+    match slot {
+        Slot::Active(holder, notes) | Slot::Hidden(holder, notes)
+            if !notes.ends_early && covers(holder, loser) && holder.ends_before(loser) =>
+        {
+            writer.rewrite(slot, &slot.noting(Notes { ends_early: true, ..*notes }))?;
+        }
+        Slot::Lapsed(holder) if fate == Fate::Covered && covers(holder, loser) => {
+            retire(writer, holder, false)?;
+        }
+        Slot::Deleted(delete) if delete.found_nothing && covers(&delete.command, loser) => {
+            let useful = StoredDelete { found_nothing: false, ..delete.clone() };
+            writer.rewrite(slot, &Slot::Deleted(useful))?;
+        }
+        _ => {}
+    }
+    for entry in retired.iter().filter(|it| it.found_nothing && covers(&it.record, loser)) {
+        retire(writer, &entry.record, false)?;
+    }
+    Ok(())
+}
+
 fn pending_manifest(
     writer: &Writer<'_>,
     record: &Record,
@@ -125,14 +193,4 @@ fn pending_manifest(
     let Shape::Blob { path, .. } = shape else { return Ok(None) };
     let row_key = pending::manifest_key(path, record.generation());
     Ok(PendingPart::get(writer.rows(), &row_key)?.map(|part| part.record))
-}
-
-fn has_holder_lost_permission(writer: &Writer<'_>, slot: &Slot, record: &Record) -> Result<bool> {
-    match slot.signed() {
-        // The signer of `record` has just been checked, so only another one can have lost the key.
-        Some(holder) if holder.pubkey() != record.pubkey() => {
-            owners::has_lost_permission(writer, holder)
-        }
-        _ => Ok(false),
-    }
 }

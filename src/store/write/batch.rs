@@ -62,7 +62,7 @@ pub struct KeyState {
     pub key: String,
     /// Its active record.
     pub record: Option<Record>,
-    /// The lowest seq that is sure to win it, a delete's floor included.
+    /// The lowest seq that is sure to win it, even if it holds a delete.
     pub next_seq: u64,
 }
 

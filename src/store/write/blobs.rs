@@ -3,7 +3,7 @@
 
 use sealkv_backend::KeyRange;
 
-use super::{candidate::Candidate, room, writer::Writer};
+use super::{candidate::Candidate, room, succession::hand_over, writer::Writer};
 use crate::{
     Error, Result,
     db::RowWalk,
@@ -96,7 +96,8 @@ fn activate(
     let mut outcome = Outcome::Unchanged;
     for (part, old) in parts.iter().zip(&old) {
         if !old.holds(part) {
-            writer.set(old, &Slot::Active(part.clone()), candidate.notice(part, old))?;
+            let new = Slot::Active(part.clone(), hand_over(writer, old, part, candidate.source)?);
+            writer.set(old, &new, candidate.notice(part, old))?;
             outcome = Outcome::Stored;
         }
     }

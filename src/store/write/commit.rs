@@ -175,7 +175,10 @@ impl Queued<'_> {
         let verdict = owners::recheck(writer, record, clearance.resolution.as_deref())
             .and_then(|()| apply(writer, candidate));
         self.item.stage = Some(match verdict {
-            Ok(outcome) => Stage::Done(admitted.record.into_record(), Ok(outcome)),
+            Ok(applied) => {
+                self.item.is_covered = applied.is_covered;
+                Stage::Done(admitted.record.into_record(), Ok(applied.outcome))
+            }
             Err(error) if lacks_room(&error) && !is_last_round => Stage::Admitted(admitted),
             Err(Error::Unavailable(Unavailable::Contended)) if self.may_retry => {
                 Stage::Verified(admitted.record)

@@ -72,7 +72,7 @@ fn apply_all<'a>(writer: &mut Writer<'_>, batch: &[&'a Admitted]) -> Result<Vec<
                 source: Source::Local,
                 announce: Announce::Write,
             };
-            match apply(writer, candidate) {
+            match apply(writer, candidate).map(|applied| applied.outcome) {
                 Ok(Outcome::Unchanged) if !is_stored(writer, record)? => losers.push(record),
                 Ok(_) => {}
                 // The batch is a conflict already, and a chunk may fail only because its manifest

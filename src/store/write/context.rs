@@ -15,7 +15,7 @@ use super::replication::ReplicationState;
 use crate::{
     Network, Result,
     db::{Budget, Database, Rows, Sorter},
-    host::Host,
+    host::{Host, Timekeeper},
     record::{Height, Moment},
     store::{
         feed::listeners::CommitListeners,
@@ -31,6 +31,7 @@ pub(crate) struct Context {
     pub network: Network,
     pub policy: Policy,
     pub host: Host,
+    pub timekeeper: Timekeeper,
     pub fees: Fees,
     pub budget: Budget,
     pub threads: NonZeroUsize,
@@ -45,6 +46,11 @@ pub(crate) struct Context {
     pub is_staging: AtomicBool,
     /// Whether a block has left upkeep for the next commit to go on with.
     pub is_upkeep_owed: AtomicBool,
+    /// What the last upkeep found, so that only a change is logged.
+    pub was_clock_in_doubt: AtomicBool,
+    /// The last change that is known to have been sent to a peer, with all before it. It is stored
+    /// with the next commit, so after a crash it can be too low.
+    pub sent_through: AtomicU64,
     /// The number of the last change at the time of the last upkeep.
     pub maintained_head: AtomicU64,
 }
@@ -56,7 +62,7 @@ impl Context {
     }
 
     pub fn now(&self) -> Moment {
-        Moment { time: self.host.clock.now(), height: self.height().unwrap_or_default() }
+        Moment { time: self.timekeeper.now(), height: self.height().unwrap_or_default() }
     }
 
     /// `None` until the chain's height has been seen. With no chain it is always 0, at which

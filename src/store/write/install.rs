@@ -4,26 +4,30 @@
 //! the state from before. After a crash, the next open finds the plan and does it all again.
 
 use sealkv_backend::{Batch, Durability, KeyRange};
+use serde::{Deserialize, Serialize};
 
 use super::{
     apply::{self, apply},
     candidate::{Announce, Candidate},
-    owners,
+    displace, owners,
     writer::Writer,
 };
 use crate::{
-    Error, Result,
+    Error, Result, Unavailable,
     db::{RowWalk, damaged},
-    record::{BlobPart, Cause, Filter, Record, Shape, codec::Reader},
+    record::{BlobPart, Cause, Filter, Record, Shape, Timestamp, codec::Reader},
     store::{
         derived::paths::collection_of,
         read::Scope,
         rules::{
             fate,
+            keeping::{self, Errand, MirrorFate, Mirrored, Standing},
             source::{Outcome, Source},
         },
         schema::{
-            column, meta,
+            column,
+            displaced::DisplacedReason,
+            meta,
             staging::{self, Install, Section, Staged},
         },
     },
@@ -34,17 +38,35 @@ use crate::{
 pub(crate) struct Installed {
     /// Records and delete commands that changed the store.
     pub applied: u64,
-    /// Local records that the source did not have.
-    pub removed: u64,
+    /// Local records that the source lacks, and that were displaced.
+    pub displaced: u64,
+    /// Local records that the source lacks, and that are now to be offered to it.
+    pub offered: u64,
     /// Staged records that found no room, or whose blob was not whole.
     pub left_out: u64,
     /// Why the first of those was left out.
     pub first_reason: Option<String>,
 }
 
+/// How the node stood when a Mirror's install began. It is stored with the plan, because an
+/// install that a crash cut short may be finished weeks later.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct MirrorStart {
+    standing: Standing,
+    at: Timestamp,
+}
+
 pub(super) fn install(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
     if matches!(plan, Install::Snapshot) {
         rehearse_snapshot(writer)?;
+    } else {
+        if let Some(doubt) = writer.time.doubt {
+            return Err(Unavailable::Clock(doubt).into());
+        }
+        let context = writer.context;
+        let standing = context.replication.standing(writer.rows(), writer.time, &context.policy)?;
+        let start = MirrorStart { standing, at: writer.now.time };
+        writer.rows_mut().put_json(column::META, meta::STANDING, &start);
     }
     writer.rows_mut().put_json(column::META, meta::INSTALL, plan);
     writer.commit(Durability::Synced)?;
@@ -69,47 +91,70 @@ fn carry_out(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
         source = Source::Mirror;
         let filters: Result<Vec<Filter>, _> = filters.iter().map(|filter| filter.parse()).collect();
         let filters = filters.map_err(damaged(column::META))?;
-        // Removing comes first, so that the new records can have the room that it frees.
+        // An install that format 1 began has no such row. Keeping everything is the safe choice.
+        let start: Option<MirrorStart> = writer.rows().get_json(column::META, meta::STANDING)?;
+        let standing = start.map_or(Standing::Authority, |start| start.standing);
+        // Displacing comes first, so that the new records can have the room that it frees.
         if matches!(plan, Install::Mirror(_)) {
             for range in Scope::of(&filters).ranges() {
-                remove_absent(writer, range, &mut installed)?;
+                settle_missing(writer, range, standing, &mut installed)?;
             }
         }
         let mut ranges = RowWalk::new(column::STAGING, Section::Ranges.all_rows());
         while let Some((row_key, end)) = ranges.next(writer.rows())? {
-            remove_absent(writer, staging::read_range(&row_key, &end), &mut installed)?;
+            let range = staging::read_range(&row_key, &end);
+            settle_missing(writer, range, standing, &mut installed)?;
         }
-        let (context, now) = (writer.context, writer.now.time);
-        context.replication.note_mirror(writer.rows_mut(), &filters, now);
+        if let Some(MirrorStart { at, .. }) = start {
+            let context = writer.context;
+            context.replication.note_mirror(writer.rows_mut(), &filters, at);
+        }
     }
     for section in [Section::Records, Section::Deletes] {
         apply_section(writer, section, source, &mut installed)?;
     }
     writer.rows_mut().writes.delete(column::META, meta::INSTALL);
+    writer.rows_mut().writes.delete(column::META, meta::STANDING);
     Ok(installed)
 }
 
-/// Removes the records in `range` that the Mirror's source lacks.
-fn remove_absent(
+/// Offers or displaces the records in `range` that the Mirror's source lacks.
+fn settle_missing(
     writer: &mut Writer<'_>,
     range: KeyRange,
+    standing: Standing,
     installed: &mut Installed,
 ) -> Result<()> {
     let mut records = RowWalk::new(column::RECORDS, range);
     while let Some((key, _)) = records.next(writer.rows())? {
+        let errand = writer.errand(&key)?;
         let slot = writer.slot(&key)?;
         let Some(local) = slot.active() else { continue };
-        let rows = writer.rows();
-        let copy = Staged::get(rows, Section::Records, &key)?;
-        let delete = Staged::get(rows, Section::Deletes, &key)?;
-        let is_unconfirmed = writer.context.replication.is_unconfirmed(rows, local)?;
-        if !fate::survives_mirror(local, copy.as_ref(), delete.as_ref(), is_unconfirmed) {
-            let head = writer.head();
-            apply::remove(writer, &slot)?;
-            let removed = writer.head() - head;
-            installed.removed += removed;
-            writer.step_or_sync(removed)?;
+        let copy = Staged::get(writer.rows(), Section::Records, &key)?;
+        let delete = Staged::get(writer.rows(), Section::Deletes, &key)?;
+        let mirrored = Mirrored {
+            local,
+            is_own: slot.notes().own_change.is_some(),
+            is_unconfirmed: errand == Some(Errand::Confirm),
+            copy: copy.as_ref(),
+            delete: delete.as_ref(),
+        };
+        let head = writer.head();
+        match keeping::in_mirror(mirrored, standing) {
+            MirrorFate::Offered(wanted) if errand != Some(wanted) => {
+                writer.set_errand(&key, Some(wanted))?;
+                installed.offered += 1;
+            }
+            MirrorFate::Stays | MirrorFate::Offered(_) => continue,
+            MirrorFate::Displaced => {
+                displace::keep_copy(writer, &slot, DisplacedReason::Missing)?;
+                apply::remove(writer, &slot)?;
+                writer.set_errand(&key, Some(Errand::Ask))?;
+                installed.displaced += 1;
+            }
         }
+        // A blob counts with all its parts.
+        writer.step_or_sync((writer.head() - head).max(1))?;
     }
     Ok(())
 }
@@ -202,7 +247,8 @@ fn apply_staged(writer: &mut Writer<'_>, staged: &Staged, source: Source) -> Res
     }
     let announce = if source == Source::Mirror { Announce::Nothing } else { Announce::Write };
     let head = writer.head();
-    let outcome = apply(writer, Candidate { record, capacity: staged.capacity, source, announce })?;
+    let candidate = Candidate { record, capacity: staged.capacity, source, announce };
+    let outcome = apply(writer, candidate)?.outcome;
     // A manifest changes its chunks too, and each of them counts.
     let is_blob = matches!(shape, Shape::Blob { .. }) && !record.is_delete();
     Ok(if is_blob { writer.head() - head } else { u64::from(outcome == Outcome::Stored) })

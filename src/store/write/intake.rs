@@ -6,13 +6,17 @@ use super::{
     batch::{Batch, BatchOutcome, Expected, naming_key},
     candidate::Announce,
     context::Context,
+    timing::Timing,
 };
 use crate::{
     Error, Result,
     db::Rows,
     record::Record,
     store::{
-        rules::source::{Outcome, Source},
+        rules::{
+            fate,
+            source::{Outcome, Source},
+        },
         schema::slot::Slot,
     },
     verify::{VERIFY_RUN, Verified},
@@ -39,6 +43,8 @@ pub(super) struct IntakeItem {
     /// `None` only while it moves from one stage to the next.
     pub stage: Option<Stage>,
     pub announce: Announce,
+    /// Whether the commit found that a delete or an expired revision keeps the record out.
+    pub is_covered: bool,
 }
 
 /// How far a record has come. Only the check of each stage can make that stage's type.
@@ -98,7 +104,11 @@ impl Intake {
 
     pub fn push(&mut self, record: Record, announce: Announce) {
         self.size_bytes += Self::ITEM_BYTES + record.as_bytes().len();
-        self.items.push(IntakeItem { stage: Some(Stage::Decoded(record)), announce });
+        self.items.push(IntakeItem {
+            stage: Some(Stage::Decoded(record)),
+            announce,
+            is_covered: false,
+        });
     }
 
     pub fn len(&self) -> usize {
@@ -112,18 +122,18 @@ impl Intake {
 
     /// Verifies the records, and admits those that need no other service. It does not block.
     pub fn check(&mut self, context: &Context) -> Result<()> {
-        let Source::Peer { confirms, .. } = self.source else {
-            self.verify(context);
+        let Source::Peer { is_source, .. } = self.source else {
+            self.verify(context)?;
             return self.admit(context, Services::NotAsked);
         };
         // Peers resend many records that the store holds, and those need no signature check. But
         // looking for one costs a quarter of checking it, so a sample decides which goes first.
-        let known = KnownRecords { context, rows: context.rows()?, confirms };
+        let known = KnownRecords { context, rows: context.rows()?, is_source };
         let is_mostly_known = self.has_known_sample(&known)?;
         if is_mostly_known {
             self.finish_known(&known)?;
         }
-        self.verify(context);
+        self.verify(context)?;
         self.admit(context, Services::NotAsked)?;
         if !is_mostly_known {
             self.finish_known(&known)?;
@@ -150,6 +160,16 @@ impl Intake {
     pub fn verdicts(&self) -> impl Iterator<Item = &Result<Outcome>> {
         self.stages().filter_map(|stage| match stage {
             Stage::Done(_, verdict) => Some(verdict),
+            _ => None,
+        })
+    }
+
+    /// The keys of the records that a delete or an expired revision has kept out.
+    pub fn covered_keys(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.items.iter().filter_map(|item| match &item.stage {
+            Some(Stage::Done(record, _)) if item.is_covered => {
+                Some(fate::object_key(record).into_owned())
+            }
             _ => None,
         })
     }
@@ -223,25 +243,29 @@ impl Intake {
         self.items.clear();
     }
 
-    fn verify(&mut self, context: &Context) {
-        let now = context.now();
+    fn verify(&mut self, context: &Context) -> Result<()> {
+        let timing = Timing::new(context, self.source);
         for run in self.items.chunks_mut(VERIFY_RUN) {
             let mut decoded = Vec::with_capacity(run.len());
             for item in run.iter_mut() {
                 match item.stage.take() {
-                    Some(Stage::Decoded(record)) => decoded.push(record),
+                    Some(Stage::Decoded(record)) => match timing.check_ttl(&record) {
+                        Ok(()) => decoded.push(record),
+                        Err(doubt) => item.stage = Some(Stage::Done(record, Err(doubt.into()))),
+                    },
                     other => item.stage = other,
                 }
             }
-            let verdicts = context.verifier.check(decoded, now, self.source.is_replica());
+            let verdicts = context.verifier.check(decoded, timing.now, self.source.is_replica());
             let emptied = run.iter_mut().filter(|item| item.stage.is_none());
             for (item, verdict) in emptied.zip(verdicts) {
-                item.stage = Some(match verdict {
+                item.stage = Some(match timing.reconsider(verdict)? {
                     Ok(record) => Stage::Verified(record),
                     Err((record, refusal)) => Stage::Done(record, Err(refusal.into())),
                 });
             }
         }
+        Ok(())
     }
 
     fn admit(&mut self, context: &Context, services: Services) -> Result<()> {
@@ -305,9 +329,9 @@ impl Stage {
 struct KnownRecords<'a> {
     context: &'a Context,
     rows: Rows,
-    /// Whether the peer is trusted. If so, its copy of an unconfirmed write confirms that write,
-    /// and must not be skipped.
-    confirms: bool,
+    /// Whether the peer is a source. If so, its copy of a record settles that key's errand, and
+    /// must not be skipped.
+    is_source: bool,
 }
 
 impl KnownRecords<'_> {
@@ -315,7 +339,8 @@ impl KnownRecords<'_> {
         if !Slot::get(&self.rows, record.key_bytes())?.holds(record) {
             return Ok(false);
         }
-        Ok(!(self.confirms && self.context.replication.is_unconfirmed(&self.rows, record)?))
+        let replication = &self.context.replication;
+        Ok(!self.is_source || replication.errand(&self.rows, record.key_bytes())?.is_none())
     }
 }
 
@@ -346,7 +371,7 @@ mod tests {
         for place in 0..=others.len() {
             let mut records = others.clone();
             records.insert(place, held.clone());
-            let source = Source::Peer { connection: 1, confirms: false };
+            let source = Source::Peer { connection: 1, is_source: false };
             let mut intake = Intake::of(source, Announce::Nothing, records);
             intake.check(closed.context()).unwrap();
             for (record, verdict) in intake.into_verdicts() {

@@ -5,11 +5,13 @@
 //! 1. `intake` verifies it, and `admit` checks its permission and fee, outside every lock.
 //! 2. `commit` groups it with the records of other writers, in one `transaction`.
 //! 3. `apply` asks `rules::fate` what it does to its key, and `room` whether it fits.
+//!    `succession` keeps what must be kept of the loser, through `displace` and `retire`.
 //! 4. `writer` changes the key's row, its indexes and the change log, and has `db` commit them.
 //!
 //! A Mirror or a snapshot is collected by `staging` first, and `install` then takes it to step 3.
 
 mod admit;
+pub(super) mod answers;
 pub(super) mod apply;
 pub(super) mod batch;
 mod blobs;
@@ -17,14 +19,20 @@ pub(super) mod candidate;
 pub(super) mod commit;
 mod conditional;
 pub(super) mod context;
+pub(super) mod displace;
 mod expiry;
 pub(super) mod install;
 pub(super) mod intake;
+mod outbox;
 pub(super) mod owners;
 pub(super) mod replication;
+pub(super) mod restore;
+mod retire;
 mod room;
 pub(super) mod signing;
 pub(super) mod staging;
+mod succession;
+mod timing;
 pub(super) mod transaction;
 pub(super) mod upkeep;
 pub(super) mod writer;

@@ -5,16 +5,19 @@
 
 use sealkv_backend::Durability;
 
-use super::{context::Context, transaction::transact, writer::Writer};
+use super::{context::Context, displace, transaction::transact, writer::Writer};
 use crate::{
     Result, Unavailable,
     db::{RowWalk, Rows},
     host::{Identity, NameQuery},
-    record::{Cause, Namespace, Prefix, PublicKey, Record, Shape, Timestamp, name_id},
+    record::{Cause, Moment, Namespace, Prefix, PublicKey, Record, Shape, Timestamp, name_id},
     store::{
         read::{Active, Scope},
         rules::owners::{NOT_THE_OWNER, OwnedPath},
-        schema::{changes::Notice, column, names::NameRow, slot::Slot},
+        schema::{
+            changes::Notice, column, displaced::DisplacedReason, names::NameRow, retired::Retired,
+            slot::Slot,
+        },
     },
 };
 
@@ -51,7 +54,9 @@ pub fn names_transferred(context: &Context, names: &[&str]) -> Result<u64> {
 
 fn resolve_again(context: &Context, path: &str) -> Result<u64> {
     let rows = context.rows()?;
-    let active = Active { rows: &rows, now: context.now(), policy: &context.policy };
+    // Nothing has expired at the earliest moment, so this also finds the records that the clock
+    // hides. They could come back under the new owner otherwise.
+    let active = Active { rows: &rows, now: Moment::default(), policy: &context.policy };
     let first_record = active.records(&Scope::from(&Prefix::new(path)?)).next();
     let Some(record) = first_record.transpose()? else { return Ok(0) };
     let resolution = match resolve(context, &rows, path, &record) {
@@ -74,7 +79,7 @@ pub(super) fn needs_no_look_up(
 ) -> Result<bool> {
     let Some(known) = NameRow::get(rows, path)? else { return Ok(false) };
     let slot = Slot::get(rows, record.key_bytes())?;
-    let now = context.host.clock.now();
+    let now = context.timekeeper.now();
     Ok(owned(context, path).needs_no_look_up(record, &slot, &known, &context.policy, now))
 }
 
@@ -90,7 +95,7 @@ pub(super) fn resolve(
     };
     let NameRow { identity: last_owner, marks, answers, .. } =
         NameRow::get(rows, path)?.unwrap_or_default();
-    let asked_at = context.host.clock.now();
+    let asked_at = context.timekeeper.now();
     let name = owned(context, path);
     let namespace = if path.starts_with("/name/") { Namespace::Name } else { Namespace::Svc };
     let address = PublicKey::from_sec1(record.pubkey()).map(|key| key.address(context.network));
@@ -132,6 +137,32 @@ pub(super) fn has_lost_permission(writer: &Writer<'_>, record: &Record) -> Resul
     Ok(owner.is_some_and(|owner| !owned(context, path).allows(&owner, record)))
 }
 
+/// The retired entries of `key` that bear on the admitted `record`: those whose signer may still
+/// write the key.
+pub(super) fn valid_retired(
+    writer: &Writer<'_>,
+    key: &[u8],
+    record: &Record,
+) -> Result<Vec<Retired>> {
+    let mut valid = Vec::new();
+    for entry in Retired::of_key(writer.rows(), key)? {
+        if !has_other_lost_permission(writer, &entry.record, record)? {
+            valid.push(entry);
+        }
+    }
+    Ok(valid)
+}
+
+/// Whether the signer of `other` may no longer write the key of the admitted `record`.
+pub(super) fn has_other_lost_permission(
+    writer: &Writer<'_>,
+    other: &Record,
+    record: &Record,
+) -> Result<bool> {
+    // The signer of `record` has just been checked, so only another one can have lost the key.
+    Ok(other.pubkey() != record.pubkey() && has_lost_permission(writer, other)?)
+}
+
 /// Stores an answer, unless a transfer or another answer has come since it was asked for. Returns
 /// how many records lapsed because it rules out their signer.
 fn store_answer(
@@ -170,12 +201,16 @@ fn lapse_former_owners(writer: &mut Writer<'_>, path: &str, owner: &Identity) ->
         let mut records = RowWalk::new(column::RECORDS, range);
         while let Some((key, _)) = records.next(writer.rows())? {
             let old = writer.slot(&key)?;
-            let Some(record) = old.active() else { continue };
+            let Some(record) = old.unlapsed() else { continue };
             if last_signer != record.pubkey() {
                 last_signer = record.pubkey().to_vec();
                 is_allowed = name.allows(owner, record);
             }
             if !is_allowed {
+                // The name service can be wrong, and a lapsed record is soon pruned.
+                if displace::is_own(writer, &old)? {
+                    displace::keep_copy(writer, &old, DisplacedReason::Transferred)?;
+                }
                 writer.set(&old, &Slot::Lapsed(record.clone()), Notice::default())?;
                 lapsed += 1;
             }

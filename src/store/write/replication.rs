@@ -3,8 +3,12 @@
 use crate::{
     Result,
     db::{Decoded, Rows},
-    record::{Filter, Record, Timestamp},
-    store::rules::source::{Outcome, Source},
+    host::TimeReading,
+    record::{Filter, Timestamp},
+    store::rules::{
+        keeping::{Errand, Standing},
+        policy::Policy,
+    },
 };
 
 /// The rows that replication keeps beside the records. `sync::DurableState` implements it.
@@ -12,25 +16,30 @@ use crate::{
 /// Every store has it, node or no node, since a write made while the node is down must still
 /// reach its peers later.
 pub(crate) trait ReplicationState: Send + Sync {
-    /// Whether [`note_outcome`](Self::note_outcome) is to be called. It is asked once for each
-    /// transaction.
-    fn tracks_writes(&self, rows: &Rows) -> Result<bool>;
+    /// Whether the node has a source, and so keeps errands. It is asked once for each transaction.
+    fn keeps_errands(&self, rows: &Rows) -> Result<bool>;
 
-    /// Learns what became of a record, in the batch that stores it.
-    fn note_outcome(
+    fn errand(&self, rows: &Rows, key: &[u8]) -> Result<Option<Errand>>;
+
+    fn set_errand(
         &self,
         rows: &mut Rows,
-        record: &Record,
-        source: Source,
-        outcome: Outcome,
+        key: &[u8],
+        errand: Option<Errand>,
         now: Timestamp,
     ) -> Result<()>;
 
-    /// Whether the key of `record` holds a write of this node that no trusted peer has shown yet.
-    fn is_unconfirmed(&self, rows: &Rows, record: &Record) -> Result<bool>;
+    /// The first key after `key` that has an errand.
+    fn next_errand_key(&self, rows: &Rows, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
-    /// Learns that a Mirror of `filters` is being installed, in the same transaction.
-    fn note_mirror(&self, rows: &mut Rows, filters: &[Filter], now: Timestamp);
+    /// How the node stands towards a source, as a Mirror is about to be installed.
+    fn standing(&self, rows: &Rows, time: TimeReading, policy: &Policy) -> Result<Standing>;
+
+    /// Learns that a Mirror of `filters`, which was whole at the time `at`, is being installed.
+    fn note_mirror(&self, rows: &mut Rows, filters: &[Filter], at: Timestamp);
+
+    /// Brings its rows from format 1 to the present one, in the transaction that changes the label.
+    fn upgrade(&self, rows: &mut Rows) -> Result<()>;
 
     /// Checks the layout of a row, if `column` is replication's.
     fn check_row(&self, column: &str, row: &[u8]) -> Decoded<()>;

@@ -1,8 +1,8 @@
 //! Signing a write with its key's next seq, for a store and for a client of a node alike.
 
 use crate::{
-    record::{Key, Record},
-    store::rules::source::Outcome,
+    record::{Draft, Record, Timestamp},
+    store::rules::{cover, source::Outcome},
 };
 
 /// How often a write is signed before it gives up on a key that others keep winning.
@@ -16,7 +16,8 @@ pub struct Written {
     pub record: Record,
     /// [`Outcome::Unchanged`] only if the key's seq can go no higher, or others kept winning.
     pub outcome: Outcome,
-    /// It may expire before the record that it replaced, which a peer could then bring back.
+    /// It may expire before the record that it replaced. It is then retired when it expires, to
+    /// keep that record out.
     pub ends_earlier: bool,
 }
 
@@ -26,15 +27,18 @@ pub(crate) struct KeyHistory {
     pub active: Option<Record>,
     /// Whether the signer is known to have written what the key last held.
     pub is_own: bool,
+    /// The time by which the store dates writes.
+    pub now: Timestamp,
+    pub is_clock_in_doubt: bool,
 }
 
-/// Calls `sign_and_put` with the key's next seq, and again if a concurrent write took that seq.
+/// Calls `sign_and_put` with the key's next seq and an issue time, and again if a concurrent write took that seq.
 pub(crate) fn write_with_next_seq<E>(
-    key: &Key,
+    draft: &Draft,
     read_history: impl Fn() -> Result<KeyHistory, E>,
-    sign_and_put: impl Fn(u64) -> Result<(Record, Outcome), E>,
+    sign_and_put: impl Fn(u64, Timestamp) -> Result<(Record, Outcome), E>,
 ) -> Result<Written, E> {
-    let is_name = key.shape().owned_path().is_some();
+    let is_name = draft.key().shape().owned_path().is_some();
     let mut attempt = 1;
     loop {
         let history = read_history()?;
@@ -43,7 +47,13 @@ pub(crate) fn write_with_next_seq<E>(
         let starts_anew =
             attempt == 1 && is_name && !history.is_own && history.next_seq > u64::MAX / 2;
         let seq = if starts_anew { 1 } else { history.next_seq };
-        let (record, outcome) = sign_and_put(seq)?;
+        let issued = match &history.active {
+            Some(target) if draft.is_delete() => {
+                cover::date_delete(target, history.is_own, history.now, history.is_clock_in_doubt)
+            }
+            _ => history.now,
+        };
+        let (record, outcome) = sign_and_put(seq, issued)?;
         if outcome != Outcome::Unchanged || seq == u64::MAX || attempt == MAX_ATTEMPTS {
             let ends_earlier = history.active.is_some_and(|old| record.ends_before(&old));
             return Ok(Written { record, outcome, ends_earlier });

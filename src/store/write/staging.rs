@@ -192,7 +192,8 @@ impl std::fmt::Debug for Staging {
 
 /// Removes all staged rows.
 pub fn clear(context: &Context) -> Result<()> {
-    let mut rest = Some(KeyRange::all());
+    let is_empty = RowWalk::new(column::STAGING, KeyRange::all()).next(&context.rows()?)?.is_none();
+    let mut rest = (!is_empty).then(KeyRange::all);
     while let Some(range) = rest {
         rest = transact(context, Durability::Synced, |writer| {
             remove_rows(writer, range, REMOVED_BYTES_PER_TURN)
@@ -244,6 +245,7 @@ mod tests {
     use crate::{
         Draft, Key, Options, Signer,
         store::{Announce, Source},
+        sync::{Replica, Replication, Role},
     };
 
     /// An error other than the backend's used to let the half-done install be seen, and its staged
@@ -260,9 +262,13 @@ mod tests {
         let mut staging = Staging::begin(store.context()).unwrap();
         staging.add(intake, |_, error| Err(error)).unwrap();
 
-        // A row under a key of no namespace makes the install fail with a refusal.
+        // A stale miner displaces what its source lacks. A row under a key of no namespace makes
+        // that fail with a refusal.
+        let settings = Replication { role: Role::Miner, ..Replication::default() };
+        Replica::new(store.clone(), me.clone(), settings, [0; 32]).unwrap();
         let row = backend.get(column::RECORDS, ours.as_ref()).unwrap().unwrap();
         let mut batch = Batch::new();
+        batch.delete("dkvs.outbox", ours.as_str());
         batch.put(column::RECORDS, "/z", row);
         backend.commit(batch, Durability::Synced).unwrap();
         staging.install_mirror(&[]).unwrap_err();

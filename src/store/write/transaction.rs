@@ -4,7 +4,9 @@ use sealkv_backend::Durability;
 
 use super::{
     context::Context,
+    displace,
     expiry::{self, Allowance},
+    retire,
     writer::Writer,
 };
 use crate::{Result, db::Turn, store::schema::column};
@@ -20,6 +22,8 @@ pub fn transact<T>(
         let head = writer.head();
         expiry::sweep(writer, &mut Allowance::unlimited())?;
         let value = work(writer)?;
+        retire::evict_excess(writer)?;
+        displace::evict_excess(writer)?;
         writer.tidy_log(writer.head() - head)?;
         Ok(value)
     })
@@ -27,7 +31,7 @@ pub fn transact<T>(
 
 /// Like [`transact`], but without the sweep before and the fold after, either of which can be
 /// long. So `work` must not judge records: it could meet some that have expired.
-pub(super) fn transact_bare<'a, T>(
+pub(in crate::store) fn transact_bare<'a, T>(
     context: &'a Context,
     turn: Turn<'a>,
     durability: Durability,

@@ -10,11 +10,12 @@ use sealkv_backend::Durability;
 use super::{
     context::Context,
     expiry::{self, Allowance},
-    transaction::transact,
+    transaction::{transact, transact_bare},
     writer::Writer,
 };
 use crate::{
     Result,
+    db::Turn,
     record::Moment,
     store::{
         derived::tree,
@@ -31,19 +32,32 @@ const CALM_CHANGES: u64 = 2048;
 const TREE_LAG_CHANGES: u64 = 256;
 /// The most deadlines that a block's commit waits for.
 const SLICE_DEADLINES: u64 = 1024;
+/// How far the stored confirmed time may lag on a store that nobody writes to. A restart after a
+/// longer lag would look like a long stop.
+const SAVE_PERIOD: Duration = Duration::from_secs(300);
 
-/// Removes the free records that have expired, and returns their number.
+/// Believes the clock, removes the free records that have expired, and returns their number.
 pub fn prune(context: &Context) -> Result<u64> {
+    // The host's clock is asked within a turn, where its panic becomes an error.
+    transact_bare(context, Turn::take(&context.database), Durability::Deferred, |_| {
+        context.timekeeper.believe_wall_clock();
+        Ok(())
+    })?;
     transact(context, Durability::Synced, |writer| prune_within(writer, Allowance::unlimited()))
 }
 
 /// Does all that is due, and returns how many records were pruned.
 pub fn maintain(context: &Context) -> Result<u64> {
     transact(context, Durability::Synced, |writer| {
+        log_clock(writer);
         let head = writer.head();
         let recent_changes = head.abs_diff(context.maintained_head.swap(head, Relaxed));
         if recent_changes <= CALM_CHANGES && tree::lag(writer.rows(), head)? >= TREE_LAG_CHANGES {
             writer.update_trees()?;
+        }
+        let saved = writer.stored_confirmed_time()?.unwrap_or_default();
+        if Duration::from_millis(saved.0.abs_diff(writer.time.confirmed.0)) >= SAVE_PERIOD {
+            writer.save_memory()?;
         }
         if is_prune_due(writer)? { prune_within(writer, Allowance::unlimited()) } else { Ok(0) }
     })
@@ -56,10 +70,8 @@ pub fn maintain(context: &Context) -> Result<u64> {
 #[cfg(feature = "ledger")]
 pub fn after_block(context: &Context) -> Result<()> {
     context.is_upkeep_owed.store(true, SeqCst);
-    let Some(turn) = crate::db::Turn::take_if_free(&context.database) else { return Ok(()) };
-    super::transaction::transact_bare(context, turn, Durability::Synced, |writer| {
-        do_owed_slice(writer, 0)
-    })
+    let Some(turn) = Turn::take_if_free(&context.database) else { return Ok(()) };
+    transact_bare(context, turn, Durability::Synced, |writer| do_owed_slice(writer, 0))
 }
 
 /// Does one slice of the upkeep that blocks have left, if there is any.
@@ -83,9 +95,21 @@ pub(super) fn do_owed_slice(writer: &mut Writer<'_>, records_written: u64) -> Re
     Ok(())
 }
 
+/// Says in the log when the clock comes into doubt, and when that ends.
+fn log_clock(writer: &Writer<'_>) {
+    let doubt = writer.time.doubt;
+    if writer.context.was_clock_in_doubt.swap(doubt.is_some(), Relaxed) == doubt.is_some() {
+        return;
+    }
+    match doubt {
+        Some(doubt) => log::warn!("no Mirror and no write with a time to live is taken: {doubt}"),
+        None => log::info!("the clock is no longer in doubt"),
+    }
+}
+
 fn is_prune_due(writer: &Writer<'_>) -> Result<bool> {
     let last: Moment = writer.rows().get_json(column::META, meta::LAST_PRUNE)?.unwrap_or_default();
-    let Moment { time, height } = writer.now;
+    let Moment { time, height } = writer.confirmed();
     // A clock that went back also counts, or pruning would stop until it had caught up.
     let is_recent = (last.time..last.time + PRUNE_PERIOD).contains(&time);
     Ok(!is_recent || height.0 / PRUNE_BLOCKS > last.height.0 / PRUNE_BLOCKS)
@@ -95,7 +119,7 @@ fn is_prune_due(writer: &Writer<'_>) -> Result<bool> {
 fn prune_within(writer: &mut Writer<'_>, mut allowance: Allowance) -> Result<u64> {
     let pruned = expiry::prune(writer, &mut allowance)?;
     if !allowance.is_used_up() {
-        let now = writer.now;
+        let now = writer.confirmed();
         writer.rows_mut().put_json(column::META, meta::LAST_PRUNE, &now);
     }
     Ok(pruned)

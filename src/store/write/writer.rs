@@ -1,17 +1,24 @@
 //! The store's one writer. It keeps the indexes and the change log in step with the records.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use sealkv_backend::Durability;
 
 use super::context::Context;
 use crate::{
     Result,
     db::{Rows, Transaction, copy::ROWS_PER_SYNC},
-    record::Moment,
+    host::TimeReading,
+    record::{MAX_CLOCK_SKEW, Moment, Record, Timestamp},
     store::{
         derived::{hashes, indexes::IndexEntries, paths, tree::TreeUpdate},
         feed::log::LogWriter,
         read::Active,
-        schema::{changes::Notice, column, counters, meta, pending::PendingPart, slot::Slot},
+        rules::keeping::Errand,
+        schema::{
+            changes::Notice, column, counters, displaced::Displaced, meta, pending::PendingPart,
+            retired::Retired, slot::Slot,
+        },
     },
 };
 
@@ -19,8 +26,10 @@ use crate::{
 pub(crate) struct Writer<'a> {
     pub context: &'a Context,
     pub now: Moment,
-    /// Whether replication is to be told of each record's outcome.
-    pub tracks_writes: bool,
+    /// How far the time of `now` is believed.
+    pub time: TimeReading,
+    /// Whether the node has a source, and so keeps errands.
+    pub keeps_errands: bool,
     /// The most record bytes that the store has ever held.
     pub high_water: u64,
     /// Whether the database's files have reached the policy's limit.
@@ -36,11 +45,13 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub(super) fn open(context: &'a Context, transaction: Transaction<'a>) -> Result<Self> {
         let rows = &transaction.rows;
+        let time = context.timekeeper.read();
         Ok(Self {
             context,
             log: LogWriter::open(rows)?,
-            now: context.now(),
-            tracks_writes: context.replication.tracks_writes(rows)?,
+            now: Moment { time: time.now, height: context.height().unwrap_or_default() },
+            time,
+            keeps_errands: context.replication.keeps_errands(rows)?,
             high_water: rows.get_json(column::META, meta::HIGH_WATER)?.unwrap_or(0),
             is_disk_full: context.is_disk_full()?,
             may_step: true,
@@ -55,7 +66,7 @@ impl<'a> Writer<'a> {
     }
 
     /// For the rows from which no index follows. The others change through [`set`](Self::set)
-    /// and [`set_pending`](Self::set_pending).
+    /// and the calls that follow it.
     pub fn rows_mut(&mut self) -> &mut Rows {
         &mut self.transaction.rows
     }
@@ -68,6 +79,11 @@ impl<'a> Writer<'a> {
         Active { rows: self.rows(), now: self.now, policy: &self.context.policy }
     }
 
+    /// Confirmed time and the height: the moment by which anything is destroyed.
+    pub fn confirmed(&self) -> Moment {
+        Moment { time: self.time.confirmed, ..self.now }
+    }
+
     /// The number of the last change, this transaction's included.
     pub fn head(&self) -> u64 {
         self.log.state.head
@@ -75,20 +91,90 @@ impl<'a> Writer<'a> {
 
     /// Changes what one key holds. Every such change goes through here.
     pub fn set(&mut self, old: &Slot, new: &Slot, notice: Notice) -> Result<()> {
+        self.rewrite(old, new)?;
+        if let (Some(gone), None) = (old.current(), new.current()) {
+            self.end_errand(gone.key_bytes())?;
+        }
         let rows = &mut self.transaction.rows;
-        old.remove(rows);
-        IndexEntries::of_slot(old).remove_from(rows)?;
-        new.put(rows);
-        IndexEntries::of_slot(new).add_to(rows)?;
         self.log.append(rows, old, new, notice, self.now);
         paths::update(rows, old.active(), new.active(), self.log.state.head, self.now)
     }
 
-    /// Replaces or removes the pending part in one row.
-    pub fn set_pending(&mut self, row_key: &[u8], new: Option<&PendingPart>) -> Result<()> {
+    /// Changes only what a key's row says about its record, which no reader sees.
+    pub fn rewrite(&mut self, old: &Slot, new: &Slot) -> Result<()> {
         let rows = &mut self.transaction.rows;
-        if let Some(old) = PendingPart::get(rows, row_key)? {
-            IndexEntries::of_pending_part(row_key, &old).remove_from(rows)?;
+        old.remove(rows);
+        IndexEntries::of_slot(old).remove_from(rows)?;
+        new.put(rows);
+        IndexEntries::of_slot(new).add_to(rows)
+    }
+
+    /// Replaces the retired entries of `key`.
+    pub fn set_retired(&mut self, key: &[u8], new: &[Retired]) -> Result<()> {
+        let rows = &mut self.transaction.rows;
+        for old in Retired::of_key(rows, key)? {
+            IndexEntries::of_retired(&old).remove_from(rows)?;
+        }
+        Retired::put_all(rows, key, new);
+        for new in new {
+            IndexEntries::of_retired(new).add_to(rows)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces or removes the displaced record in one row, and returns whether there was one.
+    pub fn set_displaced(&mut self, row_key: &[u8], new: Option<&Displaced>) -> Result<bool> {
+        let rows = &mut self.transaction.rows;
+        let old = Displaced::get(rows, row_key)?;
+        if let Some(old) = &old {
+            IndexEntries::of_displaced(old).remove_from(rows)?;
+            rows.writes.delete(column::DISPLACED, row_key);
+        }
+        if let Some(new) = new {
+            new.put(rows);
+            IndexEntries::of_displaced(new).add_to(rows)?;
+        }
+        Ok(old.is_some())
+    }
+
+    pub fn log_conflict(&mut self, loser: &Record) {
+        self.log.append_conflict(&mut self.transaction.rows, loser);
+    }
+
+    pub fn errand(&self, key: &[u8]) -> Result<Option<Errand>> {
+        if !self.keeps_errands {
+            return Ok(None);
+        }
+        self.context.replication.errand(self.rows(), key)
+    }
+
+    /// Does nothing on a node that has no source.
+    pub fn set_errand(&mut self, key: &[u8], errand: Option<Errand>) -> Result<()> {
+        if !self.keeps_errands {
+            return Ok(());
+        }
+        self.context.replication.set_errand(&mut self.transaction.rows, key, errand, self.now.time)
+    }
+
+    /// Ends the key's errand, if it has one. But no source takes a delete from a time when the
+    /// clock was ahead until that time has come, so a key with such a retired delete keeps sharing it.
+    pub fn end_errand(&mut self, key: &[u8]) -> Result<()> {
+        if self.errand(key)?.is_none() {
+            return Ok(());
+        }
+        // Half of the allowance is kept for the source's clock being behind ours.
+        let latest = self.now.time + MAX_CLOCK_SKEW / 2;
+        let must_wait =
+            Retired::of_key(self.rows(), key)?.iter().any(|it| it.record.issue_time() > latest);
+        self.set_errand(key, must_wait.then_some(Errand::Share))
+    }
+
+    /// Replaces or removes the pending part in one row, and returns whether there was one.
+    pub fn set_pending(&mut self, row_key: &[u8], new: Option<&PendingPart>) -> Result<bool> {
+        let rows = &mut self.transaction.rows;
+        let old = PendingPart::get(rows, row_key)?;
+        if let Some(old) = &old {
+            IndexEntries::of_pending_part(row_key, old).remove_from(rows)?;
         }
         match new {
             Some(new) => {
@@ -97,7 +183,7 @@ impl<'a> Writer<'a> {
             }
             None => rows.writes.delete(column::PENDING, row_key),
         }
-        Ok(())
+        Ok(old.is_some())
     }
 
     /// Marks a point at which the store is consistent, so that a crash may keep all before it.
@@ -132,9 +218,28 @@ impl<'a> Writer<'a> {
             self.high_water = stored_bytes;
             self.rows_mut().put_json(column::META, meta::HIGH_WATER, &stored_bytes);
         }
+        self.save_memory()?;
         self.transaction.commit(durability)?;
         self.is_disk_full = self.context.is_disk_full()?;
         Ok(())
+    }
+
+    /// Writes the values that live in memory between commits, where they have changed. They go
+    /// along with other writes, so that they seldom cost the flash a commit of their own.
+    pub fn save_memory(&mut self) -> Result<()> {
+        let confirmed = self.time.confirmed;
+        if self.stored_confirmed_time()? != Some(confirmed) {
+            self.rows_mut().put_json(column::META, meta::CONFIRMED_TIME, &confirmed);
+        }
+        let sent_through = self.context.sent_through.load(SeqCst);
+        if self.rows().get_json(column::META, meta::SENT_THROUGH)?.unwrap_or(0) != sent_through {
+            self.rows_mut().put_json(column::META, meta::SENT_THROUGH, &sent_through);
+        }
+        Ok(())
+    }
+
+    pub fn stored_confirmed_time(&self) -> Result<Option<Timestamp>> {
+        self.rows().get_json(column::META, meta::CONFIRMED_TIME)
     }
 
     /// Runs `work`, and undoes its writes.

@@ -8,13 +8,12 @@ use sealkv_backend::KeyRange;
 use super::report::TaskReport;
 use crate::{
     Error,
-    record::{Cause, Filter, Hash, Record},
+    record::{Cause, Hash, Record},
     store::{Announce, Intake, Source, Staging},
     sync::{
         fault::{Abort, Offence},
         link::Link,
-        replica::Replica,
-        state::outbox,
+        replica::{FinishedSync, Replica},
         supervisor::Memory,
         task::{Reports, Task},
         verdicts::Verdicts,
@@ -53,19 +52,19 @@ impl Mirror {
         }));
     }
 
-    /// Starts a task that checks what was staged against the signed `root`, and replaces our
-    /// records with it. A reconciliation gives no root, since each of its replies was already
+    /// Starts a task that checks what was staged against the signed `root`, and installs
+    /// it. A reconciliation gives no root, since each of its replies was already
     /// checked against the root of the source's tree.
     pub fn install(
         &self,
         link: &mut Link,
         reports: &Reports<TaskReport>,
         root: Option<Hash>,
-        filters: Arc<[Filter]>,
+        sync: FinishedSync,
     ) {
         let mirror = self.clone();
         link.spawn(reports, move |replica| {
-            TaskReport::Finished(mirror.check_and_install(replica, root, &filters))
+            TaskReport::Finished(mirror.check_and_install(replica, root, &sync))
         });
     }
 
@@ -82,7 +81,7 @@ impl Mirror {
         &self,
         replica: &Replica,
         root: Option<Hash>,
-        filters: &[Filter],
+        sync: &FinishedSync,
     ) -> Result<Verdicts, Abort> {
         let Some(mut staging) = self.0.lock().take() else { return Ok(Verdicts::default()) };
         if let Some(root) = root
@@ -91,21 +90,26 @@ impl Mirror {
             staging.discard()?;
             return Err(Offence::WrongRoot.into());
         }
-        // Keys that are too old to send again no longer protect their records.
-        outbox::tidy(&replica.store)?;
         let installed = match root {
-            Some(_) => staging.install_mirror(filters)?,
-            None => staging.install_patch(filters)?,
+            Some(_) => staging.install_mirror(&sync.filters)?,
+            None => staging.install_patch(&sync.filters)?,
         };
-        if installed.removed > 0 {
-            log::warn!("a Mirror removed {} records that its source lacks", installed.removed);
+        if installed.offered > 0 {
+            log::warn!("a source lacks {} records, which are offered to it", installed.offered);
         }
-        replica.note_trusted_sync(filters)?;
+        if installed.displaced > 0 {
+            log::warn!(
+                "a source lacks {} records that it may have deleted while this node was away; \
+                 `sealkv displaced` lists those for which it has no delete",
+                installed.displaced
+            );
+        }
         Ok(Verdicts {
-            changed: installed.applied + installed.removed,
+            needs_another_session: replica.note_sync(sync)?,
+            changed: installed.applied + installed.displaced + installed.offered,
             refused: installed.left_out,
             first_reason: installed.first_reason,
-            is_unsettled: false,
+            ..Verdicts::default()
         })
     }
 

@@ -13,10 +13,13 @@ use std::{
 use super::{
     fault::{Abort, Fault, Offence},
     link::{Link, SESSION_RETRY},
+    replica::Replica,
+    state::subscriptions,
     supervisor::{Activity, PeerEvent},
     verdicts::Verdicts,
 };
 use crate::{
+    host::ClockSample,
     record::Filter,
     wire::{RangeReply, SyncPage, services},
 };
@@ -30,6 +33,9 @@ const MAX_IDLE_DOUBLINGS: u32 = 4;
 const PAUSE_PER_SESSION_TIME: u32 = 20;
 /// How long roots that differ only by records that we refuse count as equal.
 const KNOWN_DIFFERENCE_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// How often a clock that is in doubt is looked at again.
+const CLOCK_POLL: Duration = Duration::from_secs(1);
 
 /// Runs our sync sessions with one peer, one at a time.
 #[derive(Debug)]
@@ -49,10 +55,16 @@ pub(super) struct Puller {
     fruitless: u32,
     /// The roots of the last such session, and until when they count as equal.
     known_difference: Option<(Roots, Instant)>,
+    /// How many syncs the operator had asked for when the last session started.
+    round: u64,
+    /// Whether the next session is to follow as soon as the offers are done.
+    needs_another: bool,
+    /// Our clock as it has been since it last jumped, or `None` while it is in doubt.
+    clock: Option<ClockSample>,
 }
 
 impl Puller {
-    pub fn new(now: Instant) -> Self {
+    pub fn new(replica: &Replica, now: Instant) -> Self {
         Self {
             session: None,
             due: now,
@@ -62,12 +74,23 @@ impl Puller {
             prefers_pages: false,
             fruitless: 0,
             known_difference: None,
+            round: 0,
+            needs_another: false,
+            clock: Some(replica.timekeeper().own_sample()),
         }
     }
 
     /// Brings the next session forward, as the peer is known to have much that we lack.
     pub fn hurry(&mut self, now: Instant) {
         self.due = self.due.min(now);
+    }
+
+    pub fn has_synced(&self) -> bool {
+        self.synced.is_some()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.session.is_some()
     }
 
     pub fn expects_page(&self) -> bool {
@@ -105,15 +128,15 @@ impl Puller {
         }
     }
 
-    /// Takes the results of the session's tasks, and returns whether the session has finished.
-    pub fn handle_reports(&mut self, link: &mut Link) -> Result<bool, Fault> {
+    /// Takes the results of the session's tasks, and returns its round if it has finished.
+    pub fn handle_reports(&mut self, link: &mut Link) -> Result<Option<u64>, Fault> {
         while let Some(session) = &mut self.session
             && let Some(report) = session.reports.pop()
         {
             let result = match report {
-                TaskReport::OwnRoot(Ok(root)) => {
+                TaskReport::OwnRoot(Ok((root, view))) => {
                     let known = self.known_difference.filter(|(_, until)| link.now < *until);
-                    session.handle_own_root(link, root, known.map(|(roots, _)| roots));
+                    session.handle_own_root(link, root, view, known.map(|(roots, _)| roots));
                     Ok(())
                 }
                 TaskReport::Staged(Ok(verdicts)) => {
@@ -129,8 +152,10 @@ impl Puller {
                 }
                 TaskReport::Finished(Ok(verdicts)) => {
                     session.verdicts.add(verdicts);
+                    self.needs_another = session.verdicts.needs_another_session;
                     self.finish(link);
-                    return Ok(true);
+                    // A round is not over before its last session.
+                    return Ok(Some(if self.needs_another { 0 } else { self.round }));
                 }
                 TaskReport::OwnRoot(Err(error)) => Err(error.into()),
                 TaskReport::Staged(Err(abort))
@@ -139,16 +164,26 @@ impl Puller {
             };
             self.abort_on_error(link, result)?;
         }
-        Ok(false)
+        Ok(None)
     }
 
-    pub fn poll(&mut self, link: &mut Link, is_input_paused: bool) -> Result<(), Fault> {
+    /// `is_offering` says that the source is still being sent what it lacked.
+    pub fn poll(
+        &mut self,
+        link: &mut Link,
+        is_input_paused: bool,
+        is_offering: bool,
+    ) -> Result<(), Fault> {
         if let Some(session) = &mut self.session {
             let result = session.poll(link, is_input_paused);
             return self.abort_on_error(link, result);
         }
+        self.follow_clock(link);
         let Some((activity, filters)) = wanted(link) else { return Ok(()) };
+        let round = link.replica.rounds_asked();
         let start = match self.failures {
+            _ if round > self.round => link.now,
+            0 if self.needs_another && !is_offering => link.now,
             0 if self.synced.as_ref() != Some(&filters) => link.now,
             0 if !link.is_ready => self.not_before,
             _ => self.due.max(self.not_before),
@@ -162,8 +197,11 @@ impl Puller {
             && link.remote.services & services::RANGES != 0
             && link.is_ready
             && !self.prefers_pages;
+        self.round = round;
         let is_mirror = activity == Activity::Mirroring;
-        self.session = Some(PullSession::start(link, is_mirror, reconciles, filters, slot));
+        let session = PullSession::start(link, is_mirror, reconciles, filters, slot);
+        self.session.insert(session).is_first = self.synced.is_none();
+        self.needs_another = false;
         link.wake_at(link.now);
         Ok(())
     }
@@ -172,6 +210,26 @@ impl Puller {
     pub fn close(&mut self, link: &mut Link) {
         if let Some(session) = self.session.take() {
             session.discard(link);
+        }
+    }
+
+    /// Reports a clock that is in doubt, and starts afresh once it has been set. What was refused
+    /// or missed by the wrong clock is then fetched at once.
+    fn follow_clock(&mut self, link: &mut Link) {
+        if let Some(doubt) = link.clock_doubt {
+            link.wake_in(CLOCK_POLL);
+            if self.clock.take().is_some() && link.trusted_id().is_some() {
+                link.log_sparingly(format_args!("no Mirror is taken from it: {doubt}"));
+                link.supervisor.report(PeerEvent::SyncFailed(doubt.to_string()));
+            }
+            return;
+        }
+        let timekeeper = link.replica.timekeeper();
+        if self.clock.as_ref().is_none_or(|earlier| !timekeeper.agrees_with(earlier)) {
+            self.clock = Some(timekeeper.own_sample());
+            (self.due, self.not_before) = (link.now, link.now);
+            self.known_difference = None;
+            self.fruitless = 0;
         }
     }
 
@@ -194,7 +252,9 @@ impl Puller {
         self.schedule_next(link, link.now - session.first_page.unwrap_or(link.now));
         self.failures = 0;
         self.synced = Some(session.filters.clone());
-        link.supervisor.report(PeerEvent::SyncFinished);
+        let Verdicts { refused, first_reason, .. } = session.verdicts;
+        let left_out = first_reason.map(|reason| format!("{refused} records; first: {reason}"));
+        link.supervisor.report(PeerEvent::SyncFinished { left_out });
     }
 
     fn log_finished(&self, link: &Link, session: &PullSession) {
@@ -261,18 +321,30 @@ impl Puller {
 /// The kind of session that this node would have with this peer, and its filters.
 fn wanted(link: &mut Link) -> Option<(Activity, Arc<[Filter]>)> {
     let stores_all = link.replica.settings.role.stores_all();
-    let filters = if stores_all { Arc::default() } else { link.scope.clone() };
-    if !link.is_miner() || (!stores_all && (filters.is_empty() || link.trusted_id().is_none())) {
+    if !link.is_miner() || (!stores_all && link.trusted_id().is_none()) {
         return None;
     }
-    if stores_all && link.is_ready {
-        Some((Activity::Merging, filters))
-    } else if link.trusted_id().is_some() && link.replica.store.context().height().is_some() {
-        Some((Activity::Mirroring, filters))
+    let filters = if stores_all {
+        Arc::default()
+    } else if link.scope.is_empty() {
+        if !link.replica.has_anything_to_deliver() {
+            return None;
+        }
+        subscriptions::nothing()
     } else {
-        link.wake_in(SESSION_RETRY);
-        None
+        link.scope.clone()
+    };
+    if stores_all && link.is_ready {
+        return Some((Activity::Merging, filters));
     }
+    if link.clock_doubt.is_some() {
+        return None;
+    }
+    if link.trusted_id().is_none() || !link.replica.knows_height() {
+        link.wake_in(SESSION_RETRY);
+        return None;
+    }
+    Some((Activity::Mirroring, filters))
 }
 
 /// Between three quarters of `span` and all of it, so that nodes do not act in step.

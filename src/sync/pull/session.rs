@@ -13,13 +13,14 @@ use super::{
     walk::{Differences, Walk},
 };
 use crate::{
+    Unavailable,
     record::{Filter, Hash, Record},
-    store::{Announce, Intake},
+    store::{Announce, Intake, View},
     sync::{
         fault::{Abort, Offence},
         gossip::BATCH_RECORDS,
         link::{Link, SESSION_RETRY},
-        replica::Replica,
+        replica::{FinishedSync, Replica},
         serve::IN_DELETES,
         settings::Replication,
         supervisor::{PeerEvent, Reservation, SyncProgress},
@@ -49,6 +50,8 @@ pub(super) struct PullSession {
     /// When the first reply came.
     pub first_page: Option<Instant>,
     pub reports: Reports<TaskReport>,
+    /// Whether no session has finished on this connection yet.
+    pub is_first: bool,
     request: SyncRequest,
     /// Set if the session asks about ranges instead of pages.
     reconciling: Option<Reconciling>,
@@ -58,6 +61,8 @@ pub(super) struct PullSession {
     step: Step,
     root: Hash,
     own_root: Hash,
+    /// Our own view, if its records are the source's.
+    agreed: Option<View>,
     /// How many batches of records are being stored or staged.
     in_flight: usize,
     /// The cursor after the last page whose number was a power of two. A source that leads
@@ -128,12 +133,14 @@ impl PullSession {
             verdicts: Verdicts::default(),
             first_page: None,
             reports: Reports::default(),
+            is_first: false,
             reconciling: None,
             covered: Vec::new(),
             plan: Plan::Undecided { waiting: Vec::new(), is_scanning: false },
             step: Step::MayAsk,
             root: Hash::default(),
             own_root: Hash::default(),
+            agreed: None,
             in_flight: 0,
             loop_marker: Vec::new(),
             started: link.now,
@@ -195,7 +202,7 @@ impl PullSession {
             if !reply.is_signed_by(&key, link.magic(), &state.request) {
                 return Err(Offence::BadSignature.into());
             }
-            link.is_proven = true;
+            link.prove();
         }
         state.answers = Some(reply.answers);
         self.first_page.get_or_insert(link.now);
@@ -213,6 +220,7 @@ impl PullSession {
         self.count(link, &differences.records)?;
         if matches!(self.plan, Plan::Undecided { .. }) {
             link.charge_scan(self.first_page.unwrap_or(link.now));
+            self.agreed = walk.view().filter(|_| !walk.has_records_to_visit()).cloned();
             self.plan = if !self.progress.is_mirror {
                 Plan::Merge
             } else if walk.has_records_to_visit() {
@@ -243,11 +251,13 @@ impl PullSession {
         &mut self,
         link: &mut Link,
         own_root: Hash,
+        view: View,
         known_difference: Option<Roots>,
     ) {
         let Plan::Undecided { waiting, .. } = &mut self.plan else { return };
         let waiting = mem::take(waiting);
         self.own_root = own_root;
+        self.agreed = (own_root == self.root).then_some(view);
         link.charge_scan(self.first_page.unwrap_or(link.now));
         self.plan = if own_root == self.root || known_difference == Some((self.root, own_root)) {
             let can_skip = link.remote.services & services::SKIP_TO_DELETES != 0;
@@ -273,6 +283,12 @@ impl PullSession {
         let Replication { page_timeout, session_timeout, .. } = link.replica.settings;
         if self.step != Step::Finishing && link.is_past(self.started + session_timeout) {
             return Err(Abort::TooSlow);
+        }
+        if let Some(doubt) = link.clock_doubt
+            && self.progress.is_mirror
+            && self.step != Step::Finishing
+        {
+            return Err(Abort::Local(Unavailable::Clock(doubt).into()));
         }
         if let Step::Awaiting(deadline) = &mut self.step {
             if is_input_paused {
@@ -314,7 +330,7 @@ impl PullSession {
             if !page.is_signed_by(&key, link.magic(), &self.request) {
                 return Err(Offence::BadSignature.into());
             }
-            link.is_proven = true;
+            link.prove();
         }
         if self.first_page.is_none() {
             self.first_page = Some(link.now);
@@ -385,7 +401,7 @@ impl PullSession {
     fn compare(&mut self, link: &mut Link) {
         // The first comparison takes our tree. It waits until the records that the source pushed
         // before its snapshot are stored, or they would look like differences.
-        if self.progress.pages == 0 && link.in_flight > 0 {
+        if self.progress.pages == 0 && link.is_storing() {
             return;
         }
         let Some(state) = &mut self.reconciling else { return };
@@ -405,7 +421,7 @@ impl PullSession {
         match &mut self.plan {
             // The scan waits until the records that the source pushed before its snapshot are
             // stored, or the roots would differ for no reason.
-            Plan::Undecided { is_scanning: is_scanning @ false, .. } if link.in_flight == 0 => {
+            Plan::Undecided { is_scanning: is_scanning @ false, .. } if !link.is_storing() => {
                 *is_scanning = true;
                 let filters = self.filters.clone();
                 let slot = self.slot.clone();
@@ -448,23 +464,35 @@ impl PullSession {
 
     fn finish(&mut self, link: &mut Link) {
         self.step = Step::Finishing;
-        let filters = self.filters.clone();
+        let sync = FinishedSync {
+            filters: self.filters.clone(),
+            run: link.source_run(),
+            // A Merge removes nothing, so it can prolong a baseline but not revive one that has
+            // lapsed.
+            is_baseline: link.is_ready || self.progress.is_mirror,
+            has_installed: matches!(self.plan, Plan::Stage(_)),
+            is_first: self.is_first,
+            agreed: self.agreed.take(),
+        };
         if let Plan::Stage(mirror) = &self.plan {
             let root = if self.reconciling.is_some() { None } else { Some(self.root) };
-            mirror.install(link, &self.reports, root, filters);
+            mirror.install(link, &self.reports, root, sync);
             return;
         }
-        // A Merge removes nothing, so it can prolong a baseline but not revive one that has lapsed.
-        let is_baseline = link.is_proven && (link.is_ready || self.progress.is_mirror);
+        let is_source = link.is_source();
         link.spawn(&self.reports, move |replica| {
-            if is_baseline && let Err(error) = replica.note_trusted_sync(&filters) {
-                return TaskReport::Finished(Err(error.into()));
-            }
-            TaskReport::Finished(Ok(Verdicts::default()))
+            let noted = if is_source { replica.note_sync(&sync) } else { Ok(false) };
+            TaskReport::Finished(match noted {
+                Ok(needs_another_session) => {
+                    Ok(Verdicts { needs_another_session, ..Verdicts::default() })
+                }
+                Err(error) => Err(error.into()),
+            })
         });
     }
 }
 
-fn own_root(replica: &Replica, filters: &[Filter]) -> crate::Result<Hash> {
-    Ok(replica.store.view()?.checkpoint(filters)?.active_record_root)
+fn own_root(replica: &Replica, filters: &[Filter]) -> crate::Result<(Hash, View)> {
+    let view = replica.store.view()?;
+    Ok((view.checkpoint(filters)?.active_record_root, view))
 }

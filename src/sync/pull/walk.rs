@@ -11,7 +11,7 @@ use crate::{
     Store,
     merkle::{Builder, Stem, Summary},
     record::{Filter, Hash, Record},
-    store::Tree,
+    store::{Tree, View},
     sync::{
         fault::{Abort, Offence},
         ranges,
@@ -62,6 +62,11 @@ impl Walk {
 
     pub fn has_records_to_visit(&self) -> bool {
         self.unvisited.iter().any(|(range, _)| !range.is_deletes)
+    }
+
+    /// The view of our own tree, once the first reply has been compared.
+    pub fn view(&self) -> Option<&View> {
+        self.tree.as_ref().map(Tree::view)
     }
 
     /// Compares one reply with our own tree, which reads the store. Each answer must match the
@@ -128,7 +133,7 @@ impl Walk {
     }
 
     /// Queues the parts that differ from ours. The source has nothing in the gaps between its
-    /// parts, so if we have records there, the gaps are noted for a Mirror to clear.
+    /// parts, so if we have records there, the gaps are noted for a Mirror to settle.
     fn compare_parts(
         &mut self,
         tree: &Tree,

@@ -1,133 +1,188 @@
-//! The outbox: the keys of this node's writes that no trusted source has shown yet.
+//! The outbox: the keys about which this node has something to settle with a source.
 //!
-//! A Mirror leaves such a key alone, and the node sends what it holds again. A row's value is the
-//! time of the write. A blob has one row, under its manifest's key.
+//! A row's value is the time at which the errand began, and the errand unless it is `Confirm`. A
+//! blob has one row, under its manifest's key.
+//!
+//! Until a node with a source runs on the store, there are no rows: all that the store holds counts
+//! as unconfirmed. So an import into a new store pays nothing for the outbox.
 
-use std::borrow::Cow;
+use sealkv_backend::KeyRange;
 
-use sealkv_backend::{Durability, KeyRange};
-
+use super::baseline;
 use crate::{
     Result,
-    db::{Decoded, RowWalk, Rows, damaged},
-    record::{BlobPart, Record, Shape, Timestamp, codec::Reader},
+    db::{Decoded, RowWalk, Rows},
+    record::{
+        BlobPart, DecodeError, Shape, Timestamp,
+        codec::{Put, Reader},
+    },
     store::{
-        Outcome, Source, Store, View,
-        schema::{column::META, slot::Slot},
-        transact,
+        Errand, Scope, View, Writer,
+        schema::{
+            column::{self, META},
+            counters::Counter,
+        },
     },
 };
 
 const COLUMN: &str = "dkvs.outbox";
-const ENABLED_KEY: &str = "keeps_outbox";
-/// So many keys that are too old to send are named in warnings. The rest are only counted.
-const MAX_WARNINGS: u64 = 100;
+const IS_KEPT_KEY: &str = "keeps_outbox";
+/// How many rows have the errand `Confirm`.
+const UNCONFIRMED_KEY: &str = "unconfirmed";
+/// The most rows that are searched for the oldest unconfirmed write.
+const SEARCHED_ROWS: usize = 4096;
 
-/// Starts or stops keeping an outbox. The choice is stored, so that it also holds for writes that
-/// are made while the node is down.
-pub fn set_enabled(store: &Store, is_wanted: bool) -> Result<()> {
-    transact(store.context(), Durability::Synced, |writer| {
-        if is_enabled(writer.rows())? != is_wanted {
-            writer.rows_mut().put_json(META, ENABLED_KEY, &is_wanted);
+/// Starts to keep an outbox, with a row for all that no trusted source has seen.
+pub fn start_keeping(writer: &mut Writer<'_>) -> Result<()> {
+    // On a node that has had a trusted sync, the records of others have been to a source.
+    let takes_all = baseline::get(writer.rows())?.is_none();
+    let now = writer.now.time;
+    for column in [column::RECORDS, column::DELETES] {
+        let mut walk = RowWalk::new(column, KeyRange::all());
+        while let Some((key, _)) = walk.next(writer.rows())? {
+            if !is_chunk_key(&key) && (takes_all || writer.slot(&key)?.notes().own_change.is_some())
+            {
+                set_errand(writer.rows_mut(), &key, Some(Errand::Confirm), now)?;
+                writer.step_or_sync(1)?;
+            }
         }
-        Ok(())
-    })?;
-    tidy(store)
+    }
+    set_kept(writer.rows_mut(), true);
+    Ok(())
 }
 
-/// Forgets the keys whose records have left, and those that are too old to send again.
-pub fn tidy(store: &Store) -> Result<()> {
-    let window = store.policy().delete_window;
-    transact(store.context(), Durability::Synced, |writer| {
-        let is_enabled = is_enabled(writer.rows())?;
-        let mut too_old = 0;
-        let mut entries = RowWalk::new(COLUMN, KeyRange::all());
-        while let Some((key, row)) = entries.next(writer.rows())? {
-            let written_at = read_time(&row).map_err(damaged(COLUMN))?;
-            let is_too_old = written_at + window <= writer.now.time;
-            let is_stored = matches!(writer.slot(&key)?, Slot::Active(_) | Slot::Deleted(_));
-            if is_stored && is_too_old {
-                too_old += 1;
-                let level =
-                    if too_old <= MAX_WARNINGS { log::Level::Warn } else { log::Level::Debug };
-                let key = key.escape_ascii();
-                log::log!(level, "no trusted peer took {key} within the delete window");
+/// Empties the outbox of a node that no longer has a source.
+pub fn stop_keeping(writer: &mut Writer<'_>) -> Result<()> {
+    set_kept(writer.rows_mut(), false);
+    let now = writer.now.time;
+    let mut walk = RowWalk::new(COLUMN, KeyRange::all());
+    while let Some((key, _)) = walk.next(writer.rows())? {
+        set_errand(writer.rows_mut(), &key, None, now)?;
+        writer.step_or_sync(1)?;
+    }
+    Ok(())
+}
+
+/// Ends the errands of the keys in `scope` that still hold what they did in `agreed`, a view whose
+/// root a source has signed.
+pub fn confirm_under_root(writer: &mut Writer<'_>, agreed: &View, scope: &Scope) -> Result<()> {
+    for range in scope.ranges() {
+        let mut walk = RowWalk::new(COLUMN, range);
+        while let Some((key, _)) = walk.next(writer.rows())? {
+            if let Some(record) = agreed.active().get(&key)?
+                && writer.slot(&key)?.holds(&record)
+            {
+                writer.set_errand(&key, None)?;
+                writer.step_or_sync(1)?;
             }
-            if !is_enabled || !is_stored || is_too_old {
-                writer.rows_mut().writes.delete(COLUMN, key);
-            }
-            writer.step()?;
         }
-        if too_old > 0 {
-            log::warn!(
-                "{too_old} local writes are too old to send again; a Mirror may remove them"
-            );
-        }
-        Ok(())
+    }
+    Ok(())
+}
+
+/// Streams the keys after `key` with their errands.
+pub fn errands_after<'a>(
+    rows: &'a Rows,
+    key: &[u8],
+) -> impl Iterator<Item = Result<(Vec<u8>, Errand)>> + use<'a> {
+    rows.scan(COLUMN, vec![KeyRange::all().after(key)], |key, row| {
+        Ok(Some((key.to_vec(), read(row)?.0)))
     })
 }
 
-/// The first key in the outbox that sorts after `key`.
-pub fn key_after(view: &View, key: &[u8]) -> Result<Option<Vec<u8>>> {
-    let range = KeyRange::all().after(key);
-    let mut keys = view.active().rows.scan(COLUMN, vec![range], |key, _| Ok(Some(key.to_vec())));
-    keys.next().transpose()
+/// How many own writes are unconfirmed.
+pub fn unconfirmed(rows: &Rows) -> Result<u64> {
+    if is_kept(rows)? {
+        // A repair may have dropped rows without counting them off.
+        let is_empty = errands_after(rows, &[]).next().is_none();
+        return if is_empty { Ok(0) } else { counted(rows) };
+    }
+    let count = |column, range, is_counted: fn(&[u8]) -> bool| -> Result<u64> {
+        rows.scan(column, vec![range], |key, _| Ok(is_counted(key).then_some(1))).sum()
+    };
+    let chunks = count(column::RECORDS, KeyRange::prefix(b"/blob/"), is_chunk_key)?;
+    let deletes = count(column::DELETES, KeyRange::all(), |_| true)?;
+    Ok(Counter::active().get(rows)?.count.saturating_sub(chunks) + deletes)
 }
 
-pub(super) fn is_enabled(rows: &Rows) -> Result<bool> {
-    Ok(rows.get_json(META, ENABLED_KEY)?.unwrap_or(false))
+/// A time since which some write has been unconfirmed. It is the earliest unless there are many.
+pub fn unconfirmed_since(rows: &Rows) -> Result<Option<Timestamp>> {
+    let mut earliest = None;
+    for row in
+        rows.scan(COLUMN, vec![KeyRange::all()], |_, row| read(row).map(Some)).take(SEARCHED_ROWS)
+    {
+        if let (Errand::Confirm, since) = row? {
+            earliest = Some(earliest.map_or(since, |earliest: Timestamp| earliest.min(since)));
+        }
+    }
+    Ok(earliest)
 }
 
-pub(super) fn contains(rows: &Rows, record: &Record) -> Result<bool> {
-    rows.has(COLUMN, &row_key(record))
+pub fn is_kept(rows: &Rows) -> Result<bool> {
+    Ok(rows.get_json(META, IS_KEPT_KEY)?.unwrap_or(false))
 }
 
-/// Adds the key of a local write, or removes one that a trusted source has confirmed.
-pub(super) fn update(
+pub fn errand(rows: &Rows, key: &[u8]) -> Result<Option<Errand>> {
+    Ok(rows.get(COLUMN, key, read)?.map(|(errand, _)| errand))
+}
+
+pub(super) fn set_kept(rows: &mut Rows, is_kept: bool) {
+    rows.put_json(META, IS_KEPT_KEY, &is_kept);
+}
+
+/// An errand that the key has already keeps its time.
+pub(super) fn set_errand(
     rows: &mut Rows,
-    record: &Record,
-    source: Source,
-    outcome: Outcome,
+    key: &[u8],
+    new: Option<Errand>,
     now: Timestamp,
 ) -> Result<()> {
-    let key = row_key(record);
-    // "Unchanged" can mean that this very record was here already, and then it counts too.
-    let is_stored = |rows: &Rows| -> Result<bool> {
-        Ok(outcome == Outcome::Stored || Slot::get(rows, record.key_bytes())?.holds(record))
-    };
-    match source {
-        Source::Local | Source::Import | Source::Snapshot => {
-            if is_stored(rows)? {
-                rows.writes.put(COLUMN, key, now.0.to_le_bytes());
-            }
-        }
-        Source::Peer { confirms: true, .. } | Source::Mirror => {
-            // A manifest is pending only if it beats ours. That settles the key, even though its
-            // chunks never come if the blob is outside our subscriptions.
-            let is_better_manifest = outcome == Outcome::Pending && *key == *record.key_bytes();
-            if rows.has(COLUMN, &key)? && (is_better_manifest || is_stored(rows)?) {
-                rows.writes.delete(COLUMN, key);
-            }
-        }
-        Source::Peer { confirms: false, .. } => {}
+    let old = errand(rows, key)?;
+    if old == new {
+        return Ok(());
     }
+    match new {
+        Some(errand) => {
+            let mut row = Vec::new();
+            row.put_u64(now.0);
+            row.extend((errand != Errand::Confirm).then_some(errand as u8));
+            rows.writes.put(COLUMN, key, row);
+        }
+        None => rows.writes.delete(COLUMN, key),
+    }
+    let [was, is] = [old, new].map(|errand| u64::from(errand == Some(Errand::Confirm)));
+    if was != is {
+        let count = counted(rows)?.saturating_add(is).saturating_sub(was);
+        rows.put_json(META, UNCONFIRMED_KEY, &count);
+    }
+    Ok(())
+}
+
+/// Counts the rows of format 1, all of which are unconfirmed writes.
+pub(super) fn recount(rows: &mut Rows) -> Result<()> {
+    let count: Result<u64> = rows.scan(COLUMN, vec![KeyRange::all()], |_, _| Ok(Some(1))).sum();
+    rows.put_json(META, UNCONFIRMED_KEY, &count?);
     Ok(())
 }
 
 pub(super) fn check_row(column: &str, row: &[u8]) -> Decoded<()> {
     if column == COLUMN {
-        read_time(row)?;
+        read(&mut Reader(row))?;
     }
     Ok(())
 }
 
-fn read_time(row: &[u8]) -> Decoded<Timestamp> {
-    Reader(row).u64().map(Timestamp)
+fn counted(rows: &Rows) -> Result<u64> {
+    Ok(rows.get_json(META, UNCONFIRMED_KEY)?.unwrap_or(0))
 }
 
-fn row_key(record: &Record) -> Cow<'_, [u8]> {
-    match record.shape() {
-        Ok(Shape::Blob { path, .. }) => BlobPart::Manifest.key(path).into_bytes().into(),
-        _ => record.key_bytes().into(),
-    }
+fn read(row: &mut Reader<'_>) -> Decoded<(Errand, Timestamp)> {
+    let since = Timestamp(row.u64()?);
+    let errand = if row.is_empty() { Some(Errand::Confirm) } else { Errand::from_repr(row.u8()?) };
+    Ok((errand.ok_or(DecodeError::Invalid("unknown errand"))?, since))
+}
+
+fn is_chunk_key(key: &[u8]) -> bool {
+    key.starts_with(b"/blob/")
+        && matches!(Shape::parse(key), Ok(Shape::Blob { part: BlobPart::Chunk(_), .. }))
 }

@@ -73,7 +73,9 @@ fn indexes_that_outgrow_the_budget_agree_with_their_recount_at_every_stage() {
     site.clock.advance(1000 * HOUR);
     assert_eq!(assert_sound(), 3011);
     store.prune().unwrap();
-    assert_eq!(assert_sound(), 3004);
+    // Two records and the waiting part go. The three deletes and the revision that ended early are
+    // retired, and so are still checked.
+    assert_eq!(assert_sound(), 3008);
 }
 
 #[test]

@@ -48,8 +48,10 @@ fn records(store: &Store) -> Value {
     let subscriptions = Node::start(store.clone(), writer(), settings).unwrap().subscriptions();
     let text = |name| String::from_utf8(store.get_blob(&blob_key(name)).unwrap().unwrap()).unwrap();
     let replay = paid(&key("n/1"), "a replay").sign(&writer(), 2, START).unwrap();
+    let covered = paid(&key("anew"), "a replay").sign(&writer(), 4, START - 200 * HOUR).unwrap();
     json!({
         "active": active,
+        "displaced": Vec::from_iter(view.displaced(None).map(Result::unwrap)),
         "checkpoint": store.checkpoint().unwrap(),
         "proof": store.tree().unwrap().prove(&key("n/2")).unwrap(),
         "path": view.path_meta(&key("n/2").collection().unwrap()).unwrap(),
@@ -61,6 +63,7 @@ fn records(store: &Store) -> Value {
         "a replay under a delete": store.put(replay).unwrap(),
         "the waiting blob's last part": store.put(blob("waiting").remove(1)).unwrap(),
         "the blob that waited": text("waiting"),
+        "a replay under a retired delete": store.put(covered).unwrap(),
     })
 }
 

@@ -3,7 +3,8 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use sealkv::{
-    Key, Outcome, Store,
+    Draft, Key, Outcome, Store,
+    host::ManualClock,
     ledger::{
         self, Block, Executed, Ledger, Receipt, Transaction, VestingSchedule, VestingType, column,
     },
@@ -27,13 +28,13 @@ const ACTION: &str = "ak.message.create";
 /// Returns a backup of it.
 pub fn fill(directory: &Path, kind: BackendKind) -> Vec<u8> {
     let (mut settings, mut backup) = (options(), Vec::new());
-    let clock = clock();
+    let clock = Arc::new(ManualClock::new(START));
     (settings.backend, settings.host.clock) = (Some(kind), clock.clone());
     let (store, ledger) = settings.open_with_ledger(directory, Default::default()).unwrap();
     store.directory().unwrap().writer_key().unwrap();
-    clock.set_time(START);
     subscribe(&store);
     store.write(&writer(), &paid(&key("lapsed"), "gone by").ttl(HOUR / 2)).unwrap();
+    displace_and_retire(&store, &clock);
     clock.advance(HOUR);
     records(&store);
     blocks(&ledger);
@@ -52,6 +53,22 @@ fn subscribe(store: &Store) {
     settings.replication.trusted = vec![writer().public_key()];
     settings.subscriptions = vec![Filter::new("prefix", "/tmp/news").unwrap()];
     Node::start(store.clone(), store.directory().unwrap().node_key().unwrap(), settings).unwrap();
+}
+
+/// A revision loses its key while a wrong clock hides it, and an old delete's key is made anew.
+fn displace_and_retire(store: &Store, clock: &ManualClock) {
+    let put = |draft: Draft, seq, issued| {
+        assert_eq!(
+            store.put(draft.sign(&writer(), seq, issued).unwrap()).unwrap(),
+            Outcome::Stored
+        );
+    };
+    put(paid(&key("contested"), "displaced").ttl(2 * HOUR), 5, START - HOUR / 2);
+    clock.set_time(START + 3 * HOUR);
+    put(paid(&key("contested"), "active"), 1, START);
+    clock.set_time(START);
+    put(Draft::delete(&key("anew")), 5, START - 200 * HOUR);
+    put(paid(&key("anew"), "made anew"), 1, START);
 }
 
 fn records(store: &Store) {

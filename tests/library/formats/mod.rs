@@ -3,6 +3,7 @@
 mod cast;
 mod describe;
 mod fill;
+mod upgrade;
 
 use std::{
     collections::BTreeMap,
@@ -111,7 +112,7 @@ fn this_version_writes_what_a_fixture_needs() {
         let backup = fill(&fixture.join("data"), kind);
         let found = describe(copy(&fixture.join("data")).path());
         let columns = found["database"]["columns"].as_array().unwrap();
-        for (part, count) in [("dkvs.", 13), ("ledger.", 19), ("private.", 15)] {
+        for (part, count) in [("dkvs.", 15), ("ledger.", 19), ("private.", 15)] {
             let of_part = columns.iter().filter(|name| name.as_str().unwrap().starts_with(part));
             assert_eq!(of_part.count(), count, "{columns:?}");
         }

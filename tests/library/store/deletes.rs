@@ -7,6 +7,8 @@ use sealkv_testkit::{
     store::*,
 };
 
+use super::recount::rows;
+
 #[test]
 fn every_order_of_arrival_gives_the_same_winner() {
     for rig in rigs() {
@@ -75,15 +77,18 @@ fn a_write_finds_the_next_seq_and_says_when_it_changed_nothing() {
 }
 
 #[test]
-fn a_floor_ends_with_its_window_which_a_replayed_delete_does_not_reopen() {
+fn a_delete_retires_with_its_window_which_a_replay_does_not_reopen() {
     for rig in rigs() {
         let record = rig.keep(&ALICE, &draft("/personal/@/a", "x"));
         let delete = rig.keep(&ALICE, &Draft::delete(&key("/personal/@/a")));
         rig.clock.advance(7 * DAY - MS);
-        assert_unchanged(rig.put(delete));
-        assert_unchanged(rig.put(record.clone()));
-        rig.clock.advance(MS);
-        assert_stored(rig.put(record));
+        for (in_window, retired) in [(1, 0), (0, 1)] {
+            assert_unchanged(rig.put(delete.clone()));
+            assert_unchanged(rig.put(record.clone()));
+            let counts = ["deletes", "retired"].map(|column| rows(&rig, column).len());
+            assert_eq!(counts, [in_window, retired]);
+            rig.clock.advance(MS);
+        }
     }
 }
 

@@ -44,14 +44,15 @@ fn an_expired_record_leaves_every_read_at_once() {
 }
 
 #[test]
-fn an_expired_record_blocks_nothing_and_a_write_warns_of_an_earlier_end() {
+fn a_write_warns_of_an_earlier_end_and_then_blocks_only_what_it_replaced() {
     for rig in rigs() {
         let note = draft("/personal/@/a", "x");
         let first = rig.keep(&ALICE, &note);
         assert!(rig.write(&ALICE, &note.clone().ttl(HOUR)).unwrap().ends_earlier);
-        assert!(!rig.write(&ALICE, &note.ttl(2 * HOUR)).unwrap().ends_earlier);
+        assert!(!rig.write(&ALICE, &note.clone().ttl(2 * HOUR)).unwrap().ends_earlier);
         rig.clock.advance(DAY);
-        assert_stored(rig.put(first));
+        assert_unchanged(rig.put(first));
+        assert_stored(rig.send(&ALICE, &note, 1));
     }
 }
 

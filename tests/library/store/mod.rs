@@ -1,10 +1,13 @@
 //! The record store through its public API. Each test runs on every backend.
 
+mod key_model;
 mod recount;
 
 mod batches;
 mod blobs;
+mod clocks;
 mod deletes;
+mod displaced;
 mod files;
 mod imports;
 mod lifetime;
@@ -13,5 +16,7 @@ mod names;
 mod permissions;
 mod races;
 mod reads;
+mod repairs;
+mod retired;
 mod snapshots;
 mod watch;

@@ -82,13 +82,13 @@ fn a_message_keeps_its_first_signer_and_only_the_mailbox_owner_deletes_it() {
 }
 
 #[test]
-fn an_expired_message_keeps_its_slot_until_it_is_pruned() {
+fn a_message_keeps_its_slot_until_confirmed_time_has_ended_it() {
     for rig in rigs() {
         let message = draft("/mail/@/msg/1", "hello").ttl(HOUR);
         rig.keep(&BOB, &message);
-        rig.clock.advance(DAY);
+        rig.clock.set_time(rig.now().time + DAY);
         assert_refused(rig.write(&CAROL, &message), Cause::PermissionDenied);
-        rig.prune().unwrap();
+        rig.clock.advance(2 * HOUR);
         rig.keep(&CAROL, &message);
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sealkv::{
-    Prefix, Record,
+    Prefix, Record, Store,
     record::{FeeProof, Hash},
+    store::Repair,
 };
 use sealkv_backend::{Direction, KeyRange};
 use sealkv_testkit::{plain_root::plain_root, store::*};
@@ -94,12 +95,27 @@ pub fn check_reads(rig: &StoreRig, expected: &[Record]) {
     }
 }
 
-/// Sweeps and folds, then checks each index row by row. No blob may be incomplete.
+/// The record with which `row` begins, and the bytes that follow it.
+fn split_record<'a>(key: &[u8], row: &'a [u8]) -> (Record, &'a [u8]) {
+    let whole = [&[1, 0, 0, 0, key.len() as u8], key, &row[32..]].concat();
+    let found = (0..row.len()).find_map(|rest| {
+        let record = Record::decode(&whole[..whole.len() - rest]).ok()?;
+        Some((record, &row[row.len() - rest..]))
+    });
+    found.unwrap()
+}
+
+/// The record in a row of `records`, `lapsed` or `deletes`. Its notes must not call it hidden.
+fn decode(key: &[u8], row: &[u8]) -> Record {
+    let (record, notes) = split_record(key, row);
+    assert!(matches!(notes, [] | [2] | [1 | 3, _, ..]), "{notes:?}");
+    record
+}
+
+/// Sweeps and folds, then checks each index row by row. No blob may be incomplete, and no record
+/// hidden or displaced.
 pub fn check_rows(rig: &StoreRig) {
     rig.load([]);
-    let decode = |key: &[u8], row: &[u8]| {
-        Record::decode(&[&[1, 0, 0, 0, key.len() as u8], key, &row[32..]].concat()).unwrap()
-    };
     let (mut counters, mut deadlines, mut keys) =
         (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     let mut count = |counter: &[&[u8]], record: &Record| {
@@ -140,6 +156,19 @@ pub fn check_rows(rig: &StoreRig) {
         assert!(keys.insert(key));
     }
 
+    for (key, row) in rows(rig, "retired") {
+        let mut rest = &row[..];
+        while let Some((head, entry)) = rest.split_first_chunk::<9>() {
+            let record;
+            (record, rest) = split_record(&key, entry);
+            let account = if head[8] == 1 { &[0; 32] } else { &record.fields().pubkey[1..] };
+            count(&[b"x"], &record);
+            count(&[b"x", account], &record);
+            let retired_at = u64::from_le_bytes(*head.first_chunk().unwrap());
+            deadlines.insert([b"r", account, &retired_at.to_be_bytes(), &key].concat());
+        }
+    }
+
     let keys_of = |column| BTreeSet::from_iter(rows(rig, column).into_keys());
     let encode = |(counter, tally): (_, [u64; 2])| (counter, tally.map(u64::to_le_bytes).concat());
     let hash_row = |record: &Record| [&record.hash().as_bytes()[..8], record.fields().key].concat();
@@ -151,5 +180,11 @@ pub fn check_rows(rig: &StoreRig) {
         keys_of("paths"),
         collections(&active).into_keys().map(String::into_bytes).collect()
     );
-    assert!(keys_of("pending").is_empty() && keys_of("staging").is_empty());
+    assert!(["pending", "staging", "displaced"].map(keys_of).iter().all(BTreeSet::is_empty));
+}
+
+/// Checks every signature, and every index against the store's own recount.
+#[track_caller]
+pub fn assert_sound(store: &Store) {
+    store.check(Repair::Nothing, |damage| panic!("{damage:?}"), |_| Ok(())).unwrap();
 }

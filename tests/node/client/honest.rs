@@ -21,6 +21,8 @@ use sealkv_testkit::{
 };
 use serde_json::Value;
 
+use crate::histories;
+
 fn change(update: Option<sealkv::client::Result<Update>>) -> (ChangeKind, String) {
     let Some(Ok(Update::Change(change))) = update else { panic!("{update:?}") };
     (change.kind, change.key)
@@ -77,8 +79,9 @@ fn a_feed_outlasts_its_connections_reports_expiries_and_resumes_by_last_event_id
 
 #[test]
 fn a_mirror_shows_as_removals_and_its_sources_cursor_as_a_gap() {
-    let (source, follower) = (Sandbox::new(), Sandbox::new());
-    let lost = follower.json("put only-here 1")["key"].as_str().unwrap().to_owned();
+    let old = histories::old_records(&signer("other"), "only-here", 1, 1);
+    let (source, follower) = (Sandbox::new(), histories::stale_miner("redb", &old));
+    let lost = old[0].key().into_owned();
     let alone = follower.serve("");
     let before = Client::new(alone.url()).unwrap().watch(None, None).unwrap().cursor();
     alone.stop();

@@ -11,9 +11,11 @@ use std::{
 use sealkv::{
     Draft, Prefix, Record,
     client::{Client, ClientOptions, Error, Result},
+    host::{Clock, SystemClock},
     record::{Fields, Timestamp},
 };
 use sealkv_testkit::{
+    clock::DAY,
     records::{key, record, sign},
     signers::signer,
 };
@@ -23,8 +25,11 @@ const CURSOR: &str = "0000000000000001-0-00000000";
 
 /// Answers one request with `body`, whose end is that of the connection.
 fn liar(body: impl ToString) -> Client {
+    liar_with(ClientOptions::default(), body)
+}
+
+fn liar_with(mut options: ClientOptions, body: impl ToString) -> Client {
     let (listener, body) = (TcpListener::bind("127.0.0.1:0").unwrap(), body.to_string());
-    let mut options = ClientOptions::default();
     options.max_reply_bytes = 10_000;
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
@@ -74,6 +79,53 @@ fn a_record_that_is_forged_misplaced_or_not_the_signers_to_write_is_caught_on_ev
     assert_untrusted(liar(twice).export(Vec::new()), "not what was asked for");
     let listed = liar(ok(json!([honest]))).list(&prefix, Some(key.as_str())).next();
     assert_untrusted(listed.unwrap(), "not what was asked for");
+}
+
+#[test]
+fn a_record_dated_ahead_is_taken_only_from_a_local_node() {
+    let owner = signer("owner");
+    let draft = Draft::new(&key(&owner, "a"), "early");
+    let ahead = draft.sign(&owner, 1, SystemClock.now() + DAY).unwrap();
+    let reply = ok(json!(ahead));
+    assert_eq!(liar(&reply).get(draft.key()).unwrap(), Some(ahead));
+
+    let mut options = ClientOptions::default();
+    options.is_local = Some(false);
+    assert_untrusted(liar_with(options, &reply).get(draft.key()), "ten minutes ahead");
+}
+
+/// Making a client sends nothing.
+#[test]
+fn a_node_is_local_if_it_is_on_loopback_or_we_have_its_token() {
+    for (host, is_local) in [
+        ("127.0.0.1", true),
+        ("[::1]", true),
+        ("LocalHost", true),
+        ("localhost.invalid", false),
+        ("127.0.0.1.invalid", false),
+    ] {
+        assert_eq!(Client::new(&format!("http://{host}")).unwrap().is_local(), is_local, "{host}");
+    }
+    let mut options = ClientOptions::default();
+    options.admin_token = Some("token".into());
+    assert!(Client::with_options("http://node.invalid", options).unwrap().is_local());
+}
+
+#[test]
+fn the_loser_of_a_conflict_is_checked_like_any_record() {
+    let owner = signer("owner");
+    let (lost, other) = (record(&owner, "a", "lost"), record(&owner, "a", "other"));
+    for (lie, hash, words) in [
+        (Record::new(Fields { value: b"false", ..lost.fields() }).unwrap(), None, "signature"),
+        (other, Some(lost.hash()), "not what was asked for"),
+    ] {
+        let hash = hash.unwrap_or(lie.hash());
+        let change = json!({
+            "kind": "conflict", "key": lost.key(), "hash": hash, "cursor": CURSOR, "record": lie
+        });
+        let feed = liar(format!("event: ready\nid: {CURSOR}\n\ndata: {change}\n\n"));
+        assert_untrusted(feed.watch(None, None).unwrap().next().unwrap(), words);
+    }
 }
 
 #[test]

@@ -127,6 +127,7 @@ fn the_manual_states_each_default_under_a_key_that_the_binary_takes() {
         ("policy.absent_deletes", policy.absent_deletes),
         ("policy.max_staged_records", policy.max_staged_records),
         ("policy.max_staged_bytes", policy.max_staged_bytes),
+        ("policy.retired_bytes", policy.retired_bytes),
         ("policy.change_log_bytes", policy.change_log_bytes),
         ("node.max_sessions", peers.max_sessions as u64),
         ("node.max_peers", peers.max_peers as u64),

@@ -37,9 +37,14 @@ impl Api {
             let imported = sandbox.pipe(json_lines(records), "--json import -").ok().json();
             assert_eq!(imported["stored"], records.len());
         }
+        Self::on(sandbox, "")
+    }
+
+    /// Serves the sandbox's directory, with these flags.
+    pub fn on(sandbox: Sandbox, flags: &str) -> Self {
         let config = Agent::config_builder().proxy(None).http_status_as_error(false);
         let agent = config.timeout_global(Some(NODE_DEADLINE)).build().into();
-        Self { node: sandbox.serve(""), sandbox, agent }
+        Self { node: sandbox.serve(flags), sandbox, agent }
     }
 
     /// `line` is a method and a path, with its query.
@@ -68,6 +73,11 @@ impl Api {
 
     pub fn post(&self, path: &str, body: &impl serde::Serialize) -> Reply {
         self.call(&format!("POST {path}"), &[], &serde_json::to_string(body).unwrap())
+    }
+
+    /// Posts with the admin token.
+    pub fn admin(&self, path: &str, body: &Value) -> Reply {
+        self.call(&format!("POST {path}"), &[("authorization", &self.bearer())], &body.to_string())
     }
 
     pub fn bearer(&self) -> String {

@@ -21,6 +21,12 @@ pub fn check(line: &str, reply: &Reply) {
     assert!(schema.is_object() && fits(&reply.json, schema), "{line} gave {reply:?}");
 }
 
+/// Panics unless `value` fits the schema of this name.
+pub fn check_schema(name: &str, value: &Value) {
+    let schema = &DESCRIPTION["components"]["schemas"][name];
+    assert!(schema.is_object() && fits(value, schema), "{value} is no {name}");
+}
+
 fn content(operation: &Value, status: u16) -> &Value {
     let responses = &operation["responses"];
     &resolve(responses.get(status.to_string()).unwrap_or(&responses["default"]))["content"]

@@ -4,4 +4,6 @@ mod access;
 mod client;
 mod connections;
 mod description;
+mod displaced;
+mod ready;
 mod routes;

@@ -141,19 +141,6 @@ fn subscriptions_are_added_listed_and_removed() {
 }
 
 #[test]
-fn a_node_without_a_baseline_says_that_it_is_not_ready() {
-    let api = Api::start("role = 'miner'");
-    api.get("/healthz").ok();
-    api.get("/readyz").fails(503, "not_ready");
-    let note = record(&signer("alice"), "note", "hi");
-    for reply in [api.post(RECORDS, &note), api.get(&format!("{RECORDS}?key={}", note.key()))] {
-        reply.fails(200, "not_ready");
-        assert_eq!(reply.json["retryable"], true);
-    }
-    assert_eq!(api.get("/status").ok()["data"]["ready"], false);
-}
-
-#[test]
 fn concurrent_writes_reach_a_peer_and_show_in_status_and_metrics() {
     let source = Api::start("");
     let (p2p, id) = (source.node.p2p(), source.node.node_id());

@@ -1,19 +1,21 @@
 //! Sessions that go wrong. Each must leave no trace but its cause, and be tried again.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sealkv::{
     Draft, Key, Record,
+    host::Identity,
     record::Hash,
     sync::{Protocol, Role},
     wire::{SyncPage, services},
 };
 use sealkv_testkit::{
     alice::{key, record, records, sign},
-    clock::{MINUTE, MS},
+    clock::{MINUTE, MS, START},
     logs::assert_logged,
     records::forge,
     replica::*,
+    services::Services,
     signers::numbered_signer,
 };
 
@@ -25,7 +27,8 @@ struct Offer {
 
 impl Offer {
     fn new() -> Self {
-        let records = records("in", 6, 1);
+        let mut records = records("in", 5, 1);
+        records.push(record("in/old", 2));
         Self { root: root_of(&records), records }
     }
 
@@ -290,4 +293,40 @@ fn a_merge_skips_a_forged_record_ignores_root_changes_and_removes_nothing() {
     source.answer(&[record("c", 1)], "", Hash::of("second"));
     assert_eq!(node.records(), [record("a", 1), record("c", 1), record("own", 1)]);
     assert_eq!(source.status().syncs, 1);
+}
+
+#[test]
+fn a_mirror_that_finds_the_resolver_down_keeps_the_old_record_says_why_and_runs_again() {
+    let services = Arc::new(Services::default());
+    let owner = numbered_signer(WRITER);
+    services.names.set_service(Identity::new("chat").signed_by(owner.public_key()));
+    let node = ReplicaRig::with(Role::Ordinary, |_, options| {
+        options.host.resolver = Some(services.clone());
+        options.policy.resolve_again_after = Some(Duration::ZERO);
+    });
+    node.replica.subscribe("service:chat".parse().unwrap()).unwrap();
+    let draft = Draft::new(&Key::new("/svc/chat/room").unwrap(), "text");
+    let [old, new] = [1, 2].map(|seq| [draft.sign(&owner, seq, START).unwrap()]);
+    // The root is that of a store with a resolver, since one without refuses the key.
+    let root_of = |records: &[Record]| {
+        let other = ReplicaRig::with(Role::Bootstrap, |_, options| {
+            options.host.resolver = Some(services.clone());
+        });
+        other.put(records);
+        other.root()
+    };
+    let (old_root, new_root) = (root_of(&old), root_of(&new));
+    let mut source = node.source(&numbered_signer(TRUSTED));
+    source.answer(&old, "", old_root);
+
+    services.set_down(true);
+    source.wait_for_request();
+    source.answer(&new, "", new_root);
+    assert_eq!(node.records(), old);
+    assert!(source.status().last_error.is_some_and(|error| error.contains("it is down")));
+
+    services.set_down(false);
+    source.wait_for_request();
+    source.answer(&new, "", new_root);
+    assert_eq!((node.records(), source.status().last_error), (new.to_vec(), None));
 }

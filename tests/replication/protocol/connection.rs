@@ -31,13 +31,10 @@ fn a_dialler_speaks_first_and_answers_a_version_with_verack() {
 
 #[test]
 fn a_listener_waits_for_the_version_and_then_states_its_role() {
-    use services::{BOOTSTRAP, CORE, MINER, NETWORK, RANGES, SKIP_TO_DELETES, WITNESS};
-    for (role, bits) in [
-        (Role::Bootstrap, MINER | BOOTSTRAP),
-        (Role::Core, MINER | CORE),
-        (Role::Miner, MINER),
-        (Role::Ordinary, 0),
-    ] {
+    use services::{MINER, NETWORK, RANGES, SKIP_TO_DELETES, WITNESS};
+    for (role, bits) in
+        [(Role::Bootstrap, MINER), (Role::Core, MINER), (Role::Miner, MINER), (Role::Ordinary, 0)]
+    {
         let mut script = ReplicaRig::with(role, |_, _| {}).connect(ADDRESS, false).unwrap();
         assert_eq!(script.received(), []);
         let answer = script.exchange(&version(0, None));
@@ -197,4 +194,14 @@ fn five_silent_minutes_close_the_connection() {
     let mut script = ReplicaRig::bootstrap().client(ADDRESS);
     script.answers_pings = false;
     assert_closes_after(script, 5 * MINUTE, "it went silent");
+}
+
+#[test]
+fn a_trusted_peer_without_the_miner_bit_is_named_in_the_log_and_not_asked() {
+    const OLD_MINER_BIT: u64 = 1 << 35;
+    let node = ReplicaRig::with(Role::Miner, |_, _| {});
+    let trusted = numbered_signer(TRUSTED);
+    let peer = node.connect(ADDRESS, true).unwrap().greet(OLD_MINER_BIT, Some(&trusted));
+    assert_logged("lacks the miner bit");
+    assert!(peer.requests.is_empty() && services::MINER == 1 << 33);
 }

@@ -190,16 +190,17 @@ fn key_hash(record: &Record) -> Hash {
 }
 
 #[test]
-fn a_get_by_key_finds_a_delete_only_within_its_window() {
+fn a_get_by_key_finds_a_delete_within_its_window_and_after_it() {
     let node = ReplicaRig::bootstrap();
     let wanted = [record("a", 1), delete("b", 2), record("c", 1)];
     node.put(&[record("a", 1), record("b", 1), delete("b", 2)]);
-    for found in [2, 1] {
-        let (records, not_found) = wanted.split_at(found);
+    for _ in 0..2 {
+        let (records, not_found) = wanted.split_at(2);
         let not_found = not_found.iter().map(key_hash).collect();
         let answer = Message::Data { records: records.into(), not_found };
         assert_eq!(node.client(FIRST).exchange(&get(&wanted)), [answer]);
         node.advance(7 * DAY + SECOND);
+        node.store.maintain().unwrap();
     }
 }
 

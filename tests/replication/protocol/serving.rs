@@ -45,6 +45,7 @@ fn records_come_in_key_order_and_then_deletes_under_a_root_without_them() {
         assert!(pages.iter().all(|page| page.root == root_of(&served[..3]) && page.session == 7));
     }
     node.advance(7 * DAY + SECOND);
+    node.store.maintain().unwrap();
     assert_eq!(contents(&node.miner(ADDRESS).pages(opening(9, &[]))), served[..3]);
 }
 

@@ -4,16 +4,19 @@
 //! thousands, on all cores:
 //!
 //! ```text
-//! SEALKV_SEEDS=0..2000 cargo test --release --test replication seeds_converge
+//! SEALKV_SEEDS=0..5000 cargo test --release --test replication seeds_converge
 //! ```
 //!
 //! A failure names its seed. To replay it with the nodes' logs and messages, set
 //! `SEALKV_SEEDS=17 SEALKV_TRACE=1` and add `-- --nocapture`.
 
+mod clocks;
+mod judge;
+mod keeping;
+mod ledger;
 mod network;
 mod node;
 mod planted;
-mod promises;
 mod readiness;
 mod script;
 mod seeds;

@@ -52,6 +52,13 @@ pub struct Sent {
     pub message: Message,
 }
 
+impl Socket {
+    /// Follows the world's events when those are all moved to a later time.
+    pub fn delay(&mut self, span: Duration) {
+        self.poll_at = self.poll_at.map(|at| at + span);
+    }
+}
+
 impl World {
     pub fn keep_dialling(&mut self, from: usize, to: usize) {
         self.routes.push(Route { from, to });
@@ -217,6 +224,10 @@ impl World {
                 message.write_frame(magic, &mut frame);
                 log::trace!("to {to}: {}", trace::describe(&message));
                 let sent = Sent { from, to, message };
+                if self.dropped.is_some_and(|is_dropped| is_dropped(&sent)) {
+                    // The command's name follows the four bytes of the magic number.
+                    frame[4] = b'x';
+                }
                 self.sockets[socket].is_doomed =
                     self.last_message.take_if(|is_last| is_last(&sent)).is_some();
                 self.transcript.iter_mut().for_each(|transcript| transcript.push(sent.clone()));

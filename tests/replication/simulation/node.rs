@@ -4,18 +4,19 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use sealkv::{
     Key, Options, Record, Signer, Store,
-    host::{Identity, ManualClock, StaticResolver},
+    host::{Clock, Identity, ManualClock, StaticResolver},
     node::Roster,
-    record::{Filter, Height},
-    store::BackendKind,
+    record::{Filter, Height, Timestamp},
+    store::{BackendKind, Displaced},
     sync::{Replica, Replication, Role, Task},
 };
 use sealkv_testkit::{clock::START, disk::Disk, signers::signer};
 
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(30);
-/// Short, so that a run can outlast it. A node stays Ready for six sevenths of it.
+/// Short, so that a script can outlast it. A node stays Ready for six sevenths of it.
 pub const DELETE_WINDOW: Duration = Duration::from_secs(700);
 pub const BLOCK_TIME: Duration = Duration::from_secs(10);
+pub const CHUNK_BYTES: usize = 64;
 /// The one service, which writer 0 owns.
 pub const SERVICE: &str = "chat";
 
@@ -23,11 +24,14 @@ pub const SERVICE: &str = "chat";
 pub struct Spec {
     pub role: Role,
     pub backend: BackendKind,
-    /// The nodes that it trusts and dials.
+    /// The nodes that it dials.
     pub sources: Vec<usize>,
+    /// Whether it also trusts them. Only a bootstrap node can do without.
+    pub has_trust: bool,
+    pub delete_window: Duration,
     /// Subscribed to at its first start only.
     pub filters: Vec<Filter>,
-    /// How far its clock is ahead.
+    /// How far its clock is ahead even when it counts as right.
     pub skew: Duration,
     /// Service bits that its peers do not get to see, as if it lacked those features.
     pub hidden_services: u64,
@@ -42,8 +46,21 @@ pub struct Node {
     pub process: Option<Process>,
     /// Nodes hear one another only while they are on the same side.
     pub side: usize,
+    pub clock_error: ClockError,
     index: usize,
     clock: Arc<ManualClock>,
+}
+
+/// How a node's wall clock differs from the true time. Its running time is always true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClockError {
+    None,
+    Ahead(Duration),
+    Behind(Duration),
+    /// It started from 1970 at this moment of the run.
+    Unset {
+        since: Duration,
+    },
 }
 
 /// All that a crash takes.
@@ -61,6 +78,8 @@ impl Spec {
             role,
             backend: BackendKind::Memory,
             sources: sources.to_vec(),
+            has_trust: true,
+            delete_window: DELETE_WINDOW,
             filters: Vec::new(),
             skew: Duration::ZERO,
             hidden_services: 0,
@@ -77,7 +96,7 @@ impl Spec {
 impl Node {
     pub fn new(index: usize, spec: Spec) -> Self {
         let (disk, clock) = (Disk::new(spec.backend), Arc::new(ManualClock::new(START)));
-        Self { spec, disk, process: None, side: 0, index, clock }
+        Self { spec, disk, process: None, side: 0, clock_error: ClockError::None, index, clock }
     }
 
     pub fn start(&mut self, seed: [u8; 32]) {
@@ -85,14 +104,17 @@ impl Node {
         resolver.set_service(Identity::new(SERVICE).signed_by(writer(0).public_key()));
         let mut options = Options::default();
         (options.threads, options.memory_bytes) = (NonZeroUsize::MIN, 16 << 20);
-        options.policy.delete_window = DELETE_WINDOW;
+        options.policy.delete_window = self.spec.delete_window;
+        options.policy.blobs.chunk_bytes = CHUNK_BYTES;
         options.host.clock = self.clock.clone();
         options.host.chain = Some(self.clock.clone());
         options.host.resolver = Some(Arc::new(resolver));
 
         let mut settings = Replication::default();
         settings.role = self.spec.role;
-        settings.trusted = self.spec.sources.iter().map(|&at| node_key(at).public_key()).collect();
+        let trusted = self.spec.sources.iter().filter(|_| self.spec.has_trust);
+        settings.trusted = trusted.map(|&at| node_key(at).public_key()).collect();
+        settings.has_configured_peers = !self.spec.sources.is_empty();
         settings.sync_interval = SYNC_INTERVAL;
         settings.page_timeout = SYNC_INTERVAL;
         settings.stall_timeout = SYNC_INTERVAL;
@@ -106,8 +128,14 @@ impl Node {
 
     pub fn set_time(&self, now: Duration) {
         let own = now + self.spec.skew;
-        self.clock.set_time(START + own);
-        self.clock.set_height(Height(1 + own.as_secs() / BLOCK_TIME.as_secs()));
+        self.clock.advance(now.saturating_sub(self.clock.running_time()));
+        self.clock.set_time(match self.clock_error {
+            ClockError::None => START + own,
+            ClockError::Ahead(span) => START + own + span,
+            ClockError::Behind(span) => START + own - span,
+            ClockError::Unset { since } => Timestamp(1) + (now - since),
+        });
+        self.clock.set_height(height_at(own));
     }
 
     pub fn store(&self) -> &Store {
@@ -129,6 +157,14 @@ impl Node {
     pub fn records(&self) -> Vec<Record> {
         self.store().view().unwrap().records(None).map(Result::unwrap).collect()
     }
+
+    pub fn displaced(&self) -> Vec<Displaced> {
+        self.store().view().unwrap().displaced(None).map(Result::unwrap).collect()
+    }
+}
+
+pub fn height_at(now: Duration) -> Height {
+    Height(1 + now.as_secs() / BLOCK_TIME.as_secs())
 }
 
 pub fn writer(number: usize) -> Signer {

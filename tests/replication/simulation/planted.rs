@@ -1,9 +1,18 @@
 //! Faults planted from outside, which the checks must catch.
 
-use sealkv::sync::Role;
-use sealkv_testkit::disk::{DELETES, Leak, OUTBOX, RECORDS};
+use sealkv::{store::BackendKind, sync::Role};
+use sealkv_testkit::{
+    clock::{DAY, HOUR},
+    disk::{DELETES, DISPLACED, Disk, Leak, OUTBOX, RECORDS, RETIRED},
+};
 
-use super::{promises::Broken, storm::Storm};
+use super::{
+    judge::Broken,
+    node::ClockError,
+    script::{A_WHILE, SOURCE, YEAR, key, miner, subscriber},
+    storm::Storm,
+    world::World,
+};
 
 fn assert_caught(broken: Broken, plant: impl Fn(&mut Storm)) {
     let catches = |seed| {
@@ -14,18 +23,101 @@ fn assert_caught(broken: Broken, plant: impl Fn(&mut Storm)) {
     assert!((0..12).any(catches), "no seed ended in {broken:?}");
 }
 
+/// Runs `history` twice: the judge must pass it as it is, and catch it with `fault`. The history
+/// calls the fault, or nothing, with the node that is about to take the Mirror in question.
+fn assert_caught_in(
+    broken: Broken,
+    fault: fn(&mut World, usize),
+    history: fn(&mut World, fn(&mut World, usize)),
+) {
+    let nothing: fn(&mut World, usize) = |_, _| {};
+    let verdicts = [nothing, fault].map(|fault| {
+        let mut world = World::scripted();
+        history(&mut world, fault);
+        world.settle_for_good().map_err(|violation| violation.broken)
+    });
+    assert_eq!(verdicts, [Ok(()), Err(broken)]);
+}
+
 fn leak(storm: &mut Storm, leak: Leak) {
     storm.world.nodes.iter().for_each(|node| node.disk.state().leak = Some(leak));
 }
 
+/// Does what a Mirror must not: it removes the key's record as soon as the session is under way.
+fn remove_in_mirror(world: &mut World, node: usize) {
+    assert!(world.run_until(A_WHILE, |world| world.is_mirroring(node)));
+    world.nodes[node].disk.remove_rows(RECORDS, |row| row == key("in/a").as_ref());
+}
+
 #[test]
-fn a_mirror_that_ignores_the_outbox_loses_a_write() {
+fn a_mirror_that_removes_an_unconfirmed_write_is_caught() {
+    assert_caught_in(Broken::LostWrite, remove_in_mirror, |world, fault| {
+        let node = world.join(subscriber("in"));
+        world.set_away(node, true);
+        world.write_key(node, "in/a");
+        world.skip(8 * DAY);
+        world.set_away(node, false);
+        fault(world, node);
+    });
+}
+
+#[test]
+fn a_fresh_mirror_that_does_not_give_back_what_its_source_lost_is_caught() {
+    assert_caught_in(Broken::LostWrite, remove_in_mirror, |world, fault| {
+        world.write_key(SOURCE, "in/a");
+        let node = world.join(subscriber("in"));
+        world.replace_disk(SOURCE, Disk::new(BackendKind::Memory));
+        fault(world, node);
+    });
+}
+
+#[test]
+fn a_stale_mirror_that_keeps_no_copy_is_caught() {
+    let fault = |world: &mut World, node: usize| {
+        world.nodes[node].disk.state().leak = Some(|column, _| column == DISPLACED);
+    };
+    assert_caught_in(Broken::LostWrite, fault, |world, fault| {
+        let node = world.join(miner());
+        world.write_key(node, "in/a");
+        world.run_for(A_WHILE);
+        world.set_away(node, true);
+        world.replace_disk(SOURCE, Disk::new(BackendKind::Memory));
+        world.skip(YEAR);
+        world.set_away(node, false);
+        fault(world, node);
+    });
+}
+
+#[test]
+fn a_mirror_that_drops_a_record_whose_successor_it_refuses_is_caught() {
+    assert_caught_in(Broken::Vanished, remove_in_mirror, |world, fault| {
+        world.write_key(SOURCE, "in/a");
+        let node = world.join(subscriber("in"));
+        world.inspect_records();
+        world.set_away(node, true);
+        world.set_clock(SOURCE, ClockError::Ahead(HOUR));
+        world.write_key(SOURCE, "in/a");
+        world.set_clock(SOURCE, ClockError::None);
+        world.set_away(node, false);
+        fault(world, node);
+    });
+}
+
+#[test]
+fn an_outbox_that_forgets_loses_a_write() {
     assert_caught(Broken::LostWrite, |storm| leak(storm, |column, _| column == OUTBOX));
 }
 
 #[test]
-fn a_delete_that_leaves_no_floor_lets_the_record_come_back() {
-    assert_caught(Broken::Revived, |storm| leak(storm, |column, _| column == DELETES));
+fn a_delete_that_is_forgotten_when_it_retires_lets_the_record_come_back() {
+    assert_caught(Broken::Revived, |storm| leak(storm, |column, _| column == RETIRED));
+}
+
+#[test]
+fn a_delete_that_leaves_no_trace_is_caught() {
+    assert_caught(Broken::Vanished, |storm| {
+        leak(storm, |column, _| [DELETES, RETIRED].contains(&column))
+    });
 }
 
 #[test]
@@ -36,8 +128,8 @@ fn a_blob_stored_without_a_chunk_is_seen() {
 }
 
 #[test]
-fn a_merge_that_removes_absent_keys_loses_a_write() {
-    assert_caught(Broken::LostWrite, |storm| {
+fn a_merge_that_removes_absent_keys_is_caught() {
+    assert_caught(Broken::Vanished, |storm| {
         storm.meddle = |world| {
             let merges = |node: usize| {
                 let is_miner = world.nodes[node].spec.role != Role::Ordinary;

@@ -21,6 +21,7 @@ fn a_miner_away_past_the_window_mirrors_before_it_merges_or_serves() {
     world.crash(away);
     world.delete_key(SOURCE, "old");
     world.run_for(DELETE_WINDOW + A_WHILE);
+    world.maintain(SOURCE);
     world.heard();
 
     // At first it reaches only a miner that it does not trust.

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use sealkv::{
-    Draft, Key, Record,
+    Draft, Key, Record, SyncStatus,
     record::Filter,
+    store::DisplacedReason,
     sync::Role,
     wire::{Message, SyncPage},
 };
@@ -19,6 +20,7 @@ use super::{
 pub const SOURCE: usize = 0;
 /// Long enough to connect and sync, and shorter than the sync interval.
 pub const A_WHILE: Duration = Duration::from_secs(10);
+pub const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 pub fn key(path: &str) -> Key {
     Key::personal(writer(0).account_id(), path).unwrap()
@@ -70,6 +72,21 @@ impl World {
 
     pub fn delete_key(&mut self, node: usize, path: &str) {
         self.write_draft(node, &Draft::delete(&key(path)));
+    }
+
+    /// Cuts a node off from all others, or joins it to them again.
+    pub fn set_away(&mut self, node: usize, is_away: bool) {
+        self.nodes[node].side = usize::from(is_away) * (node + 1);
+        self.sockets_of(node).into_iter().for_each(|socket| self.cut(socket));
+    }
+
+    pub fn status(&self, node: usize) -> SyncStatus {
+        self.nodes[node].store().sync_status().unwrap()
+    }
+
+    /// The reason and the record of all that is displaced on a node.
+    pub fn displaced(&self, node: usize) -> Vec<(DisplacedReason, Record)> {
+        self.nodes[node].displaced().into_iter().map(|it| (it.reason, it.record)).collect()
     }
 
     pub fn has(&self, node: usize, path: &str) -> bool {

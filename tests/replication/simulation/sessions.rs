@@ -13,9 +13,9 @@ use sealkv_testkit::{clock::START, disk::OUTBOX};
 
 use super::{
     network::Sent,
-    node::{DELETE_WINDOW, SERVICE, SYNC_INTERVAL, Spec, writer},
+    node::{CHUNK_BYTES, DELETE_WINDOW, SERVICE, SYNC_INTERVAL, Spec, writer},
     script::{A_WHILE, SOURCE, key, miner, prefix, subscriber},
-    workload::{CHUNK_BYTES, small_chunks},
+    workload::small_chunks,
     world::World,
 };
 
@@ -93,7 +93,7 @@ fn equal_roots_install_nothing() {
 }
 
 #[test]
-fn a_mirror_removes_absent_keys_with_no_floor_and_leaves_those_outside_its_range() {
+fn a_stale_mirror_learns_retired_deletes_and_leaves_the_keys_outside_its_range() {
     let mut world = World::scripted();
     let [gone, _] = ["in/a", "out/a"].map(|path| world.write_key(SOURCE, path));
     let node = world.join(Spec { filters: vec![prefix("in"), prefix("out")], ..subscriber("in") });
@@ -101,11 +101,13 @@ fn a_mirror_removes_absent_keys_with_no_floor_and_leaves_those_outside_its_range
     world.crash(node);
     ["in/a", "out/a"].into_iter().for_each(|path| world.delete_key(SOURCE, path));
     world.run_for(DELETE_WINDOW + A_WHILE);
+    world.maintain(SOURCE);
     world.start(node);
     world.run_for(A_WHILE);
 
     assert!(!world.has(node, "in/a") && world.has(node, "out/a"));
-    assert!(world.put(node, vec![gone]), "no floor blocks it");
+    assert_eq!(world.nodes[node].displaced(), []);
+    assert!(!world.put(node, vec![gone]), "the delete keeps it out");
 }
 
 #[test]

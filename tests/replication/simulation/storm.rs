@@ -1,29 +1,40 @@
-//! The run of one seed: a random network, writes among faults, and then calm.
+//! The run of one seed: a random network, writes among faults and long absences, and then calm.
 
-use std::{hash::Hasher, time::Duration};
+use std::{collections::BTreeMap, hash::Hasher, sync::Arc, time::Duration};
 
-use sealkv::{store::BackendKind, sync::Role, wire::services};
+use sealkv::{host::ClockState, store::BackendKind, sync::Role, wire::services};
+use sealkv_testkit::{
+    clock::{DAY, HOUR},
+    disk::Disk,
+};
 
 use super::{
-    node::{DELETE_WINDOW, Spec},
-    promises::Violation,
+    judge::Violation,
+    node::{ClockError, SYNC_INTERVAL, Spec},
     workload::Workload,
     world::World,
 };
 
 /// Features that a node may seem to lack.
 const OPTIONAL_SERVICES: [u64; 2] = [services::SKIP_TO_DELETES, services::RANGES];
-const STEPS: usize = 90;
+const STEPS: usize = 25;
 const LONGEST_STEP_MS: u64 = 2000;
+const DELETE_WINDOW: Duration = DAY.saturating_mul(7);
+/// The lengths of an absence in hours, on both sides of the six days after which a node is stale.
+const ABSENCES: [u32; 6] = [20, 5 * 24, 6 * 24 + 12, 8 * 24, 20 * 24, 365 * 24];
+/// Nodes that stay connected are fresh after a gap of this length.
+const FRESH_GAP: Duration = DAY.saturating_mul(5);
 
 pub struct Storm {
     pub world: World,
     /// Runs after every step, for planting faults.
     pub meddle: fn(&mut World),
     workload: Workload,
-    /// A node that leaves early and stays away past the delete window. Nobody trusts it.
-    absentee: Option<usize>,
-    is_away: bool,
+    /// The nodes that are away. They may run and be written to, but reach nobody.
+    absentees: Vec<usize>,
+    backups: BTreeMap<usize, Arc<Disk>>,
+    has_wrong_clocks: bool,
+    has_restores: bool,
 }
 
 impl Storm {
@@ -31,34 +42,74 @@ impl Storm {
         let mut world = World::new(seed);
         world.task_delay = Duration::from_millis(1 << world.rng.u32(0..9));
         world.latency = Duration::from_millis(1 << world.rng.u32(0..9));
-        let workload = Workload::new(&mut world.rng);
-        let mut storm = Self { world, meddle: |_| {}, workload, absentee: None, is_away: false };
-
-        let most = if storm.world.rng.u8(..6) == 0 { 20 } else { 7 };
+        let mut storm = Self {
+            has_wrong_clocks: world.rng.bool(),
+            has_restores: world.rng.bool(),
+            world,
+            meddle: |_| {},
+            workload: Workload::new(),
+            absentees: Vec::new(),
+            backups: BTreeMap::new(),
+        };
+        let most = if storm.world.rng.u8(..12) == 0 { 20 } else { 7 };
         for _ in 0..storm.world.rng.usize(3..=most) {
             storm.add_node();
         }
-        let leaves = storm.nodes_with(&[Role::Miner, Role::Ordinary]);
-        storm.absentee = storm.world.rng.choice(leaves).filter(|_| storm.world.rng.u8(..5) == 0);
+        if storm.world.rng.u8(..3) == 0 {
+            storm.close_a_circle_of_trust();
+        }
         storm
     }
 
     /// Returns a digest of all that was sent.
     pub fn run(mut self) -> Result<u64, Violation> {
-        self.rage(STEPS / 3);
-        if let Some(node) = self.absentee {
-            self.send_away(node);
+        self.rage(STEPS);
+        for _ in 0..self.world.rng.usize(1..=2) {
+            self.absence();
+            if self.world.rng.u8(..3) == 0 {
+                self.heal();
+                self.world.settle()?;
+            }
         }
-        self.rage(STEPS - STEPS / 3);
-        self.calm()?;
-        if let Some(node) = self.absentee.take() {
-            self.world.run_for(DELETE_WINDOW);
-            (self.is_away, self.world.nodes[node].side) = (false, 0);
-            self.world.start(node);
-            self.rage(STEPS / 3);
-            self.calm()?;
-        }
+        self.heal();
+        self.world.settle_for_good()?;
         Ok(self.world.digest.finish())
+    }
+
+    /// Some nodes leave for up to a year, and come back into a storm.
+    fn absence(&mut self) {
+        let count = self.world.rng.usize(1..=2);
+        self.absentees = self.world.rng.choose_multiple(0..self.world.nodes.len(), count);
+        for &node in &self.absentees {
+            self.world.nodes[node].side = usize::MAX - node;
+        }
+        self.rage(STEPS);
+
+        let mut left = HOUR * self.world.rng.choice(ABSENCES).unwrap();
+        // The others either go on syncing meanwhile, or are all cut off too.
+        let gap = if left < 30 * DAY && self.world.rng.bool() { FRESH_GAP } else { left };
+        while !left.is_zero() {
+            self.world.skip(gap.min(left));
+            left = left.saturating_sub(gap);
+            self.world.run_for(SYNC_INTERVAL / 3);
+        }
+        self.rage(STEPS / 3);
+        for node in std::mem::take(&mut self.absentees) {
+            self.world.nodes[node].side = 0;
+        }
+        self.rage(STEPS);
+    }
+
+    /// Makes the first node a core that trusts one of the authorities that trust it.
+    fn close_a_circle_of_trust(&mut self) {
+        let mut cores = self.nodes_with(&[Role::Bootstrap, Role::Core]);
+        let specs = &self.world.nodes;
+        cores.retain(|&node| specs[node].spec.has_trust && specs[node].spec.sources.contains(&0));
+        let Some(other) = self.world.rng.choice(cores) else { return };
+        let spec = &mut self.world.nodes[0].spec;
+        (spec.role, spec.sources, spec.has_trust) = (Role::Core, vec![other], true);
+        self.world.restart(0);
+        self.world.keep_dialling(0, other);
     }
 
     fn add_node(&mut self) {
@@ -75,6 +126,8 @@ impl Storm {
         rng.shuffle(&mut sources);
         sources.truncate(rng.usize(1..=2));
         let mut spec = Spec::new(role, &sources);
+        spec.delete_window = DELETE_WINDOW;
+        spec.has_trust = role != Role::Bootstrap || rng.bool();
         spec.backend = match rng.u8(..40) {
             0 => BackendKind::Redb,
             1 => BackendKind::Sled,
@@ -98,21 +151,6 @@ impl Storm {
         (0..nodes.len()).filter(|&node| roles.contains(&nodes[node].spec.role)).collect()
     }
 
-    fn send_away(&mut self, node: usize) {
-        self.is_away = true;
-        self.world.nodes[node].disk.state().commits_left = None;
-        self.world.nodes[node].side = usize::MAX;
-        if self.world.rng.bool() {
-            self.world.crash(node);
-        }
-    }
-
-    /// The nodes that faults and healing reach.
-    fn present(&self) -> Vec<usize> {
-        let is_away = |node| self.is_away && self.absentee == Some(node);
-        (0..self.world.nodes.len()).filter(|&node| !is_away(node)).collect()
-    }
-
     fn rage(&mut self, steps: usize) {
         for _ in 0..steps {
             if self.world.rng.u8(..3) == 0 {
@@ -125,49 +163,91 @@ impl Storm {
             let pause = Duration::from_millis(self.world.rng.u64(..longest));
             self.world.run_for(pause);
             (self.meddle)(&mut self.world);
+            self.world.inspect_records();
         }
     }
 
     fn write(&mut self) {
-        // What the absentee had not passed on would be too old to send when it is back.
-        let mut nodes = self.present();
-        nodes.retain(|&node| self.world.is_up(node) && Some(node) != self.absentee);
+        let mut nodes = Vec::from_iter(0..self.world.nodes.len());
         self.world.rng.shuffle(&mut nodes);
         nodes.truncate(if self.world.rng.u8(..5) == 0 { 3 } else { 1 });
-        if !nodes.is_empty() {
-            self.workload.write(&mut self.world, &nodes);
-        }
+        self.workload.write(&mut self.world, &nodes);
     }
 
     fn disturb(&mut self) {
-        let (present, world) = (self.present(), &mut self.world);
-        let node = present[world.rng.usize(..present.len())];
+        let world = &mut self.world;
+        let node = world.rng.usize(..world.nodes.len());
         if !world.is_up(node) {
             return world.start(node);
         }
-        match world.rng.u8(..12) {
-            0 => world.crash(node),
-            1 | 2 => world.restart(node),
-            3 | 4 => world.nodes[node].disk.state().commits_left = Some(world.rng.u64(..6)),
-            5 | 6 => {
+        let present = (0..world.nodes.len()).filter(|node| !self.absentees.contains(node));
+        match world.rng.u8(..20) {
+            0 | 1 => world.crash(node),
+            2 | 3 => world.restart(node),
+            4 | 5 => world.nodes[node].disk.state().commits_left = Some(world.rng.u64(..6)),
+            6 | 7 => {
                 let sockets = world.sockets_of(node);
                 world.rng.choice(sockets).inspect(|&socket| world.cut(socket));
             }
-            7 => present.iter().for_each(|&node| world.nodes[node].side = world.rng.usize(..2)),
-            8 if world.nodes[node].spec.role == Role::Ordinary => {
+            8 => present.for_each(|node| world.nodes[node].side = world.rng.usize(..2)),
+            9 if world.nodes[node].spec.role == Role::Ordinary => {
                 let filter = world.rng.choice(&self.workload.filters).unwrap();
                 world.subscribe(node, filter.clone());
             }
-            _ => present.iter().for_each(|&node| world.nodes[node].side = 0),
+            10..=13 if self.has_wrong_clocks => self.change_clock(node),
+            14..=16 if self.has_restores => self.back_up_or_restore(),
+            17 => (0..world.nodes.len()).for_each(|node| world.maintain(node)),
+            _ => present.for_each(|node| world.nodes[node].side = 0),
         }
     }
 
-    fn calm(&mut self) -> Result<(), Violation> {
-        for node in self.present() {
+    fn change_clock(&mut self, node: usize) {
+        let world = &mut self.world;
+        // No two clocks are wrong by the same amount. They would rightly believe each other.
+        let span = world.rng.choice([HOUR, 3 * DAY, 365 * DAY]).unwrap() * (node as u32 + 1);
+        let error = match world.rng.u8(..4) {
+            _ if world.nodes[node].clock_error != ClockError::None && world.rng.bool() => {
+                ClockError::None
+            }
+            0 | 1 => ClockError::Ahead(span),
+            2 => ClockError::Behind(span),
+            _ => ClockError::Unset { since: world.now },
+        };
+        world.set_clock(node, error);
+        if matches!(error, ClockError::Unset { .. }) {
+            world.restart(node);
+        }
+        world.maintain(node);
+    }
+
+    fn back_up_or_restore(&mut self) {
+        let sources = self.nodes_with(&[Role::Bootstrap, Role::Core]);
+        let node = self.world.rng.choice(sources).unwrap();
+        let disk = match (self.world.rng.u8(..6), self.backups.get(&node)) {
+            (0, _) => Disk::new(self.world.nodes[node].spec.backend),
+            (1..=4, Some(backup)) => backup.copy(),
+            _ => {
+                self.backups.insert(node, self.world.nodes[node].disk.copy());
+                return;
+            }
+        };
+        self.world.replace_disk(node, disk);
+    }
+
+    fn heal(&mut self) {
+        for node in 0..self.world.nodes.len() {
             self.world.nodes[node].side = 0;
             self.world.nodes[node].disk.state().commits_left = None;
+            self.world.set_clock(node, ClockError::None);
             self.world.start(node);
+            // A store that was made while its clock was ahead believes that time. If it dials
+            // nobody, only the operator can tell it otherwise.
+            let store = self.world.nodes[node].store();
+            if self.world.nodes[node].spec.sources.is_empty()
+                && store.sync_status().unwrap().clock != ClockState::Ok
+            {
+                store.prune().unwrap();
+            }
         }
-        self.world.settle()
     }
 }

@@ -4,20 +4,22 @@ use std::{
     collections::BTreeMap,
     hash::DefaultHasher,
     mem,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use fastrand::Rng;
 use sealkv::{
-    Outcome, Record,
-    record::Filter,
+    Draft, Outcome, Prefix, Record, Signer,
+    record::{Filter, Moment},
     sync::{Lane, Task},
 };
+use sealkv_testkit::{clock::START, disk::Disk};
 
 use super::{
+    ledger::Ledger,
     network::{Route, Sent, Socket},
-    node::{Node, Spec},
-    promises::Ledger,
+    node::{ClockError, Node, Spec, height_at},
     trace,
 };
 
@@ -39,6 +41,8 @@ pub struct World {
     pub transcript: Option<Vec<Sent>>,
     /// The next message that this picks is the last thing that its connection carries.
     pub last_message: Option<fn(&Sent) -> bool>,
+    /// The messages that this picks are made unreadable, and so are skipped by their receiver.
+    pub dropped: Option<fn(&Sent) -> bool>,
     /// Whether a crash keeps the commits that were not synced; by default chance decides.
     pub keeps_unsynced: Option<bool>,
     /// Covers every byte sent, and when.
@@ -72,6 +76,7 @@ impl World {
             latency: Duration::from_millis(20),
             transcript: None,
             last_message: None,
+            dropped: None,
             keeps_unsynced: None,
             digest: DefaultHasher::new(),
             base: Instant::now(),
@@ -136,14 +141,82 @@ impl World {
     /// Writes a record, or a blob's parts, at `node`. Returns whether that was acknowledged.
     pub fn put(&mut self, node: usize, records: Vec<Record>) -> bool {
         self.enter(node);
+        let replaced = self.nodes[node].get(&sealkv::Key::new(records[0].key()).unwrap());
         let verdicts = self.nodes[node].store().put_many(records.clone());
         log::info!("put {}: {verdicts:?}", trace::brief(&records[0]));
         let is_stored = verdicts.is_ok_and(|verdicts| matches!(verdicts[0], Ok(Outcome::Stored)));
         if is_stored {
-            self.ledger.acknowledge(node, self.now, records);
+            self.ledger.acknowledge(node, START + self.now, records, replaced);
         }
         self.notice_commits(node);
         is_stored
+    }
+
+    /// Has `node` sign and store a record, a delete or a blob, as a program on it would.
+    pub fn sign_and_put(&mut self, node: usize, signer: &Signer, draft: &Draft, is_blob: bool) {
+        self.enter(node);
+        let store = self.nodes[node].store();
+        let replaced = store.get(draft.key()).unwrap();
+        let written =
+            if is_blob { store.write_blob(signer, draft) } else { store.write(signer, draft) };
+        match written {
+            Ok(written) if written.outcome == Outcome::Stored => {
+                log::info!("wrote {}", trace::brief(&written.record));
+                let mut parts = vec![written.record];
+                if is_blob {
+                    let chunks = draft.key().as_str().replace("/manifest", "/chunk");
+                    parts.extend(store.list(&Prefix::new(&chunks).unwrap(), None, 256).unwrap());
+                }
+                self.ledger.acknowledge(node, START + self.now, parts, replaced);
+            }
+            other => log::info!("could not write {}: {other:?}", draft.key()),
+        }
+        self.notice_commits(node);
+    }
+
+    pub fn set_clock(&mut self, node: usize, error: ClockError) {
+        self.nodes[node].clock_error = error;
+        self.enter(node);
+        log::info!("its clock is now {error:?}");
+    }
+
+    /// The true time and height.
+    pub fn moment(&self) -> Moment {
+        Moment { time: START + self.now, height: height_at(self.now) }
+    }
+
+    /// Does the upkeep that a node does every second.
+    pub fn maintain(&mut self, node: usize) {
+        if self.is_up(node) {
+            self.enter(node);
+            // A planted failure of the disk shows as a crash.
+            let _ = self.nodes[node].store().maintain();
+            self.notice_commits(node);
+        }
+    }
+
+    /// Lets a long time pass in which nothing is sent. Every connection then times out.
+    pub fn skip(&mut self, span: Duration) {
+        self.ledger.note_displaced(&self.nodes);
+        let events = mem::take(&mut self.events).into_iter();
+        self.events = events.map(|((at, number), event)| ((at + span, number), event)).collect();
+        self.sockets.iter_mut().for_each(|socket| socket.delay(span));
+        self.set_time(self.now + span);
+        log::info!("{span:?} have passed");
+        (0..self.nodes.len()).for_each(|node| self.maintain(node));
+    }
+
+    /// Stops `node`, and gives it another disk: an older copy of its own, or an empty one.
+    pub fn replace_disk(&mut self, node: usize, disk: Arc<Disk>) {
+        self.sockets_of(node).into_iter().for_each(|socket| self.cut(socket));
+        self.crash(node);
+        // What the node has sent must settle, before the ledger can tell what is gone for good.
+        self.run_for(Duration::from_secs(20));
+        self.enter(node);
+        log::info!("gets another disk");
+        self.nodes[node].disk = disk;
+        self.ledger.note_lost_disk(node, &self.nodes);
+        self.start(node);
     }
 
     pub fn run_for(&mut self, span: Duration) {

@@ -33,6 +33,7 @@ pub struct PolicyTable {
     pending_bytes_per_signer: Option<Size>,
     pending_bytes: Option<Size>,
     delete_window: Option<Span>,
+    retired_bytes: Option<Size>,
     absent_deletes_per_signer: Option<u64>,
     absent_deletes: Option<u64>,
     resolve_again_after: Option<SpanOrNever>,
@@ -87,6 +88,7 @@ impl PolicyTable {
         set(&mut policy.pending_bytes_per_signer, self.pending_bytes_per_signer);
         set(&mut policy.pending_bytes, self.pending_bytes);
         set(&mut policy.delete_window, self.delete_window);
+        set(&mut policy.retired_bytes, self.retired_bytes);
         set(&mut policy.absent_deletes_per_signer, self.absent_deletes_per_signer);
         set(&mut policy.absent_deletes, self.absent_deletes);
         policy.resolve_again_after =

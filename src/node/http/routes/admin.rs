@@ -1,4 +1,4 @@
-//! Snapshots, backups, pruning and transfer marks.
+//! Snapshots, backups, pruning, syncs and transfer marks.
 
 use std::{io::Write, mem};
 
@@ -9,15 +9,17 @@ use super::route::Route;
 use crate::node::http::{
     access::Access::{Admin, Loopback},
     answer::Handled,
+    failure::Failure,
     request::Request,
     response::{JSON, OK_OPENING, Response},
 };
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::dkvs("GET", "/v3/dkvs/snapshot", Loopback, export).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/snapshot", Loopback, export).of_records(),
     Route::dkvs("POST", "/v3/dkvs/snapshot", Loopback, import).streamed_body(64 << 20),
     Route::dkvs("POST", "/v3/dkvs/prune", Loopback, prune),
     Route::new("POST", "/admin/names/transferred", Admin, mark_transfers).body(32 << 10),
+    Route::new("POST", "/admin/sync", Admin, sync),
     Route::new("GET", "/admin/backup", Admin, backup),
 ];
 
@@ -46,6 +48,17 @@ fn backup(request: Request) -> Handled {
 
 fn prune(request: Request) -> Handled {
     request.on_thread(|request| Ok(Response::ok(json!({ "pruned": request.store().prune()? }))))
+}
+
+/// Starts a round of syncs, or with `round=`, says how an earlier one is doing.
+fn sync(request: Request) -> Handled {
+    let round = match request.query("round") {
+        Some(round) => round.parse().map_err(|_| Failure::bad_request("round is not a number"))?,
+        None => request.api.hub.start_sync(),
+    };
+    request.report(move |request| {
+        Ok(Response::ok(json!({ "round": round, "done": request.api.hub.is_synced(round)? })))
+    })
 }
 
 fn mark_transfers(request: Request) -> Handled {

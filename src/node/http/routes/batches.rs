@@ -7,6 +7,7 @@ use ureq_proto::http::StatusCode;
 use super::route::Route;
 use crate::{
     Key, Record,
+    host::ClockState,
     node::http::{
         access::Access::{Loopback, Public},
         answer::Handled,
@@ -22,10 +23,10 @@ use crate::{
 const MAX_BODY_BYTES: u64 = 2 << 20;
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new("GET", "/v3/dkvs/key", Public, key_state).when_ready(),
-    Route::new("POST", "/v3/dkvs/batch", Public, batch).body(MAX_BODY_BYTES).when_ready(),
-    Route::new("POST", "/v3/dkvs/import", Public, import).body(MAX_BODY_BYTES).when_ready(),
-    Route::new("GET", "/v3/dkvs/export", Loopback, export).when_ready(),
+    Route::new("GET", "/v3/dkvs/key", Public, key_state).of_records(),
+    Route::new("POST", "/v3/dkvs/batch", Public, batch).body(MAX_BODY_BYTES).of_records(),
+    Route::new("POST", "/v3/dkvs/import", Public, import).body(MAX_BODY_BYTES).of_records(),
+    Route::new("GET", "/v3/dkvs/export", Loopback, export).of_records(),
 ];
 
 fn key_state(request: Request) -> Handled {
@@ -33,7 +34,9 @@ fn key_state(request: Request) -> Handled {
     let view = request.store().view()?;
     let state = view.key_state(&key)?;
     let lapsed = if state.record.is_none() { view.get_retained(&key)? } else { None };
-    Response::ok(json!({ "data": state, "lapsed": lapsed })).into()
+    let time = request.store().context().timekeeper.read();
+    let clock = ClockState::of(time.doubt);
+    Response::ok(json!({ "data": state, "lapsed": lapsed, "now": time.now, "clock": clock })).into()
 }
 
 fn batch(request: Request) -> Handled {

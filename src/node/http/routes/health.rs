@@ -5,7 +5,7 @@ use ureq_proto::http::StatusCode;
 
 use super::route::Route;
 use crate::{
-    Health, Network, Unavailable,
+    Health, Network, SyncStatus, Unavailable,
     node::{
         PeerStatus, Role,
         http::{
@@ -39,6 +39,8 @@ struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     backend: Option<String>,
     ready: bool,
+    #[serde(flatten)]
+    sync: SyncStatus,
     /// Why the database takes no more writes, if that is so.
     #[serde(skip_serializing_if = "Option::is_none")]
     storage_failure: Option<String>,
@@ -68,10 +70,17 @@ fn readiness(request: Request) -> Handled {
     if !health.is_working() {
         return Err(storage_failure(&health));
     }
-    if !request.api.replica().is_ready() {
-        return Err(Unavailable::NotReady.into());
+    let replica = request.api.replica();
+    if replica.is_ready() {
+        return Response::ok(()).into();
     }
-    Response::ok(()).into()
+    Err(if !replica.knows_height() {
+        Failure::without_height()
+    } else if let Some(doubt) = request.store().context().timekeeper.read().doubt {
+        Failure::not_ready(doubt)
+    } else {
+        Unavailable::NotReady.into()
+    })
 }
 
 /// Anyone may ask for the node's health, so this leaves out the error's details, which name files.
@@ -113,6 +122,7 @@ impl Status {
             network: store.network(),
             backend: store.directory().map(|directory| directory.backend().to_string()),
             ready: replica.is_ready(),
+            sync: replica.sync_status()?,
             storage_failure: (!health.is_working()).then(|| health.to_string()),
             uptime_seconds: api.started.elapsed().as_secs(),
             height: view.now().height,

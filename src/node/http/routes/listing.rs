@@ -7,7 +7,7 @@ use ureq_proto::http::StatusCode;
 
 use super::route::Route;
 use crate::{
-    Prefix,
+    Absence, Prefix,
     node::http::{
         access::Access::Public,
         answer::Handled,
@@ -21,13 +21,13 @@ const DEFAULT_LIMIT: u64 = 100;
 const MAX_LIMIT: u64 = 1000;
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::dkvs("GET", "/v3/dkvs/records/prefix", Public, list).when_ready(),
-    Route::dkvs("GET", "/v3/dkvs/usage", Public, usage).when_ready(),
-    Route::new("GET", "/v3/dkvs/usage/total", Public, total_usage).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/records/prefix", Public, list).of_records(),
+    Route::dkvs("GET", "/v3/dkvs/usage", Public, usage).of_records(),
+    Route::new("GET", "/v3/dkvs/usage/total", Public, total_usage).of_records(),
     Route::new("GET", "/v3/dkvs/path-meta", Public, path_meta)
         .errors_as(StatusCode::BAD_REQUEST)
-        .when_ready(),
-    Route::dkvs("GET", "/v3/dkvs/checkpoint", Public, checkpoint).when_ready(),
+        .of_records(),
+    Route::dkvs("GET", "/v3/dkvs/checkpoint", Public, checkpoint).of_records(),
 ];
 
 /// A reply that ends with the members `data` and `next`. The records in `data` are read from one
@@ -49,6 +49,12 @@ fn list(request: Request) -> Handled {
     let limit = number("limit").filter(|&limit| limit > 0).unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
     let mut scope =
         Scope::from(&prefix).after(request.query("after").unwrap_or_default().as_bytes());
+    if request.api.replica().awaits_first_mirror() {
+        let view = request.store().view()?;
+        if view.list(&prefix, None).next().is_none() {
+            return Err(Absence::NotReady.into());
+        }
+    }
     let wants_total = request.query("total").is_none_or(|total| total != "false");
     if !wants_total && start == 0 {
         // Nothing is counted or skipped, so this listing need not wait behind scans.

@@ -34,6 +34,7 @@ fn metrics(request: Request) -> Handled {
         let mut gauges = Gauges(Registry::with_prefix("sealkv"));
         request.api.hub.metrics.register(&mut gauges.0);
         gauges.read_store(&request.api)?;
+        gauges.read_sync(&request.api)?;
         gauges.read_load(&request.api);
         gauges.read_peers(&request.api.hub.roster.peers());
         let mut text = String::new();
@@ -46,7 +47,7 @@ impl Gauges {
     fn read_store(&mut self, api: &Api) -> Result<(), Error> {
         let store = api.store();
         let usage = store.view()?.total_usage()?;
-        self.one("ready", "Whether the node serves records", u8::from(api.replica().is_ready()));
+        self.one("ready", "Whether the node serves its peers", u8::from(api.replica().is_ready()));
         let is_writable = store.health().is_working();
         self.one("writable", "Whether the database takes writes", u8::from(is_writable));
         self.one("height", "The chain's height", store.now().height.0);
@@ -54,6 +55,20 @@ impl Gauges {
         self.one("record_bytes", "The size of the active records", usage.active_total_size);
         self.one("disk_bytes", "The size of the database", store.backend().size_bytes()?);
         self.one("disk_limit_bytes", "Where growth is refused", store.policy().max_disk_bytes);
+        Ok(())
+    }
+
+    fn read_sync(&mut self, api: &Api) -> Result<(), Error> {
+        let status = api.replica().sync_status()?;
+        self.one("unconfirmed", "Own writes that no source has shown yet", status.unconfirmed);
+        self.one("displaced", "Records that are kept out of the active view", status.displaced);
+        self.one("stale", "Whether the node may have missed changes", u8::from(status.stale));
+        if let Some(last_sync) = status.last_sync {
+            let age = api.store().now().time.since(last_sync).as_secs();
+            self.one("last_sync_age_seconds", "The time since the last sync with a source", age);
+        }
+        let skew = status.clock_skew_ms / 1000;
+        self.one("clock_skew_seconds", "How far the clock seems to be ahead", skew);
         Ok(())
     }
 

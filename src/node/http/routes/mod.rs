@@ -2,6 +2,7 @@
 
 mod admin;
 mod batches;
+mod displaced;
 mod health;
 mod listing;
 mod metrics;
@@ -27,6 +28,7 @@ const GROUPS: &[&[Route]] = &[
     proofs::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
+    displaced::ROUTES,
     health::ROUTES,
     metrics::ROUTES,
 ];

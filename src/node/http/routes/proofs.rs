@@ -13,8 +13,8 @@ use crate::{
 };
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::dkvs("GET", "/v3/dkvs/root", Public, root).when_ready(),
-    Route::dkvs("GET", "/v3/dkvs/proof", Public, proof).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/root", Public, root).of_records(),
+    Route::dkvs("GET", "/v3/dkvs/proof", Public, proof).of_records(),
 ];
 
 // Taking the tree may wait for the writer, so neither runs on a reactor.

@@ -17,9 +17,9 @@ use crate::{
 const MAX_BODY_BYTES: u64 = 32 << 10;
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::dkvs("GET", "/v3/dkvs/records", Public, get).when_ready(),
-    Route::dkvs("POST", "/v3/dkvs/records", Public, put).body(MAX_BODY_BYTES).when_ready(),
-    Route::dkvs("POST", "/v3/dkvs/tombstone", Public, delete).body(MAX_BODY_BYTES).when_ready(),
+    Route::dkvs("GET", "/v3/dkvs/records", Public, get).of_records(),
+    Route::dkvs("POST", "/v3/dkvs/records", Public, put).body(MAX_BODY_BYTES).of_records(),
+    Route::dkvs("POST", "/v3/dkvs/tombstone", Public, delete).body(MAX_BODY_BYTES).of_records(),
 ];
 
 #[derive(Serialize)]
@@ -31,19 +31,23 @@ struct Written {
 
 fn get(request: Request) -> Handled {
     if let Some(key) = request.query("key") {
-        return found(request.store().get(&Key::new(key)?)?)?.into();
+        let key = Key::new(key)?;
+        return found(&request, Some(&key), request.store().get(&key)?)?.into();
     }
     let hash = request.query("hash");
     let hash = hash.ok_or_else(|| Failure::bad_request("the query needs key= or hash="))?;
     let hash: Hash =
         hash.parse().map_err(|error| Failure::bad_request(format!("hash: {error}")))?;
     // The newest hashes are not indexed yet, so finding one can take a scan.
-    request.scan(move |request| found(request.store().get_by_hash(hash.reversed())?))
+    request
+        .scan(move |request| found(&request, None, request.store().get_by_hash(hash.reversed())?))
 }
 
-fn found(record: Option<Record>) -> Handled<Response> {
-    let missing = || Failure::new(StatusCode::NOT_FOUND, "not_found", "dkvs record not found");
-    record.map(Response::data).ok_or_else(missing)
+fn found(request: &Request, key: Option<&Key>, record: Option<Record>) -> Handled<Response> {
+    match record {
+        Some(record) => Ok(Response::data(record)),
+        None => Err(request.store().absence(key)?.into()),
+    }
 }
 
 fn put(request: Request) -> Handled {

@@ -13,13 +13,13 @@ pub(in crate::node::http) struct Route {
     pub access: Access,
     pub max_body_bytes: u64,
     pub streams_body: bool,
-    pub needs_ready: bool,
+    pub is_of_records: bool,
     /// The status of all its errors, in place of the one that fits each.
     pub error_status: Option<StatusCode>,
 }
 
 impl Route {
-    /// A route that ignores a small body, and answers whether or not the node is Ready.
+    /// A route that ignores a small body, and answers in any state of the node.
     pub(super) const fn new(
         method: &'static str,
         path: &'static str,
@@ -33,7 +33,7 @@ impl Route {
             access,
             max_body_bytes: 4 << 10,
             streams_body: false,
-            needs_ready: false,
+            is_of_records: false,
             error_status: None,
         }
     }
@@ -62,7 +62,9 @@ impl Route {
         Self { max_body_bytes, streams_body: true, ..self }
     }
 
-    pub(super) const fn when_ready(self) -> Self {
-        Self { needs_ready: true, ..self }
+    /// The route reads or writes records. It waits for the chain's height, and its replies say if
+    /// the node is stale.
+    pub(super) const fn of_records(self) -> Self {
+        Self { is_of_records: true, ..self }
     }
 }

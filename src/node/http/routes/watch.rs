@@ -20,7 +20,7 @@ use crate::{
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub(super) const ROUTES: &[Route] =
-    &[Route::new("GET", "/v3/dkvs/watch", Public, watch).when_ready()];
+    &[Route::new("GET", "/v3/dkvs/watch", Public, watch).of_records()];
 
 /// One client's stream of events. Changes are read only once the earlier ones are sent, so a
 /// client that stops reading costs one piece of memory.

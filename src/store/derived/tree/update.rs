@@ -22,8 +22,7 @@ use crate::{
             changes::{ChangeKind, LogState},
             column,
             counters::Counter,
-            deadlines::{self, Deadline},
-            meta,
+            deadlines, meta,
             tree::{self, MAX_UNSTORED_LEAVES, TreeKind},
         },
     },
@@ -68,9 +67,8 @@ impl TreeState {
 /// Whether the stored trees are those of the active records, so that they can be read as they are.
 pub fn is_current(active: Active<'_>) -> Result<bool> {
     let Active { rows, now, policy } = active;
-    let ends_a_leaf = [Deadline::ExpiryTime, Deadline::ExpiryHeight, Deadline::DeleteWindow];
     let current = TreeState::new(LogState::get(rows)?.head, policy);
-    Ok(!deadlines::is_any_due(rows, &ends_a_leaf, now)? && TreeState::get(rows)? == Some(current))
+    Ok(!deadlines::is_sweep_due(rows, now)? && TreeState::get(rows)? == Some(current))
 }
 
 /// How many of the changes up to number `head` the trees lack.

@@ -1,17 +1,23 @@
 //! What a record does to its key.
 //!
-//! [`decide`] is asked about every record and delete command, from every source. `tests.rs` shows
-//! all of its cases as a table. Whether there is room for a winner is a matter for `quota`.
+//! [`decide`] is asked about every admitted record and delete command, from every source.
+//! `tests.rs` shows all of its cases as a table. Whether there is room for a winner is a matter for
+//! `quota`, and what becomes of the loser for `keeping`.
 
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
-use super::source::{Outcome, Source};
+use super::{
+    cover::{are_rival_signers, covers, keeps_retired, supersedes},
+    source::{Outcome, Source},
+};
 use crate::{
-    record::{BlobLimits, BlobPart, Cause, Hash, Manifest, Moment, Record, Refusal, Shape},
-    store::schema::{slot::Slot, staging::Staged},
+    record::{
+        BlobLimits, BlobPart, Cause, Hash, MAX_CLOCK_SKEW, Manifest, Moment, Record, Refusal, Shape,
+    },
+    store::schema::{retired::Retired, slot::Slot},
 };
 
 /// An admitted record, and all that the store knows which bears on it.
@@ -26,8 +32,13 @@ pub struct Contest<'a> {
     /// Whether the signer of what the key holds may no longer write it, because a name has
     /// changed hands or a system key has left the policy.
     pub holder_lost_permission: bool,
-    /// Whether the key holds a write of this node that no trusted peer has shown yet.
+    /// What has retired under its key, or for a chunk under its manifest's. Entries whose signer
+    /// may no longer write the key are left out.
+    pub retired: &'a [Retired],
+    /// Whether the key holds a write of this node that no source has shown yet.
     pub is_unconfirmed: bool,
+    /// Whether the record has expired, and covers one that was displaced from its key.
+    pub ends_displaced: bool,
     /// For a chunk, what the key of its blob's manifest holds.
     pub manifest_slot: &'a Slot,
     /// For a part of a blob, the manifest of its own generation if that is pending.
@@ -41,21 +52,32 @@ pub struct Contest<'a> {
 pub enum Fate {
     /// It loses, or is there already.
     Unchanged,
+    /// A delete or an expired revision keeps it out, of which its sender should be told.
+    Covered,
     /// It becomes the key's active record.
     Replace,
     /// It is a delete command, and takes the key for the length of the delete window.
     Delete { found_nothing: bool, is_relayed: bool },
+    /// It is a delete command or an expired revision that does not take the key. It retires at
+    /// once, beside what the key holds.
+    Retire,
+    /// It has expired, but takes the place of the older revision that the key holds.
+    EndOlder,
     /// It is a part of a blob, and becomes active together with the rest of its generation.
     JoinGeneration,
 }
 
 /// Decides what a record does to its key.
 pub fn decide(contest: &Contest<'_>) -> Result<Fate, Refusal> {
-    if contest.record.is_delete() {
-        return Ok(decide_delete(contest));
+    let Contest { record, slot, .. } = *contest;
+    if record.is_delete() {
+        return decide_delete(contest);
     }
-    if contest.record.is_expired(contest.now) {
-        return Err(Cause::Expired.because("it ran out before it could be stored"));
+    if record.is_expired(contest.now) {
+        return decide_expired(contest);
+    }
+    if !slot.holds(record) && contest.is_covered() {
+        return Ok(Fate::Covered);
     }
     match contest.shape {
         Shape::Blob { part: BlobPart::Manifest, .. } => Ok(decide_manifest(contest)),
@@ -64,49 +86,73 @@ pub fn decide(contest: &Contest<'_>) -> Result<Fate, Refusal> {
     }
 }
 
+/// Whether the `expired` revision covers the record in `slot`. A blob ends by its manifest.
+pub fn ends_older(expired: &Record, slot: &Slot) -> bool {
+    !is_chunk(expired) && slot.unlapsed().is_some_and(|holder| covers(expired, holder))
+}
+
+fn decide_expired(contest: &Contest<'_>) -> Result<Fate, Refusal> {
+    // A writer who signs an end that has passed has made a slip, and keeps the old revision.
+    if contest.source != Source::Local {
+        if ends_older(contest.record, contest.slot) {
+            return Ok(Fate::EndOlder);
+        } else if contest.ends_displaced {
+            return Ok(Fate::Retire);
+        }
+    }
+    Err(Cause::Expired.because("it ran out before it could be stored"))
+}
+
 /// Decides on a record that is no part of a blob.
 fn decide_single(contest: &Contest<'_>) -> Result<Fate, Refusal> {
     let Contest { record, slot, .. } = *contest;
-    if contest.overrides() {
-        return Ok(if slot.holds(record) { Fate::Unchanged } else { Fate::Replace });
-    }
-    if let (Shape::Message { .. }, Some(first)) = (contest.shape, slot.retained()) {
+    if let (Shape::Message { .. }, Some(first)) = (contest.shape, slot.unlapsed()) {
         let is_same_sender = first.pubkey() == record.pubkey();
         Cause::PermissionDenied.unless(is_same_sender, "another sender has this message id")?;
     }
-    let loses = match slot {
-        _ if contest.holder_lost_permission => false,
-        Slot::Empty | Slot::Lapsed(_) => false,
-        Slot::Active(holder) => holder.rank() >= record.rank() && !holder.is_expired(contest.now),
-        Slot::Deleted(delete) => {
-            record.seq() <= delete.command.seq() && !contest.starts_name_anew(&delete.command)
-        }
-    };
+    let loses = !contest.holder_lost_permission
+        && slot.active().is_some_and(|holder| holder.rank() >= record.rank());
     Ok(if loses { Fate::Unchanged } else { Fate::Replace })
 }
 
-fn decide_delete(contest: &Contest<'_>) -> Fate {
-    let Contest { record: command, slot, .. } = *contest;
-    let (loses, found_nothing) = match slot {
-        Slot::Empty => (false, true),
-        // A delete also removes a record of its own seq, so their order does not matter.
-        Slot::Active(holder) | Slot::Lapsed(holder) => (holder.seq() > command.seq(), false),
-        Slot::Deleted(earlier) => (earlier.command.rank() >= command.rank(), earlier.found_nothing),
-    };
-    if loses && !contest.holder_lost_permission {
-        return Fate::Unchanged;
+fn decide_delete(contest: &Contest<'_>) -> Result<Fate, Refusal> {
+    let Contest { record: command, slot, source, .. } = *contest;
+    if contest.retired.iter().any(|earlier| supersedes(&earlier.record, command)) {
+        return Ok(Fate::Unchanged);
     }
+    let found_nothing = match slot {
+        Slot::Empty => true,
+        Slot::Lapsed(_) => false,
+        // This delete could not retire beside the record, so it would leave no trace at all.
+        Slot::Hidden(..) if !keeps_retired(contest.shape) => false,
+        Slot::Active(holder, _) | Slot::Hidden(holder, _) => {
+            if !contest.removes(holder) {
+                let is_too_old = source == Source::Local && command.seq() >= holder.seq();
+                let detail = "the record is dated too long after this delete, and stays";
+                Cause::DeleteTooOld.unless(!is_too_old, detail)?;
+                return Ok(Fate::Retire);
+            }
+            false
+        }
+        Slot::Deleted(earlier) => {
+            if earlier.command.rank() >= command.rank() && !contest.holder_lost_permission {
+                let adds_nothing = supersedes(&earlier.command, command);
+                return Ok(if adds_nothing { Fate::Unchanged } else { Fate::Retire });
+            }
+            earlier.found_nothing
+        }
+    };
     // Each node's window starts on receipt, so an old delete that removed nothing could be handed
     // back and forth for ever.
     let is_recent = command.issue_time() + contest.delete_window > contest.now.time;
-    Fate::Delete { found_nothing, is_relayed: slot.retained().is_some() || is_recent }
+    Ok(Fate::Delete {
+        found_nothing: found_nothing && !source.is_trusted(),
+        is_relayed: slot.retained().is_some() || is_recent,
+    })
 }
 
 fn decide_manifest(contest: &Contest<'_>) -> Fate {
     let Contest { record, slot, .. } = *contest;
-    if contest.overrides() {
-        return Fate::JoinGeneration;
-    }
     let outranks = |rival: &Record| rival.rank() > record.rank();
     let loses = if contest.source.is_staged() {
         // A staged manifest brings all its chunks. Even if we hold it, they may differ from ours.
@@ -115,14 +161,11 @@ fn decide_manifest(contest: &Contest<'_>) -> Fate {
         slot.active().is_some_and(|holder| holder.rank() >= record.rank())
             || contest.pending_manifest.is_some_and(outranks)
     };
-    if loses || is_under_floor(record, slot) { Fate::Unchanged } else { Fate::JoinGeneration }
+    if loses { Fate::Unchanged } else { Fate::JoinGeneration }
 }
 
 fn decide_chunk(contest: &Contest<'_>, index: u32) -> Result<Fate, Refusal> {
     let Contest { record: chunk, slot, manifest_slot, pending_manifest, .. } = *contest;
-    if is_under_floor(chunk, manifest_slot) {
-        return Ok(Fate::Unchanged);
-    }
     let active_manifest = manifest_slot.active();
     if let Some(manifest) = active_manifest
         && takes_chunk(manifest, index, chunk)?
@@ -151,41 +194,38 @@ fn decide_chunk(contest: &Contest<'_>, index: u32) -> Result<Fate, Refusal> {
 }
 
 impl Contest<'_> {
-    /// Whether the record takes its key whatever its rank. A Mirror copies its source exactly,
-    /// except over our own writes that the source may not have seen yet. Deletes always compete,
-    /// and chunks follow their manifest.
-    pub fn overrides(&self) -> bool {
-        self.source == Source::Mirror
-            && !self.is_unconfirmed
-            && !self.record.is_delete()
-            && !is_chunk(self.record)
+    /// Whether a delete or an expired revision that the store holds keeps the record out.
+    fn is_covered(&self) -> bool {
+        let is_chunk = is_chunk(self.record);
+        let in_slot = match if is_chunk { self.manifest_slot } else { self.slot } {
+            Slot::Deleted(_) if self.holder_lost_permission => None,
+            Slot::Deleted(delete) => Some(&delete.command),
+            slot => slot.retained().filter(|holder| holder.is_expired(self.now)),
+        };
+        let mut held = in_slot.into_iter().chain(self.retired.iter().map(|it| &it.record));
+        held.any(|cover| match cover.is_delete() {
+            true => covers(cover, self.record) && !self.starts_name_anew(cover),
+            // A chunk's rank says nothing of its manifest's, so only the seq can rule it out.
+            false => covers(cover, self.record) && (!is_chunk || self.record.seq() < cover.seq()),
+        })
     }
 
-    /// Whether another of a name's keys is starting again from a low seq, after `delete`. A
-    /// record from before the delete is no new start, but a replay of what was deleted.
+    /// Whether the record comes from another of a name's keys than `delete`, at the very same time.
+    /// The dates cannot tell their order then, so the order of arrival does.
     fn starts_name_anew(&self, delete: &Record) -> bool {
-        self.shape.owned_path().is_some()
-            && self.record.pubkey() != delete.pubkey()
-            && self.record.issue_time() >= delete.issue_time()
+        are_rival_signers(delete, self.record) && self.record.issue_time() == delete.issue_time()
     }
-}
 
-/// Whether a Mirror leaves the active record `local` for its staged rows to compete with. If not,
-/// the source lacks the key, and the record is removed.
-///
-/// `copy` and `delete` are what the Mirror has staged under the same key.
-pub fn survives_mirror(
-    local: &Record,
-    copy: Option<&Staged>,
-    delete: Option<&Staged>,
-    is_unconfirmed: bool,
-) -> bool {
-    // A copy that we would refuse today still shows that the source holds our record.
-    let has_copy = copy.is_some_and(|it| it.is_admitted || it.record.hash() == local.hash());
-    // The delete will remove the record itself, and leave a floor.
-    let has_delete = delete.is_some_and(|it| it.is_admitted && it.record.seq() >= local.seq());
-    // A chunk stays or goes with its manifest.
-    has_copy || has_delete || is_unconfirmed || is_chunk(local)
+    /// Whether the delete command removes `holder`.
+    fn removes(&self, holder: &Record) -> bool {
+        let command = self.record;
+        // A write from a time when the clock was far ahead is out of any new delete's reach. No
+        // source has taken it, so removing it here is enough.
+        let is_new_and_ours =
+            !self.source.is_replica() && command.issue_time() + MAX_CLOCK_SKEW >= self.now.time;
+        let takes_back = is_new_and_ours && self.is_unconfirmed && holder.seq() <= command.seq();
+        self.holder_lost_permission || covers(command, holder) || takes_back
+    }
 }
 
 /// What has become of a part of a blob that was answered with [`Outcome::Pending`]. Later parts
@@ -217,7 +257,12 @@ pub fn is_chunk(record: &Record) -> bool {
     matches!(record.shape(), Ok(Shape::Blob { part: BlobPart::Chunk(_), .. }))
 }
 
-/// Whether the blob's manifest was deleted at the seq of `part` or above.
-fn is_under_floor(part: &Record, manifest_slot: &Slot) -> bool {
-    matches!(manifest_slot, Slot::Deleted(delete) if part.seq() <= delete.command.seq())
+/// The key under which the record is offered and covered: its own, or for a chunk its manifest's.
+pub fn object_key(record: &Record) -> Cow<'_, [u8]> {
+    match record.shape() {
+        Ok(Shape::Blob { path, part: BlobPart::Chunk(_), .. }) => {
+            BlobPart::Manifest.key(path).into_bytes().into()
+        }
+        _ => record.key_bytes().into(),
+    }
 }

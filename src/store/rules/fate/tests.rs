@@ -6,20 +6,28 @@ use super::{Fate::*, *};
 use crate::{
     Draft, Key, Signer,
     record::{Height, Timestamp},
-    store::{rules::source::Source::*, schema::slot::StoredDelete},
+    store::{
+        rules::source::Source::*,
+        schema::slot::{Notes, StoredDelete},
+    },
 };
 
 const NOW: Timestamp = Timestamp(1_800_000_000_000);
 const EARLIER: Timestamp = Timestamp(NOW.0 - 1000);
 const LONG_AGO: Timestamp = Timestamp(1000);
 const WINDOW: Duration = Duration::from_secs(7 * 86_400);
-const PEER: Source = Peer { connection: 1, confirms: false };
-const SOURCES: [Source; 5] = [Local, Import, PEER, Snapshot, Mirror];
+const NEXT_WEEK: Timestamp = Timestamp(NOW.0 + 7 * 86_400_000);
+const LAST_WEEK: Timestamp = Timestamp(NOW.0 - 7 * 86_400_000);
+const PEER: Source = Peer { connection: 1, is_source: false };
+const SOURCE: Source = Peer { connection: 1, is_source: true };
+const SOURCES: [Source; 6] = [Local, Import, PEER, SOURCE, Snapshot, Mirror];
 
 /// What a row of a table says besides the record and the slot.
 #[derive(Clone, Copy)]
 enum Given<'a> {
-    HolderLostKey,
+    FormerOwner,
+    EndsDisplaced,
+    HasRetired(&'a Record),
     Unconfirmed,
     ManifestSlot(&'a Slot),
     PendingManifest(&'a Record),
@@ -30,12 +38,19 @@ use Given::*;
 type Case<'a> = (&'a str, &'a [Source], &'a Record, Slot, &'a [Given<'a>], Result<Fate, Cause>);
 
 const ANY: &[Source] = &SOURCES;
-const NOT_MIRROR: &[Source] = &[Local, Import, PEER, Snapshot];
-const ONE_BY_ONE: &[Source] = &[Local, Import, PEER];
-const NOT_LOCAL: &[Source] = &[Import, PEER, Snapshot, Mirror];
+const TRUSTED: &[Source] = &[SOURCE, Mirror];
+const UNTRUSTED: &[Source] = &[Local, Import, PEER, Snapshot];
+const OWN: &[Source] = &[Local, Import, Snapshot];
+const REPLICAS: &[Source] = &[PEER, SOURCE, Mirror];
+const ONE_BY_ONE: &[Source] = &[Local, Import, PEER, SOURCE];
+const NOT_LOCAL: &[Source] = &[Import, PEER, SOURCE, Snapshot, Mirror];
 
 fn assert_cases(cases: &[Case<'_>]) {
     for (name, sources, record, slot, given, expected) in cases {
+        let retired = Vec::from_iter(given.iter().filter_map(|fact| {
+            let HasRetired(record) = *fact else { return None };
+            Some(Retired { record: record.clone(), retired_at: NOW, found_nothing: false })
+        }));
         for &source in *sources {
             let mut contest = Contest {
                 record,
@@ -43,7 +58,9 @@ fn assert_cases(cases: &[Case<'_>]) {
                 source,
                 slot,
                 holder_lost_permission: false,
+                retired: &retired,
                 is_unconfirmed: false,
+                ends_displaced: false,
                 manifest_slot: &Slot::Empty,
                 pending_manifest: None,
                 now: Moment { time: NOW, height: Height(10) },
@@ -51,7 +68,9 @@ fn assert_cases(cases: &[Case<'_>]) {
             };
             for &fact in *given {
                 match fact {
-                    HolderLostKey => contest.holder_lost_permission = true,
+                    HasRetired(_) => {}
+                    EndsDisplaced => contest.ends_displaced = true,
+                    FormerOwner => contest.holder_lost_permission = true,
                     Unconfirmed => contest.is_unconfirmed = true,
                     ManifestSlot(slot) => contest.manifest_slot = slot,
                     PendingManifest(manifest) => contest.pending_manifest = Some(manifest),
@@ -76,7 +95,11 @@ fn sign(draft: Draft, by: u8, seq: u64, issued: Timestamp) -> Record {
 }
 
 fn active(record: &Record) -> Slot {
-    Slot::Active(record.clone())
+    Slot::Active(record.clone(), Notes::default())
+}
+
+fn hidden(record: &Record) -> Slot {
+    Slot::Hidden(record.clone(), Notes::default())
 }
 
 fn lapsed(record: &Record) -> Slot {
@@ -85,7 +108,13 @@ fn lapsed(record: &Record) -> Slot {
 
 fn deleted(command: &Record, found_nothing: bool) -> Slot {
     let command = command.clone();
-    Slot::Deleted(StoredDelete { command, until: NOW + WINDOW, is_relayed: true, found_nothing })
+    Slot::Deleted(StoredDelete {
+        command,
+        until: NOW + WINDOW,
+        is_relayed: true,
+        found_nothing,
+        notes: Notes::default(),
+    })
 }
 
 /// Two records that differ only in their value, the lower rank first.
@@ -109,28 +138,49 @@ fn a_record() {
     let [one, two, three] = &[1, 2, 3].map(|seq| sign(draft("v"), 1, seq, NOW));
     let [low, high] = &tie(|value| sign(draft(value), 1, 2, NOW));
     let renewed = &sign(draft("v").expiry_height(Height(99)), 1, 2, NOW);
-    let expired = &sign(draft("v").expiry_height(Height(10)), 1, 3, NOW);
     let delete = &sign(Draft::delete(&personal()), 1, 2, NOW);
+    let old_delete = &sign(Draft::delete(&personal()), 1, 2, LAST_WEEK);
     assert_cases(&[
-        ("on an empty key",           ANY,        one,     Slot::Empty,            &[], Ok(Replace)),
-        ("with a higher seq",         ANY,        three,   active(two),            &[], Ok(Replace)),
-        ("with a later expiry",       ANY,        renewed, active(high),           &[], Ok(Replace)),
-        ("with a higher hash",        ANY,        high,    active(low),            &[], Ok(Replace)),
-        ("that is there already",     ANY,        two,     active(two),            &[], Ok(Unchanged)),
-        ("with a lower hash",         NOT_MIRROR, low,     active(high),           &[], Ok(Unchanged)),
-        ("with a lower seq",          NOT_MIRROR, one,     active(two),            &[], Ok(Unchanged)),
-        ("with a lower seq",          &[Mirror],  one,     active(two),            &[], Ok(Replace)),
-        ("under our own write",       ANY,        one,     active(two),            &[Unconfirmed], Ok(Unchanged)),
-        ("over our own write",        ANY,        three,   active(two),            &[Unconfirmed], Ok(Replace)),
-        ("under a former owner's",    ANY,        one,     active(two),            &[HolderLostKey], Ok(Replace)),
-        ("under a lapsed record",     ANY,        one,     lapsed(three),          &[], Ok(Replace)),
-        ("under an expired record",   ANY,        one,     active(expired),        &[], Ok(Replace)),
-        ("that has expired",          ANY,        expired, Slot::Empty,            &[], Err(Cause::Expired)),
-        ("above a delete",            ANY,        three,   deleted(delete, false), &[], Ok(Replace)),
-        ("at a delete's seq",         NOT_MIRROR, two,     deleted(delete, false), &[], Ok(Unchanged)),
-        ("at a delete's seq",         &[Mirror],  two,     deleted(delete, false), &[], Ok(Replace)),
-        ("at our own delete's seq",   ANY,        two,     deleted(delete, false), &[Unconfirmed], Ok(Unchanged)),
-        ("at a former owner's floor", ANY,        two,     deleted(delete, false), &[HolderLostKey], Ok(Replace)),
+        ("on an empty key",               ANY, one,     Slot::Empty,                &[], Ok(Replace)),
+        ("with a higher seq",             ANY, three,   active(two),                &[], Ok(Replace)),
+        ("with a later expiry",           ANY, renewed, active(high),               &[], Ok(Replace)),
+        ("with a higher hash",            ANY, high,    active(low),                &[], Ok(Replace)),
+        ("that is there already",         ANY, two,     active(two),                &[], Ok(Unchanged)),
+        ("with a lower hash",             ANY, low,     active(high),               &[], Ok(Unchanged)),
+        ("with a lower seq",              ANY, one,     active(two),                &[], Ok(Unchanged)),
+        ("under a former owner's",        ANY, one,     active(two),                &[FormerOwner], Ok(Replace)),
+        ("under one whose name is lost",  ANY, one,     lapsed(three),              &[], Ok(Replace)),
+        ("above a delete",                ANY, three,   deleted(delete, false),     &[], Ok(Replace)),
+        ("at a delete's seq",             ANY, two,     deleted(delete, false),     &[], Ok(Covered)),
+        ("a week after a delete",         ANY, one,     deleted(old_delete, false), &[], Ok(Replace)),
+        ("at a former owner's delete",    ANY, two,     deleted(delete, false),     &[FormerOwner], Ok(Replace)),
+        ("at a retired delete's seq",     ANY, two,     Slot::Empty,                &[HasRetired(delete)], Ok(Covered)),
+        ("above a retired delete",        ANY, three,   Slot::Empty,                &[HasRetired(delete)], Ok(Replace)),
+        ("a week after a retired delete", ANY, one,     Slot::Empty,                &[HasRetired(old_delete)], Ok(Replace)),
+        ("replayed over a key made anew", ANY, two,     active(one),                &[HasRetired(delete)], Ok(Covered)),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_record_and_a_revision_that_has_expired() {
+    let draft = || Draft::new(&personal(), "v");
+    let expired = &sign(draft().expiry_height(Height(10)), 1, 3, EARLIER);
+    let [older, newer] = &[LAST_WEEK, NOW].map(|issued| sign(draft(), 1, 2, issued));
+    let higher = &sign(draft(), 1, 4, LAST_WEEK);
+    let refused = Err(Cause::Expired);
+    assert_cases(&[
+        ("the expired one, on an empty key", ANY, expired, Slot::Empty,     &[], refused),
+        ("the same, with one displaced",     NOT_LOCAL, expired, Slot::Empty,     &[EndsDisplaced], Ok(Retire)),
+        ("the same, over an older one",      NOT_LOCAL, expired, active(older),   &[], Ok(EndOlder)),
+        ("the same, by a slip",             &[Local], expired, active(older), &[], refused),
+        ("the same, over one issued later",  ANY, expired, active(newer),   &[], refused),
+        ("the same, under a higher seq",     ANY, expired, active(higher),  &[], refused),
+        ("an older one, while it is hidden", ANY, older,   hidden(expired), &[], Ok(Covered)),
+        ("the same, once it has lapsed",     ANY, older,   lapsed(expired), &[], Ok(Covered)),
+        ("the same, once it has retired",    ANY, older,   Slot::Empty,     &[HasRetired(expired)], Ok(Covered)),
+        ("one issued later",                 ANY, newer,   lapsed(expired), &[], Ok(Replace)),
+        ("one with a higher seq",            ANY, higher,  Slot::Empty,     &[HasRetired(expired)], Ok(Replace)),
     ]);
 }
 
@@ -138,9 +188,10 @@ fn a_record() {
 #[rustfmt::skip]
 fn a_record_under_a_name_or_in_a_mailbox() {
     let name = &Key::new("/name/alice").unwrap();
-    let floor = &deleted(&sign(Draft::delete(name), 1, 5, NOW), false);
+    let gone = &deleted(&sign(Draft::delete(name), 1, 5, NOW), false);
     let same_key = &sign(Draft::new(name, "v"), 1, 1, NOW);
     let other_key = &sign(Draft::new(name, "v"), 2, 1, NOW);
+    let late_delete = &sign(Draft::delete(name), 1, 5, EARLIER);
     let replay = &sign(Draft::new(name, "v"), 2, 1, EARLIER);
 
     let id = &Key::message(signer(3).account_id(), signer(1).account_id(), "m").unwrap();
@@ -148,39 +199,52 @@ fn a_record_under_a_name_or_in_a_mailbox() {
     let (first, revised, rival) = (&message(1, 1), &message(1, 2), &message(2, 2));
     let taken = Err(Cause::PermissionDenied);
     assert_cases(&[
-        ("by the key that deleted",      NOT_MIRROR, same_key,  floor.clone(), &[], Ok(Unchanged)),
-        ("by another of the name's",     ANY,        other_key, floor.clone(), &[], Ok(Replace)),
-        ("by that one, from before",     NOT_MIRROR, replay,    floor.clone(), &[], Ok(Unchanged)),
-        ("a message by its sender",      ANY,        revised,   active(first), &[], Ok(Replace)),
-        ("a message by another",         NOT_MIRROR, rival,     active(first), &[], taken),
-        ("the same, over a lapsed one",  NOT_MIRROR, rival,     lapsed(first), &[], taken),
-        ("a message by another",         &[Mirror],  rival,     active(first), &[], Ok(Replace)),
+        ("by the key that deleted",     ANY, same_key,  gone.clone(),  &[], Ok(Covered)),
+        ("by another of the name's",    ANY, other_key, gone.clone(),  &[], Ok(Replace)),
+        ("by that one, from before",    ANY, replay,    gone.clone(),  &[], Ok(Covered)),
+        ("a delete that comes late",    NOT_LOCAL, late_delete, active(other_key), &[], Ok(Retire)),
+        ("a message by its sender",     ANY, revised,   active(first), &[], Ok(Replace)),
+        ("a message by another",        ANY, rival,     active(first), &[], taken),
+        ("the same, over a hidden one", ANY, rival,     hidden(first), &[], taken),
+        ("the same, over a lapsed one", ANY, rival,     lapsed(first), &[], Ok(Replace)),
     ]);
 }
 
 #[test]
 #[rustfmt::skip]
 fn a_delete_command() {
-    let record = &sign(Draft::new(&personal(), "v"), 1, 2, NOW);
+    let [record, future] = &[NOW, NEXT_WEEK].map(|issued| sign(Draft::new(&personal(), "v"), 1, 2, issued));
+    let ancient = &sign(Draft::new(&personal(), "v"), 1, 2, LONG_AGO);
     let [one, two, three] = &[1, 2, 3].map(|seq| sign(Draft::delete(&personal()), 1, seq, NOW));
     let old = &sign(Draft::delete(&personal()), 1, 3, LONG_AGO);
     let removes = Ok(Delete { found_nothing: false, is_relayed: true });
     let finds_nothing = |is_relayed| Ok(Delete { found_nothing: true, is_relayed });
+    let too_old = Err(Cause::DeleteTooOld);
     assert_cases(&[
-        ("above a record",             ANY, three, active(record),      &[], removes),
-        ("at a record's seq",          ANY, two,   active(record),      &[], removes),
-        ("under a record",             ANY, one,   active(record),      &[], Ok(Unchanged)),
-        ("under a former owner's",     ANY, one,   active(record),      &[HolderLostKey], removes),
-        ("at a lapsed record's seq",   ANY, two,   lapsed(record),      &[], removes),
-        ("under a lapsed record",      ANY, one,   lapsed(record),      &[], Ok(Unchanged)),
-        ("on an empty key",            ANY, one,   Slot::Empty,         &[], finds_nothing(true)),
-        ("an old one on an empty key", ANY, old,   Slot::Empty,         &[], finds_nothing(false)),
-        ("an old one above a record",  ANY, old,   active(record),      &[], removes),
-        ("above a delete",             ANY, three, deleted(two, false), &[], removes),
-        ("above one of an empty key",  ANY, three, deleted(two, true),  &[], finds_nothing(true)),
-        ("that is there already",      ANY, two,   deleted(two, false), &[], Ok(Unchanged)),
-        ("under a delete",             ANY, one,   deleted(two, false), &[], Ok(Unchanged)),
-        ("under a former owner's one", ANY, one,   deleted(two, false), &[HolderLostKey], removes),
+        ("above a record",                ANY,       three, active(record),      &[], removes),
+        ("at a record's seq",             ANY,       two,   active(record),      &[], removes),
+        ("at a hidden record's seq",      ANY,       two,   hidden(record),      &[], removes),
+        ("under a record",                ANY,       one,   active(record),      &[], Ok(Retire)),
+        ("under a former owner's",        ANY,       one,   active(record),      &[FormerOwner], removes),
+        ("at a lapsed record's seq",      ANY,       two,   lapsed(record),      &[], removes),
+        ("under a lapsed record",         ANY,       one,   lapsed(record),      &[], removes),
+        ("on an empty key",               UNTRUSTED, one,   Slot::Empty,         &[], finds_nothing(true)),
+        ("on an empty key",               TRUSTED,   one,   Slot::Empty,         &[], removes),
+        ("an old one on an empty key",    UNTRUSTED, old,   Slot::Empty,         &[], finds_nothing(false)),
+        ("an old one on its record",      ANY,       old,   active(ancient),     &[], removes),
+        ("an old one on a key made anew", NOT_LOCAL, old,   active(record),      &[Unconfirmed], Ok(Retire)),
+        ("an old one on a key made anew", &[Local],  old,   active(record),      &[Unconfirmed], too_old),
+        ("the same, if it has retired",   ANY,       old,   active(record),      &[HasRetired(old)], Ok(Unchanged)),
+        ("on a record dated far ahead",   &[Local],  three, active(future),      &[], too_old),
+        ("the same, if unconfirmed",      OWN,       three, active(future),      &[Unconfirmed], removes),
+        ("the same, if unconfirmed",      REPLICAS,  three, active(future),      &[Unconfirmed], Ok(Retire)),
+        ("above a delete",                ANY,       three, deleted(two, false), &[], removes),
+        ("above one of an empty key",     UNTRUSTED, three, deleted(two, true),  &[], finds_nothing(true)),
+        ("that is there already",         ANY,       two,   deleted(two, false), &[], Ok(Unchanged)),
+        ("under a delete",                ANY,       one,   deleted(two, false), &[], Ok(Unchanged)),
+        ("under one that is older",       ANY,       one,   deleted(old, false), &[], Ok(Retire)),
+        ("under a retired delete",        ANY,       one,   Slot::Empty,         &[HasRetired(two)], Ok(Unchanged)),
+        ("under a former owner's one",    ANY,       one,   deleted(two, false), &[FormerOwner], removes),
     ]);
 }
 
@@ -189,23 +253,21 @@ fn a_delete_command() {
 fn a_manifest() {
     let [[one, _], [two, _], [three, _]] = &[1, 2, 3].map(|seq| blob("v", seq));
     let [low, high] = &tie(|content| blob(content, 2)[0].clone());
-    let floor = &deleted(&sign(Draft::delete(&Key::new(two.key()).unwrap()), 1, 2, NOW), false);
+    let delete = &sign(Draft::delete(&Key::new(two.key()).unwrap()), 1, 2, NOW);
     let staged = &[Snapshot, Mirror];
     assert_cases(&[
-        ("on an empty key",       ANY,        one,   Slot::Empty,   &[], Ok(JoinGeneration)),
-        ("under a lapsed one",    ANY,        one,   lapsed(two),   &[], Ok(JoinGeneration)),
-        ("with a higher rank",    ANY,        three, active(two),   &[], Ok(JoinGeneration)),
-        ("that is there already", ONE_BY_ONE, two,   active(two),   &[], Ok(Unchanged)),
-        ("that is there already", staged,     two,   active(two),   &[], Ok(JoinGeneration)),
-        ("with a lower rank",     NOT_MIRROR, one,   active(two),   &[], Ok(Unchanged)),
-        ("with a lower rank",     &[Mirror],  one,   active(two),   &[], Ok(JoinGeneration)),
-        ("under our own write",   ANY,        one,   active(two),   &[Unconfirmed], Ok(Unchanged)),
-        ("over a pending rival",  ANY,        high,  Slot::Empty,   &[PendingManifest(low)], Ok(JoinGeneration)),
-        ("under a pending rival", ONE_BY_ONE, low,   Slot::Empty,   &[PendingManifest(high)], Ok(Unchanged)),
-        ("under a pending rival", staged,     low,   Slot::Empty,   &[PendingManifest(high)], Ok(JoinGeneration)),
-        ("above a delete",        ANY,        three, floor.clone(), &[], Ok(JoinGeneration)),
-        ("at a delete's seq",     NOT_MIRROR, two,   floor.clone(), &[], Ok(Unchanged)),
-        ("at a delete's seq",     &[Mirror],  two,   floor.clone(), &[], Ok(JoinGeneration)),
+        ("on an empty key",        ANY,        one,   Slot::Empty,            &[], Ok(JoinGeneration)),
+        ("under a lapsed one",     ANY,        one,   lapsed(two),            &[], Ok(JoinGeneration)),
+        ("with a higher rank",     ANY,        three, active(two),            &[], Ok(JoinGeneration)),
+        ("that is there already",  ONE_BY_ONE, two,   active(two),            &[], Ok(Unchanged)),
+        ("that is there already",  staged,     two,   active(two),            &[], Ok(JoinGeneration)),
+        ("with a lower rank",      ANY,        one,   active(two),            &[], Ok(Unchanged)),
+        ("over a pending rival",   ANY,        high,  Slot::Empty,            &[PendingManifest(low)], Ok(JoinGeneration)),
+        ("under a pending rival",  ONE_BY_ONE, low,   Slot::Empty,            &[PendingManifest(high)], Ok(Unchanged)),
+        ("under a pending rival",  staged,     low,   Slot::Empty,            &[PendingManifest(high)], Ok(JoinGeneration)),
+        ("above a delete",         ANY,        three, deleted(delete, false), &[], Ok(JoinGeneration)),
+        ("at a delete's seq",      ANY,        two,   deleted(delete, false), &[], Ok(Covered)),
+        ("at a retired one's seq", ANY,        two,   Slot::Empty,            &[HasRetired(delete)], Ok(Covered)),
     ]);
 }
 
@@ -214,7 +276,7 @@ fn a_manifest() {
 fn a_chunk() {
     let [[older, _], [own, chunk], [newer, _]] = &[("a", 1), ("b", 2), ("c", 3)].map(|(content, seq)| blob(content, seq));
     let [rival, _] = &blob("other", 2);
-    let floor = &deleted(&sign(Draft::delete(&Key::new(own.key()).unwrap()), 1, 2, NOW), false);
+    let gone = &deleted(&sign(Draft::delete(&Key::new(own.key()).unwrap()), 1, 2, NOW), false);
     let [older_is_active, own_is_active, newer_is_active] = &[older, own, newer].map(active);
     let none = || Slot::Empty;
     assert_cases(&[
@@ -230,31 +292,8 @@ fn a_chunk() {
         ("older than the blob",      NOT_LOCAL, chunk, none(),        &[ManifestSlot(newer_is_active)], Ok(Unchanged)),
         ("of the active blob",       ANY,       chunk, none(),        &[ManifestSlot(own_is_active)], Ok(Replace)),
         ("that is there already",    ANY,       chunk, active(chunk), &[ManifestSlot(own_is_active)], Ok(Unchanged)),
-        ("at its blob's delete seq", ANY,       chunk, none(),        &[ManifestSlot(floor)], Ok(Unchanged)),
+        ("at its blob's delete seq", ANY,       chunk, none(),        &[ManifestSlot(gone)], Ok(Covered)),
     ]);
-}
-
-#[test]
-#[rustfmt::skip]
-fn a_local_record_in_a_mirror() {
-    let [local, other] = &[2, 3].map(|seq| sign(Draft::new(&personal(), "v"), 1, seq, NOW));
-    let [low_delete, delete] = &[1, 2].map(|seq| sign(Draft::delete(&personal()), 1, seq, NOW));
-    let [_, chunk] = &blob("v", 1);
-    let staged = |record: &Record, is_admitted| Some(Staged { record: record.clone(), is_admitted, capacity: None });
-    let cases = [
-        ("that the source lacks",      local, None,                 None,                     false, false),
-        ("the same, unconfirmed",      local, None,                 None,                     true,  true),
-        ("a chunk",                    chunk, None,                 None,                     false, true),
-        ("with a staged successor",    local, staged(other, true),  None,                     false, true),
-        ("with one that we refuse",    local, staged(other, false), None,                     false, false),
-        ("that we would refuse today", local, staged(local, false), None,                     false, true),
-        ("with a delete of its seq",   local, None,                 staged(delete, true),     false, true),
-        ("with a delete we refuse",    local, None,                 staged(delete, false),    false, false),
-        ("with a lower delete",        local, None,                 staged(low_delete, true), false, false),
-    ];
-    for (name, local, copy, delete, is_unconfirmed, survives) in cases {
-        assert_eq!(survives_mirror(local, copy.as_ref(), delete.as_ref(), is_unconfirmed), survives, "{name}");
-    }
 }
 
 #[test]

@@ -1,0 +1,91 @@
+//! The exceptions to "a record is judged by the present time", as it is verified.
+
+use super::{context::Context, displace};
+use crate::{
+    Result, Unavailable,
+    host::TimeReading,
+    record::{Cause, Height, Moment, Record, Refusal},
+    store::{
+        rules::{fate, source::Source},
+        schema::slot::Slot,
+    },
+    verify::Verified,
+};
+
+/// A verified record, or one that is handed back with the reason.
+type Checked = Result<Verified, (Record, Refusal)>;
+
+/// The time at which some records from one source are verified.
+pub(super) struct Timing<'a> {
+    pub now: Moment,
+    context: &'a Context,
+    time: TimeReading,
+    source: Source,
+}
+
+impl<'a> Timing<'a> {
+    pub fn new(context: &'a Context, source: Source) -> Self {
+        let time = context.timekeeper.read();
+        let now = Moment { time: time.now, height: context.height().unwrap_or_default() };
+        Self { now, context, time, source }
+    }
+
+    /// Refuses an own write with a time to live while the clock is in doubt. It could expire the
+    /// moment that the clock is set.
+    pub fn check_ttl(&self, record: &Record) -> Result<(), Unavailable> {
+        match self.time.doubt {
+            Some(doubt) if !self.source.is_replica() && record.ttl().is_some() => {
+                Err(Unavailable::Clock(doubt))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Verifies a record that was refused for its time as of its own issue time, if what its key
+    /// holds calls for that.
+    pub fn reconsider(&self, checked: Checked) -> Result<Checked> {
+        let Err((record, refusal)) = checked else { return Ok(checked) };
+        let slot = || Slot::get(&self.context.rows()?, record.key_bytes());
+        let deserves_it = match refusal.cause() {
+            Cause::Expired if self.may_end_older(&record) => {
+                fate::ends_older(&record, &slot()?)
+                    || displace::has_copy_ended_by(&self.context.rows()?, &record)?
+            }
+            Cause::IssuedInFuture if !self.source.is_replica() => {
+                let slot = slot()?;
+                slot.holds(&record) || self.is_dated_by_target(&record, &slot)
+            }
+            _ => false,
+        };
+        if !deserves_it {
+            return Ok(Err((record, refusal)));
+        }
+        let issued = Moment { time: record.issue_time(), height: Height(0) };
+        Ok(self.context.verifier.check(vec![record], issued, false).remove(0))
+    }
+
+    /// Whether an expired revision from this source may remove an older one.
+    fn may_end_older(&self, record: &Record) -> bool {
+        let confirmed = Moment { time: self.time.confirmed, ..self.now };
+        match self.source {
+            _ if record.is_delete() => false,
+            Source::Peer { .. } => true,
+            // A revision that only seems expired is kept hidden, which a blob cannot be without
+            // its chunks.
+            Source::Import => {
+                record.is_expired(confirmed) || !record.key_bytes().starts_with(b"/blob/")
+            }
+            Source::Local | Source::Snapshot | Source::Mirror => false,
+        }
+    }
+
+    /// Whether the record is a delete that takes its date from its target, as ours do while the
+    /// clock is in doubt.
+    fn is_dated_by_target(&self, record: &Record, slot: &Slot) -> bool {
+        record.is_delete()
+            && self.time.doubt.is_some()
+            && slot.retained().is_some_and(|target| {
+                record.issue_time().0 <= target.issue_time().0.saturating_add(1)
+            })
+    }
+}

@@ -1,0 +1,85 @@
+//! A question to a source about one key, and what its answer means.
+
+use std::{ops::Range, time::Instant};
+
+use crate::{
+    Result,
+    record::{BlobLimits, BlobPart, Hash, Manifest, Record, Shape},
+    store::{Errand, View, covers, schema::slot::Slot, supersedes},
+    sync::gossip::REQUEST_LIFETIME,
+};
+
+/// What a key held when the source was asked about it.
+#[derive(Debug)]
+pub(super) struct Question {
+    pub key: Vec<u8>,
+    pub errand: Errand,
+    pub held: Option<Hash>,
+    pub own_change: Option<u64>,
+    /// Whether it belongs to a pass, which waits for the answer.
+    pub is_of_pass: bool,
+    pub until: Instant,
+}
+
+/// The keys of a blob's chunks that are left.
+#[derive(Debug)]
+pub(super) struct Chunks {
+    path: String,
+    indexes: Range<u32>,
+}
+
+/// How the source's record or delete command stands to what we hold under its key.
+pub(super) enum Comparison {
+    /// The source has taken ours, or has no need of it.
+    Has,
+    /// The source still needs ours.
+    Lacks,
+    /// The source's would take the key from ours.
+    Beats,
+}
+
+impl Question {
+    pub fn new(key: Vec<u8>, errand: Errand, slot: &Slot, is_of_pass: bool, now: Instant) -> Self {
+        let held = slot.current().map(Record::hash);
+        let own_change = slot.notes().own_change;
+        Self { key, errand, held, own_change, is_of_pass, until: now + REQUEST_LIFETIME }
+    }
+}
+
+impl Chunks {
+    /// `None` unless `record` is a manifest.
+    pub fn of(record: &Record) -> Option<Self> {
+        let Ok(Shape::Blob { path, part: BlobPart::Manifest, .. }) = record.shape() else {
+            return None;
+        };
+        let count = Manifest::of(record, &BlobLimits::NONE).ok()?.indexes().len();
+        Some(Self { path: path.into(), indexes: 0..count as u32 })
+    }
+
+    pub fn next(&mut self) -> Option<String> {
+        Some(BlobPart::Chunk(self.indexes.next()?).key(&self.path))
+    }
+}
+
+/// Judges an answer that is not the very record that we hold.
+pub(super) fn compare(view: &View, theirs: &Record) -> Result<Comparison> {
+    let slot = Slot::get(view.active().rows, theirs.key_bytes())?;
+    let Some(ours) = slot.current() else {
+        let held = view.active().covers(theirs.key_bytes())?;
+        let is_revived = !theirs.is_delete() && held.iter().any(|cover| covers(cover, theirs));
+        return Ok(if is_revived { Comparison::Lacks } else { Comparison::Has });
+    };
+    let is_cover = theirs.is_delete() || theirs.is_expired(view.now());
+    let beats_ours = match (ours.is_delete(), is_cover) {
+        // The source gives only one of its deletes. Ours was taken, or is beaten by that one.
+        (true, true) => {
+            let is_as_good =
+                theirs.is_delete() && (supersedes(theirs, ours) || theirs.rank() > ours.rank());
+            return Ok(if is_as_good { Comparison::Has } else { Comparison::Lacks });
+        }
+        (true, false) => !covers(ours, theirs),
+        (false, true) => covers(theirs, ours),
+        (false, false) => theirs.rank() > ours.rank(),
+    };
+    Ok(if beats_ours { Comparison::Beats } else { Comparison::Lacks })
+}
