@@ -21,6 +21,14 @@ use crate::{
 };
 
 pub const SIGNERS: usize = 100;
+/// A trial run has this many times fewer records than its labels say. It is set at build time.
+pub const DIVISOR: usize = match option_env!("SUITE_DIVISOR") {
+    Some(text) => match usize::from_str_radix(text, 10) {
+        Ok(divisor @ 1..) => divisor,
+        _ => panic!("SUITE_DIVISOR must be a positive whole number"),
+    },
+    None => 1,
+};
 
 /// A run of numbered records, which are the same each time they are made.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -40,12 +48,13 @@ pub struct Expected {
 }
 
 impl Series {
-    /// Records for writing to a store that already holds another series.
-    pub const EXTRA: Self = Self { first: 1 << 30, ..Self::of(200_000) };
+    /// Records for writing to a store that already holds another series. A trial run writes as
+    /// fast as any other, so it needs as many of these.
+    pub const EXTRA: Self = Self { first: 1 << 30, count: 200_000, ..Self::of(0) };
     pub const MILLION: Self = Self::of(1_000_000);
 
     pub const fn of(count: usize) -> Self {
-        Self { first: 0, count, signers: SIGNERS, value_bytes: VALUE_BYTES }
+        Self { first: 0, count: count / DIVISOR, signers: SIGNERS, value_bytes: VALUE_BYTES }
     }
 
     /// The records as JSON Lines, made by another process so that this one stays small.

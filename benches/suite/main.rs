@@ -2,6 +2,12 @@
 //!
 //! Each run replaces the figures of its scenarios in `benches/results.json`, and rewrites the
 //! tables and the chart of `docs/performance.md` from that file.
+//!
+//! To try a scenario quickly, on a hundredth of its records and without a release build:
+//!
+//! ```sh
+//! SUITE_DIVISOR=100 cargo bench --profile dev --bench suite -- --print upload
+//! ```
 
 mod chart;
 mod data;
@@ -18,6 +24,7 @@ mod rest;
 mod scenarios;
 mod scratch;
 mod tree;
+mod upload;
 
 use std::{
     env,
@@ -73,6 +80,7 @@ fn main() {
 }
 
 fn run(arguments: &Arguments) {
+    assert!(arguments.print || data::DIVISOR == 1, "a run with SUITE_DIVISOR needs --print");
     let is_chosen = |scenario: &&Scenario| match &arguments.scenarios[..] {
         [] => scenario.name != LONGEST,
         names => names.iter().any(|name| name == scenario.name),

@@ -87,7 +87,10 @@ pub fn read_latency(report: &mut Report) {
                 // The node caches its checkpoint, so a write is needed to make it scan again.
                 source.client().write(&serde_json::to_string(&author.record(writes)).unwrap());
                 writes += 1;
-                assert_eq!(source.checkpoint()["active_record_count"], 1_000_000 + writes);
+                assert_eq!(
+                    source.checkpoint()["active_record_count"],
+                    Series::MILLION.count + writes
+                );
             }
             reader.join().unwrap()
         });

@@ -112,10 +112,14 @@ impl Node {
 
     /// The CPU time so far of the threads with this name.
     pub fn cpu_of(&self, name: &str) -> Duration {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
-        let stats = threads.flat_map(|it| fs::read_to_string(it.unwrap().path().join("stat")));
-        let named = stats.filter(|stat| stat.contains(&format!("({name})")));
-        named.map(|stat| cpu_in(&stat)).reduce(|a, b| a + b).expect("there is such a thread")
+        let named_stats = || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
+            let stats = threads.flat_map(|it| fs::read_to_string(it.unwrap().path().join("stat")));
+            stats.filter(|stat| stat.contains(&format!("({name})")))
+        };
+        // A thread takes its name when it first runs, which may be after the node's greeting.
+        eventually("there is such a thread", || named_stats().next().is_some());
+        named_stats().map(|stat| cpu_in(&stat)).sum()
     }
 
     /// How often its threads have gone to sleep.

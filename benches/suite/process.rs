@@ -81,6 +81,11 @@ pub fn thread_cpu(work: impl FnOnce()) -> Duration {
     started.elapsed()
 }
 
+/// The bytes written to files by this process, and by the programs that it has waited for.
+pub fn bytes_written() -> u64 {
+    status_field("/proc/self/io", "write_bytes")
+}
+
 /// The number in the line `name: …` of a status file of the kernel.
 pub fn status_field(path: impl AsRef<Path>, name: &str) -> u64 {
     let status = fs::read_to_string(path).unwrap();

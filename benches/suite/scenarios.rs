@@ -1,6 +1,6 @@
 //! Every scenario, in the order of `docs/performance.md`.
 
-use crate::{footprint, imports, library, mirror, notify, report::Report, rest, tree};
+use crate::{footprint, imports, library, mirror, notify, report::Report, rest, tree, upload};
 
 pub struct Scenario {
     /// What the command line and `results.json` call it.
@@ -23,6 +23,11 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("notify", "The same records as notifies from 8 peers", notify::run),
     scenario("million", "1,000,000 records", footprint::million),
     scenario("mirror", "A Mirror of 1,000,000 records under writes", mirror::under_writes),
+    scenario(
+        "upload",
+        "A first sync of 1,000,000 and a restore of 100,000",
+        upload::against_mirrors,
+    ),
     scenario("small-budget", "1,000,000 records with `--memory 24MiB`", footprint::small_budget),
     scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
     scenario(LONGEST, "5,000,000 records", footprint::five_million),
