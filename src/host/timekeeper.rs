@@ -164,7 +164,7 @@ impl Timekeeper {
     }
 
     /// Lets a peer's time count, for as long as it exists and for at least `kept_for`.
-    pub fn count(&self, time: &ClockSample, kept_for: Duration) {
+    pub fn add_witness(&self, time: &ClockSample, kept_for: Duration) {
         let kept_until = self.running_ms() + signed(Timestamp(millis(kept_for)));
         let witness = Witness { offset: *time.0, connection: Arc::downgrade(&time.0), kept_until };
         self.witnesses.lock().push(witness);

@@ -195,7 +195,7 @@ impl Link {
     /// Lets the peer's time bear on our clock while it is connected, and for at least `kept_for`.
     pub fn count_time(&self, kept_for: Duration) {
         if let Some(time) = &self.remote.time {
-            self.replica.timekeeper().count(time, kept_for);
+            self.replica.timekeeper().add_witness(time, kept_for);
         }
     }
 

@@ -18,7 +18,7 @@ use super::{
         baseline, outbox,
         profile::Profile,
         readiness::Readiness,
-        recheck::{self, SourceRun},
+        recheck::{self, Recheck, SourceRun},
         subscriptions::{self, widen},
     },
 };
@@ -164,9 +164,12 @@ impl Replica {
         self.rounds_asked.fetch_add(1, SeqCst) + 1
     }
 
-    /// Stores what the next commit would, for a node that is about to stop.
+    /// Stores confirmed time and the mark of how far own writes have been sent. Both normally wait
+    /// for the next commit, which a node that is about to stop will not make.
     pub fn save(&self) -> Result<()> {
-        transact(self.store.context(), Durability::Synced, |writer| writer.save_memory())
+        transact(self.store.context(), Durability::Synced, |writer| {
+            writer.save_time_and_sent_mark()
+        })
     }
 
     pub(super) fn rounds_asked(&self) -> u64 {
@@ -235,7 +238,8 @@ impl Replica {
             if sync.is_baseline {
                 baseline::renew(writer, &sync.filters)?;
             }
-            Ok(!run.is_checked(writer.rows())? && !self.recheck(writer, sync, run)?)
+            Ok(!run.is_checked(writer.rows())?
+                && self.recheck(writer, sync, run)? == Recheck::PutOff)
         });
         // An install has stored its own baseline, even if the rest has failed.
         self.reload_readiness()?;
@@ -244,13 +248,13 @@ impl Replica {
         Ok(needs_another)
     }
 
-    /// Adds the errands for a source that has restarted. Returns false if that is put off.
+    /// Adds the errands for a source that has restarted.
     fn recheck(
         &self,
         writer: &mut Writer<'_>,
         sync: &FinishedSync,
         run: SourceRun,
-    ) -> Result<bool> {
+    ) -> Result<Recheck> {
         if sync.has_installed || sync.agreed.is_some() || !sync.filters.is_empty() {
             let outside = Scope::of(&sync.filters).complement();
             recheck::own_records(writer, &outside)?;
@@ -258,12 +262,12 @@ impl Replica {
         } else if sync.is_first {
             // A Merge does not show what the source lacks. But the roots mostly agree once both
             // sides have caught up, and that spares a question for every record.
-            return Ok(false);
+            return Ok(Recheck::PutOff);
         } else {
             recheck::own_records(writer, &Scope::all())?;
         }
         run.note_checked(writer.rows_mut(), &self.settings.trusted)?;
-        Ok(true)
+        Ok(Recheck::Arranged)
     }
 
     fn reload_readiness(&self) -> Result<()> {

@@ -24,7 +24,7 @@ pub type Account = [u8; 32];
 
 /// The account of all deletes that found nothing. Anyone can sign those under ever new keys, so
 /// with an account each they would push out the deletes of a signer who really has many.
-pub const IDLE_ACCOUNT: Account = [0; 32];
+pub const FOUND_NOTHING_ACCOUNT: Account = [0; 32];
 
 /// A delete command or an expired revision.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl Retired {
         let x_coordinate = self.record.pubkey().get(1..).and_then(<[u8]>::first_chunk);
         match x_coordinate {
             Some(account) if !self.found_nothing => *account,
-            _ => IDLE_ACCOUNT,
+            _ => FOUND_NOTHING_ACCOUNT,
         }
     }
 

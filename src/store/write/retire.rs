@@ -14,7 +14,7 @@ use crate::{
         schema::{
             column,
             counters::{self, Counter},
-            retired::{self, Account, IDLE_ACCOUNT, Retired},
+            retired::{self, Account, FOUND_NOTHING_ACCOUNT, Retired},
         },
     },
 };
@@ -22,7 +22,7 @@ use crate::{
 /// A key has several entries only if it was made anew from a lower seq, or has several signers.
 const MAX_ENTRIES_PER_KEY: usize = 4;
 /// The deletes that found nothing may take the limit divided by this.
-const IDLE_DIVISOR: u64 = 8;
+const FOUND_NOTHING_DIVISOR: u64 = 8;
 /// An eviction frees the limit divided by this, on top of the excess. Finding the largest accounts
 /// takes a scan, which is thus shared by many entries.
 const SLACK_DIVISOR: u64 = 256;
@@ -63,11 +63,12 @@ pub fn evict_excess(writer: &mut Writer<'_>) -> Result<()> {
         Ok(Counter::retired_of(account).get(writer.rows())?.bytes)
     };
     let total = |writer: &Writer<'_>| size_of(writer, &[]);
-    if total(writer)? <= limit / IDLE_DIVISOR {
+    let share = limit / FOUND_NOTHING_DIVISOR;
+    if total(writer)? <= share {
         return Ok(());
     }
-    let mut idle = Evictor::new(IDLE_ACCOUNT);
-    while size_of(writer, &IDLE_ACCOUNT)? > limit / IDLE_DIVISOR && idle.evict_oldest(writer)? {}
+    let mut evictor = Evictor::new(FOUND_NOTHING_ACCOUNT);
+    while size_of(writer, &FOUND_NOTHING_ACCOUNT)? > share && evictor.evict_oldest(writer)? {}
 
     while total(writer)? > limit {
         // The scan sees only what is committed.

@@ -41,8 +41,11 @@ impl<'a> Timing<'a> {
         }
     }
 
-    /// Verifies a record that was refused for its time as of its own issue time, if what its key
-    /// holds calls for that.
+    /// Gives some records that were refused for their dates a second chance, by verifying them as
+    /// of their own issue time. Any other verdict is handed back as it is.
+    ///
+    /// An expired revision gets that chance if it ends an older one. A caller's record from the
+    /// future gets it if the key holds it already, or if it is a delete dated by its target.
     pub fn reconsider(&self, checked: Checked) -> Result<Checked> {
         let Err((record, refusal)) = checked else { return Ok(checked) };
         let slot = || Slot::get(&self.context.rows()?, record.key_bytes());

@@ -57,7 +57,7 @@ pub fn maintain(context: &Context) -> Result<u64> {
         }
         let saved = writer.stored_confirmed_time()?.unwrap_or_default();
         if Duration::from_millis(saved.0.abs_diff(writer.time.confirmed.0)) >= SAVE_PERIOD {
-            writer.save_memory()?;
+            writer.save_time_and_sent_mark()?;
         }
         if is_prune_due(writer)? { prune_within(writer, Allowance::unlimited()) } else { Ok(0) }
     })

@@ -218,15 +218,15 @@ impl<'a> Writer<'a> {
             self.high_water = stored_bytes;
             self.rows_mut().put_json(column::META, meta::HIGH_WATER, &stored_bytes);
         }
-        self.save_memory()?;
+        self.save_time_and_sent_mark()?;
         self.transaction.commit(durability)?;
         self.is_disk_full = self.context.is_disk_full()?;
         Ok(())
     }
 
-    /// Writes the values that live in memory between commits, where they have changed. They go
-    /// along with other writes, so that they seldom cost the flash a commit of their own.
-    pub fn save_memory(&mut self) -> Result<()> {
+    /// Writes confirmed time and the mark of how far own writes have been sent, if they have moved.
+    /// They go along with other writes, so that they seldom cost the flash a commit of their own.
+    pub fn save_time_and_sent_mark(&mut self) -> Result<()> {
         let confirmed = self.time.confirmed;
         if self.stored_confirmed_time()? != Some(confirmed) {
             self.rows_mut().put_json(column::META, meta::CONFIRMED_TIME, &confirmed);

@@ -1,4 +1,7 @@
-//! When the store last finished a sync with a source. With a trusted one, that is its baseline.
+//! The stored time of the last finished sync.
+//!
+//! The *baseline* is the last sync with a trusted source: when it was, and how much it covered. It
+//! decides whether the node is Ready. A sync with any other peer is stored only for the status.
 
 use serde::{Deserialize, Serialize};
 

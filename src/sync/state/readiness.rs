@@ -13,7 +13,7 @@ use crate::{
     store::{Policy, Standing},
 };
 
-/// What those answers follow from, besides the time.
+/// The stored facts that, together with the time, tell whether a node is Ready or stale.
 #[derive(Clone, Copy, Debug)]
 pub struct Readiness {
     pub profile: Option<Profile>,

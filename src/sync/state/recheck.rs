@@ -23,6 +23,15 @@ pub struct SourceRun {
     pub nonce: u64,
 }
 
+/// What a finished session has done about a source that has restarted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recheck {
+    /// Each write that the source may have lost has an errand.
+    Arranged,
+    /// It takes another session to tell which writes to ask about.
+    PutOff,
+}
+
 impl SourceRun {
     pub fn is_checked(self, rows: &Rows) -> Result<bool> {
         Ok(nonces(rows)?.get(&self.node_id.to_string()) == Some(&self.nonce))
