@@ -53,6 +53,11 @@ impl Batch {
             .map(|(key, value)| (&key[..], value.as_deref()))
     }
 
+    /// The names of the columns that it writes to.
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.columns.keys().map(String::as_str)
+    }
+
     /// Whether the batch has no writes.
     pub fn is_empty(&self) -> bool {
         self.columns.is_empty()

@@ -25,6 +25,15 @@ pub enum Error {
     /// The disk or a quota has no room for a write, or a file may not grow.
     #[error("the disk is full: {0}")]
     OutOfSpace(String),
+    /// The process or the system has no file descriptor left.
+    #[error("no more files can be opened: {0}")]
+    OutOfFiles(String),
+    /// The database was opened for reading only.
+    #[error("the database is read-only")]
+    ReadOnly,
+    /// The snapshot can no longer be read, for this reason. A new one can.
+    #[error("the read was ended, because {0}; begin it again")]
+    SnapshotEnded(&'static str),
     /// The disk or the storage library failed.
     #[error("storage failure: {0}")]
     Failed(Arc<dyn std::error::Error + Send + Sync>),
@@ -42,6 +51,7 @@ impl Error {
         match self {
             Self::Corrupt(what) => Self::Corrupt(format!("{path:?}: {what}")),
             Self::OutOfSpace(what) => Self::OutOfSpace(format!("{path:?}: {what}")),
+            Self::OutOfFiles(what) => Self::OutOfFiles(format!("{path:?}: {what}")),
             Self::Failed(cause) => Self::failed(FailureAtPath { path: path.to_owned(), cause }),
             other => other,
         }
@@ -59,6 +69,10 @@ struct FailureAtPath {
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        // `ENFILE` and `EMFILE` have no kind of their own, but the same numbers on every Unix.
+        if cfg!(unix) && matches!(cause.raw_os_error(), Some(23 | 24)) {
+            return Self::OutOfFiles(cause.to_string());
+        }
         match cause.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::OutOfSpace(cause.to_string()),
             _ => Self::failed(cause),

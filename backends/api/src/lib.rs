@@ -8,6 +8,7 @@ mod batch;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
+mod files;
 mod range;
 mod watermark;
 
@@ -15,6 +16,7 @@ use std::fmt::Debug;
 
 pub use batch::{Batch, Write};
 pub use error::{Error, Result};
+pub use files::{allocated_bytes, sync_parent};
 pub use range::{Direction, KeyRange};
 pub use watermark::Watermark;
 
@@ -48,7 +50,8 @@ pub trait Backend: Debug + Send + Sync {
     /// Snapshots that are still alive may fail from then on. A second call does nothing.
     fn close(&self) -> Result<()>;
 
-    /// The size of the database's files, or of its data if it has no files.
+    /// The bytes that the database's files take on disk, temporary ones included and holes left
+    /// out, or the size of its data if it has no files.
     fn size_bytes(&self) -> Result<u64>;
 
     /// Whether commits outlive the process.

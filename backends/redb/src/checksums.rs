@@ -18,6 +18,7 @@ use std::{
 
 use crc32fast::Hasher;
 use redb::{BackendError, StorageBackend};
+use sealkv_backend::allocated_bytes;
 
 /// The size of redb's pages, which it has no setting for.
 pub(crate) const PAGE_BYTES: usize = 4096;
@@ -34,13 +35,21 @@ pub(crate) struct Checksums {
     /// An unnamed file for the rest of the table, created when it is first needed.
     spill_file: Option<File>,
     directory: PathBuf,
+    /// Set once the table will never be saved. A checksum that cannot be spilled is then dropped,
+    /// so that reading needs no room on any disk.
+    pub(crate) may_forget: bool,
 }
 
 impl Checksums {
     /// An empty table that spills to `directory`.
     pub(crate) fn new(memory_bytes: usize, directory: &Path) -> Self {
         let in_memory = vec![0; memory_bytes.next_multiple_of(PIECE_BYTES)];
-        Self { in_memory, spill_file: None, directory: directory.to_owned() }
+        Self { in_memory, spill_file: None, directory: directory.to_owned(), may_forget: false }
+    }
+
+    /// What the spill file takes on disk.
+    pub(crate) fn spilled_bytes(&self) -> io::Result<u64> {
+        self.spill_file.as_ref().map_or(Ok(0), |file| Ok(allocated_bytes(&file.metadata()?)))
     }
 
     pub(crate) fn get(&mut self, page: u64) -> io::Result<u32> {
@@ -84,7 +93,8 @@ impl Checksums {
         }
         hasher.update(&stored_pages);
         if hasher.finalize().to_le_bytes() != expected {
-            *self = Self::new(self.in_memory.len(), &self.directory);
+            let empty = Self::new(self.in_memory.len(), &self.directory);
+            *self = Self { may_forget: self.may_forget, ..empty };
             return Ok(false);
         }
         file.set_len(trailer_at)?;
@@ -138,6 +148,16 @@ impl Checksums {
             part.copy_from_slice(bytes);
             return Ok(());
         }
+        let spilled = self.spill(at, bytes);
+        if spilled.is_err() && self.may_forget {
+            // The file may still hold the old checksum of this page.
+            self.spill_file = None;
+            return Ok(());
+        }
+        spilled
+    }
+
+    fn spill(&mut self, at: u64, bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.spill_file {
             Some(file) => file,
             None => self.spill_file.insert(tempfile::tempfile_in(&self.directory)?),

@@ -6,7 +6,7 @@
 //! This relies on redb's file layout. The backends' README lists each assumption.
 
 use std::{
-    fmt, io,
+    env, fmt, io,
     ops::Bound::Unbounded,
     path::{Path, PathBuf},
     sync::{
@@ -18,12 +18,28 @@ use std::{
 use redb::{BackendError, StorageBackend};
 use sealkv_backend::{Error, Result};
 
-use crate::checksums::{Checksums, PAGE_BYTES, page_offset};
+use crate::{
+    checksums::{Checksums, PAGE_BYTES, page_offset},
+    storage::Storage,
+};
 
 /// redb's header starts with a magic number of this length.
 const MAGIC_BYTES: usize = 9;
+/// The pages' checksums may take the cache's size divided by this, on top of the cache. Those
+/// that do not fit go to a temporary file.
+const CHECKSUM_MEMORY_DIVISOR: usize = 6;
+/// Writes that cannot reach the file may take this much more memory than the cache. That is room
+/// for the cache's unwritten pages, and for the rest of the commit that failed.
+const SPARE_OVERLAY_BYTES: usize = 4 << 20;
 
 type StorageResult<T> = std::result::Result<T, BackendError>;
+
+/// Whether a file may be changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadWrite,
+    ReadOnly,
+}
 
 /// A file whose pages are checked as they are read. Clones share the file.
 #[derive(Clone)]
@@ -31,13 +47,16 @@ pub(crate) struct CheckedFile(Arc<FileState>);
 
 struct FileState {
     path: PathBuf,
-    storage: Box<dyn StorageBackend>,
+    access: Access,
+    storage: Storage,
     checksums: Mutex<Checksums>,
     /// Whether every page in use has a checksum that is known to be right. Only then may a close
     /// write the trailer.
     is_verified: AtomicBool,
     /// The first failure, kept because redb's later errors say only that there was one.
     first_failure: OnceLock<Error>,
+    /// The first failure of a write. redb is not told of it, or it would stop reading too.
+    write_failure: OnceLock<Error>,
 }
 
 impl CheckedFile {
@@ -45,26 +64,58 @@ impl CheckedFile {
     pub(crate) fn open(
         storage: Box<dyn StorageBackend>,
         path: &Path,
-        memory_bytes: usize,
+        cache_bytes: usize,
+        access: Access,
     ) -> Result<Self> {
         let failed = |cause| convert(cause).at(path);
-        match storage.try_lock_range(Unbounded, Unbounded) {
+        let locked = match access {
+            Access::ReadWrite => storage.try_lock_range(Unbounded, Unbounded),
+            Access::ReadOnly => storage.try_lock_shared_range(Unbounded, Unbounded),
+        };
+        match locked {
             Ok(true) | Err(BackendError::Unsupported) => {}
             Err(BackendError::Io(cause)) if cause.kind() == io::ErrorKind::Unsupported => {}
             Ok(false) => return Err(Error::InUse(path.to_owned())),
             Err(cause) => return Err(failed(cause)),
         }
-        let absolute = std::path::absolute(path)?;
-        let mut checksums = Checksums::new(memory_bytes, absolute.parent().unwrap_or(&absolute));
-        let is_empty = clear_if_half_created(&*storage).map_err(failed)?;
-        let is_verified = is_empty || checksums.take_trailer(&*storage).map_err(failed)?;
+        let storage = Storage::new(storage, cache_bytes + SPARE_OVERLAY_BYTES);
+        let memory_bytes = cache_bytes / CHECKSUM_MEMORY_DIVISOR;
+        let mut checksums = if access == Access::ReadOnly {
+            storage.divert_writes().map_err(failed)?;
+            Checksums::new(memory_bytes, &env::temp_dir())
+        } else {
+            let absolute = std::path::absolute(path)?;
+            Checksums::new(memory_bytes, absolute.parent().unwrap_or(&absolute))
+        };
+        checksums.may_forget = access == Access::ReadOnly;
+        let is_empty = clear_if_half_created(&storage).map_err(failed)?;
+        let is_verified = is_empty || checksums.take_trailer(&storage).map_err(failed)?;
         Ok(Self(Arc::new(FileState {
             path: path.to_owned(),
+            access,
             storage,
             checksums: Mutex::new(checksums),
             is_verified: is_verified.into(),
             first_failure: OnceLock::new(),
+            write_failure: OnceLock::new(),
         })))
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.0.access == Access::ReadOnly
+    }
+
+    /// Fails if a write has not reached the file, whatever redb has made of it.
+    pub(crate) fn check_writes(&self) -> Result<()> {
+        match self.0.write_failure.get() {
+            Some(failure) => Err(failure.clone().at(&self.0.path)),
+            None => Ok(()),
+        }
+    }
+
+    /// What the temporary file of checksums takes on disk.
+    pub(crate) fn spilled_bytes(&self) -> Result<u64> {
+        Ok(self.checksums().spilled_bytes()?)
     }
 
     /// Whether every page in use has a checksum that is known to be right.
@@ -116,9 +167,22 @@ impl CheckedFile {
         &self,
         call: impl FnOnce(&dyn StorageBackend) -> Result<T>,
     ) -> StorageResult<T> {
-        call(&*self.0.storage).map_err(|error| {
+        call(&self.0.storage).map_err(|error| {
             self.0.first_failure.get_or_init(|| error.clone());
             BackendError::Other(error.into())
+        })
+    }
+
+    /// Runs `call`, which changes the storage. If it fails, it is done again in memory, where all
+    /// later changes go too.
+    fn change(&self, call: impl Fn(&dyn StorageBackend) -> Result<()>) -> StorageResult<()> {
+        self.with_storage(|storage| {
+            let Err(failure) = call(storage) else { return Ok(()) };
+            self.0.first_failure.get_or_init(|| failure.clone());
+            self.0.write_failure.get_or_init(|| failure);
+            self.checksums().may_forget = true;
+            self.0.storage.divert_writes().map_err(convert)?;
+            call(storage)
         })
     }
 }
@@ -136,7 +200,7 @@ impl StorageBackend for CheckedFile {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> StorageResult<()> {
-        self.with_storage(|storage| {
+        self.change(|storage| {
             for (page, checksum) in page_checksums(offset, data) {
                 self.checksums().set(page, checksum)?;
             }
@@ -145,18 +209,19 @@ impl StorageBackend for CheckedFile {
     }
 
     fn set_len(&self, len: u64) -> StorageResult<()> {
-        self.with_storage(|storage| storage.set_len(len).map_err(convert))
+        self.change(|storage| storage.set_len(len).map_err(convert))
     }
 
     fn sync_data(&self) -> StorageResult<()> {
-        self.with_storage(|storage| storage.sync_data().map_err(convert))
+        self.change(|storage| storage.sync_data().map_err(convert))
     }
 
     fn close(&self) -> StorageResult<()> {
         let FileState { path, storage, first_failure, .. } = &*self.0;
         if self.is_verified()
+            && !self.is_read_only()
             && first_failure.get().is_none()
-            && let Err(cause) = self.checksums().put_trailer(&**storage)
+            && let Err(cause) = self.checksums().put_trailer(storage)
         {
             log::warn!("{path:?} will be checked when it is next opened: {}", convert(cause));
         }

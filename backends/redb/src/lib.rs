@@ -7,55 +7,85 @@
 
 mod checksums;
 mod file;
+mod overlay;
 mod snapshot;
+mod storage;
 mod table;
 
 use std::{
     fs::File,
+    io,
     path::Path,
     sync::{
-        PoisonError, RwLock,
+        Arc, Mutex, MutexGuard, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
 };
 
 use redb::{
-    CompactionMode, Database, ReadableDatabase, ReadableTable, StorageBackend,
+    CompactionMode, Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend,
     backends::FileBackend,
 };
-use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
+use sealkv_backend::{
+    Backend, Batch, Durability, Error, Result, Snapshot, allocated_bytes, sync_parent,
+};
 
-use file::CheckedFile;
+use file::{Access, CheckedFile};
 use snapshot::RedbSnapshot;
 use table::{apply, definition};
 
-/// The pages' checksums may take the cache's size divided by this, on top of the cache. Those
-/// that do not fit go to a temporary file.
-const CHECKSUM_MEMORY_DIVISOR: usize = 6;
-
 /// A [`Backend`] on one redb file.
+///
+/// After a failed write it takes no more, and reads show the state from before that write.
 #[derive(Debug)]
 pub struct Redb {
     file: CheckedFile,
+    /// The same file, to measure it. Other storage than a file has none.
+    on_disk: Option<File>,
     /// `None` once closed. Only `compact` and `close` take the write lock.
     database: RwLock<Option<Database>>,
+    /// Held for a whole commit.
+    committing: Mutex<()>,
+    /// The state before the commit that is under way, or that has failed.
+    before_commit: Mutex<Option<Arc<ReadTransaction>>>,
     is_last_commit_deferred: AtomicBool,
 }
 
 impl Redb {
     /// Opens or creates the file at `path`. The cache holds both read and dirty pages.
     pub fn open(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
-        let path = path.as_ref();
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
-        let file = file.map_err(|cause| Error::from(cause).at(path))?;
-        Self::open_on(FileBackend::new(file), path, cache_bytes)
+        Self::open_file(path.as_ref(), cache_bytes, Access::ReadWrite)
+    }
+
+    /// Opens the file at `path` without ever changing it, even if a crash has left it unclosed.
+    ///
+    /// Commits fail with [`Error::ReadOnly`]. Other readers may have it open too, but no writer.
+    pub fn open_read_only(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
+        Self::open_file(path.as_ref(), cache_bytes, Access::ReadOnly)
     }
 
     /// Opens or creates a database on other storage than a file. Errors name it as `path`.
     #[doc(hidden)]
     pub fn open_on(storage: impl StorageBackend, path: &Path, cache_bytes: usize) -> Result<Self> {
-        let file =
-            CheckedFile::open(Box::new(storage), path, cache_bytes / CHECKSUM_MEMORY_DIVISOR)?;
+        let file = CheckedFile::open(Box::new(storage), path, cache_bytes, Access::ReadWrite)?;
+        Self::start(file, path, cache_bytes)
+    }
+
+    fn open_file(path: &Path, cache_bytes: usize, access: Access) -> Result<Self> {
+        let failed = |cause| Error::from(cause).at(path);
+        let on_disk = open_or_create(path, access).map_err(failed)?;
+        let storage = FileBackend::new(on_disk.try_clone().map_err(failed)?);
+        let file = CheckedFile::open(Box::new(storage), path, cache_bytes, access)?;
+        let mut backend = Self::start(file, path, cache_bytes)?;
+        // This comes after the walk that follows a crash, which gains from reading ahead.
+        if access == Access::ReadWrite {
+            stop_reading_ahead(&on_disk);
+        }
+        backend.on_disk = Some(on_disk);
+        Ok(backend)
+    }
+
+    fn start(file: CheckedFile, path: &Path, cache_bytes: usize) -> Result<Self> {
         let was_verified = file.is_verified();
         // If the open fails, some checksums may be those of damaged pages, and must not be saved.
         file.set_verified(false);
@@ -69,10 +99,14 @@ impl Redb {
             })
             .create_with_backend(file.clone())
             .map_err(|cause| file.explain(cause))?;
+        file.check_writes()?;
         file.set_verified(true);
         Ok(Self {
             file,
+            on_disk: None,
             database: RwLock::new(Some(database)),
+            committing: Mutex::default(),
+            before_commit: Mutex::default(),
             is_last_commit_deferred: false.into(),
         })
     }
@@ -84,23 +118,47 @@ impl Redb {
         let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
         call(database.as_ref().ok_or(Error::Closed)?).map_err(|cause| self.file.explain(cause))
     }
+
+    fn begin_read(
+        &self,
+        database: &Database,
+    ) -> std::result::Result<Arc<ReadTransaction>, redb::Error> {
+        let latest = database.begin_read()?;
+        // redb takes a commit whose writes failed for done, but a reader must not see it.
+        if self.file.check_writes().is_err()
+            && let Some(earlier) = &*lock(&self.before_commit)
+        {
+            return Ok(earlier.clone());
+        }
+        Ok(Arc::new(latest))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        self.with_database(|_| Ok(()))?;
+        if self.file.is_read_only() { Err(Error::ReadOnly) } else { self.file.check_writes() }
+    }
 }
 
 impl Backend for Redb {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let transaction = self.with_database(|database| Ok(database.begin_read()?))?;
+        let transaction = self.with_database(|database| self.begin_read(database))?;
         Ok(Box::new(RedbSnapshot::new(transaction, self.file.clone())))
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.with_database(|database| match database.begin_read()?.open_table(definition(column)) {
-            Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
-            table => Ok(table?.get(key)?.map(|value| value.value().to_vec())),
+        self.with_database(|database| {
+            match self.begin_read(database)?.open_table(definition(column)) {
+                Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
+                table => Ok(table?.get(key)?.map(|value| value.value().to_vec())),
+            }
         })
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
-        self.with_database(|database| {
+        let _committing = lock(&self.committing);
+        self.check_writable()?;
+        let committed = self.with_database(|database| {
+            *lock(&self.before_commit) = Some(Arc::new(database.begin_read()?));
             let mut transaction = database.begin_write()?;
             self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
             // With one phase, redb takes damage to the last commit before a crash for a write that
@@ -111,10 +169,18 @@ impl Backend for Redb {
                 Durability::Deferred => redb::Durability::None,
             })?;
             for (column, writes) in batch.into_columns() {
+                // After a failure, every further write would only take memory.
+                let writes = writes.take_while(|_| self.file.check_writes().is_ok());
                 apply(&mut transaction.open_table(definition(&column))?, writes)?;
             }
-            Ok(transaction.commit()?)
-        })
+            if self.file.check_writes().is_ok() {
+                transaction.commit()?;
+            }
+            Ok(())
+        });
+        self.file.check_writes()?;
+        *lock(&self.before_commit) = None;
+        committed
     }
 
     fn flush(&self) -> Result<()> {
@@ -122,10 +188,12 @@ impl Backend for Redb {
     }
 
     fn compact(&self) -> Result<()> {
+        let _committing = lock(&self.committing);
+        self.check_writable()?;
         let mut database = self.database.write().unwrap_or_else(PoisonError::into_inner);
         let database = database.as_mut().ok_or(Error::Closed)?;
         database.compact(CompactionMode::Maximum).map_err(|cause| self.file.explain(cause))?;
-        Ok(())
+        self.file.check_writes()
     }
 
     fn close(&self) -> Result<()> {
@@ -136,12 +204,25 @@ impl Backend for Redb {
         let flushed = if needs_flush { self.flush() } else { Ok(()) };
         let database = self.database.write().unwrap_or_else(PoisonError::into_inner).take();
         let Some(database) = database else { return Ok(()) };
+        let written = flushed.and(self.file.check_writes());
+        *lock(&self.before_commit) = None;
         let closed = database.close().map_err(|cause| self.file.explain(cause));
-        flushed.and(closed)
+        written?;
+        match closed.and(self.file.check_writes()) {
+            _ if self.file.is_read_only() => Ok(()),
+            // Every commit is on disk. What found no room would only have spared the next open
+            // its check.
+            Err(Error::OutOfSpace(_)) => Ok(()),
+            closed => closed,
+        }
     }
 
     fn size_bytes(&self) -> Result<u64> {
-        self.with_database(|_| Ok(self.file.len().map_err(redb::StorageError::from)?))
+        let file_bytes = self.with_database(|_| match &self.on_disk {
+            Some(file) => Ok(allocated_bytes(&file.metadata()?)),
+            None => Ok(self.file.len().map_err(redb::StorageError::from)?),
+        })?;
+        Ok(file_bytes + self.file.spilled_bytes()?)
     }
 
     fn is_persistent(&self) -> bool {
@@ -154,4 +235,30 @@ impl Drop for Redb {
     fn drop(&mut self) {
         let _ = self.close();
     }
+}
+
+fn open_or_create(path: &Path, access: Access) -> io::Result<File> {
+    if access == Access::ReadOnly {
+        return File::open(path);
+    }
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    if file.metadata()?.len() == 0 {
+        sync_parent(path)?;
+    }
+    Ok(file)
+}
+
+/// Linux may cache what it reads ahead in large units, and takes a whole unit for changed when
+/// one page in it is written.
+#[cfg(target_os = "linux")]
+fn stop_reading_ahead(file: &File) {
+    // This is only advice, and a file system may decline it.
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Random);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn stop_reading_ahead(_: &File) {}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

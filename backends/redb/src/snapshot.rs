@@ -1,6 +1,6 @@
 //! A snapshot is one of redb's read transactions.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use redb::{
     AccessGuard, Range, ReadOnlyTable, ReadTransaction, ReadableTable, ReadableTableMetadata,
@@ -16,7 +16,7 @@ use crate::{
 type Table = ReadOnlyTable<Bytes, Bytes>;
 
 pub(crate) struct RedbSnapshot {
-    transaction: ReadTransaction,
+    transaction: Arc<ReadTransaction>,
     file: CheckedFile,
     /// The tables opened so far. They are kept because opening one costs as much as a read.
     first_table: OnceLock<Box<OpenTable>>,
@@ -31,7 +31,7 @@ struct OpenTable {
 }
 
 impl RedbSnapshot {
-    pub(crate) fn new(transaction: ReadTransaction, file: CheckedFile) -> Self {
+    pub(crate) fn new(transaction: Arc<ReadTransaction>, file: CheckedFile) -> Self {
         Self { transaction, file, first_table: OnceLock::new() }
     }
 

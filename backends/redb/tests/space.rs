@@ -46,3 +46,16 @@ fn compact_gives_back_the_space_that_a_snapshot_held() -> Result<()> {
     assert_eq!(backend.snapshot()?.get("data", &[0; 4])?, Some(vec![20; VALUE_BYTES]));
     Ok(())
 }
+
+#[cfg(unix)]
+#[test]
+fn the_size_leaves_out_holes() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let path = directory.path().join("data.redb");
+    let backend = Redb::open(&path, 1 << 20)?;
+    overwrite(&backend, 4)?;
+    let (size, file) = (backend.size_bytes()?, path.metadata()?);
+    assert_eq!(size, std::os::unix::fs::MetadataExt::blocks(&file) * 512);
+    assert!(size < file.len(), "redb no longer grows its file ahead of its pages");
+    Ok(())
+}

@@ -12,7 +12,7 @@ use std::{
 };
 
 use rocksdb::{DB, Options, Snapshot};
-use sealkv_backend::{Error, Result, Watermark};
+use sealkv_backend::{Error, Result, Watermark, sync_parent};
 use self_cell::self_cell;
 
 use crate::error::convert;
@@ -54,9 +54,7 @@ impl Database {
             TryLockError::Error(cause) => cause.into(),
         })?;
         // RocksDB syncs the files in its directory, but not the directory's own name.
-        if cfg!(unix) {
-            File::open(path.join(".."))?.sync_all()?;
-        }
+        sync_parent(path)?;
         let synced = Watermark::open(path)?;
         let db = DB::open(options, path).map_err(convert)?;
         synced.check(db.latest_sequence_number())?;

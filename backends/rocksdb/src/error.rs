@@ -12,6 +12,9 @@ pub(crate) fn convert(cause: rocksdb::Error) -> Error {
         ErrorKind::IOError if NO_SPACE.iter().any(|words| cause.as_ref().contains(words)) => {
             Error::OutOfSpace(cause.into_string())
         }
+        ErrorKind::IOError if cause.as_ref().contains("Too many open files") => {
+            Error::OutOfFiles(cause.into_string())
+        }
         _ => Error::failed(cause),
     }
 }

@@ -20,7 +20,7 @@ use rocksdb::{
     BottommostLevelCompaction, CompactOptions, ErrorKind, WaitForCompactOptions, WriteBatch,
     WriteOptions, properties,
 };
-use sealkv_backend::{Backend, Batch, Durability, Result, Snapshot};
+use sealkv_backend::{Backend, Batch, Durability, Result, Snapshot, allocated_bytes};
 
 /// The library underneath, for benchmarks to compare with.
 #[doc(hidden)]
@@ -128,7 +128,7 @@ impl Backend for Rocksdb {
             match entry?.metadata() {
                 // A compaction removed the file after it was listed.
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-                file => total += file?.len(),
+                file => total += allocated_bytes(&file?),
             }
         }
         Ok(total)

@@ -33,7 +33,7 @@ pub(crate) fn guarded<T>(directory: &Path, work: impl FnOnce() -> Result<T>) -> 
 /// When sled fails to write a blob, it never frees the blob's place in its log, and every later
 /// flush waits for that for ever. Even a read can make sled write a blob.
 pub(crate) fn may_hang_flushes(failure: &Error) -> bool {
-    matches!(failure, Error::OutOfSpace { .. } | Error::Failed { .. })
+    matches!(failure, Error::OutOfSpace { .. } | Error::OutOfFiles { .. } | Error::Failed { .. })
 }
 
 /// Drops a database after `failure`. sled flushes when it is dropped, so if that may hang, it is

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealkv_backend::{Error, Result, Watermark};
+use sealkv_backend::{Error, Result, Watermark, allocated_bytes, sync_parent};
 
 use crate::version::Commit;
 
@@ -51,24 +51,20 @@ impl Files {
         if files.was_closed {
             for blob in files.list_blobs()? {
                 if let Some(metadata) = unless_missing(files.blob_path(blob).metadata())? {
-                    files.synced_blobs.insert(blob, metadata.len());
+                    files.synced_blobs.insert(blob, allocated_bytes(&metadata));
                 }
             }
         }
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             if entry.file_name().as_encoded_bytes().starts_with(b"snap.") {
-                files.checkpoint_bytes += entry.metadata()?.len();
+                files.checkpoint_bytes += allocated_bytes(&entry.metadata()?);
             }
         }
         open_to_sync(&directory.join("conf"))?.sync_all()?;
-        sync_directory(directory)?;
-        // Syncing the parent makes a new directory's name durable. If we may not read the parent,
-        // we take it that the directory was made by someone else, and skip this.
-        match directory.parent().map(sync_directory) {
-            Some(Err(cause)) if cause.kind() != ErrorKind::PermissionDenied => Err(cause.into()),
-            _ => Ok(files),
-        }
+        sync_parent(&directory.join("conf"))?;
+        sync_parent(directory)?;
+        Ok(files)
     }
 
     /// Syncs what sled has flushed, which is everything up to `commit`.
@@ -83,11 +79,12 @@ impl Files {
                 && let Some(file) = unless_missing(open_to_sync(&self.blob_path(blob)))?
             {
                 file.sync_all()?;
-                self.synced_blobs.insert(blob, file.metadata()?.len());
+                self.synced_blobs.insert(blob, allocated_bytes(&file.metadata()?));
             }
         }
         if self.synced_blobs.len() > known_count {
-            sync_directory(&self.blob_directory)?;
+            // The blobs share their directory, so the name of any one stands for all.
+            sync_parent(&self.blob_path(0))?;
         }
         self.blob_bytes = self.synced_blobs.values().sum();
         self.log.sync_data()?;
@@ -112,7 +109,7 @@ impl Files {
 
     /// The size of all files. Blobs count as of the last sync, so that this takes one system call.
     pub(crate) fn size_bytes(&self) -> Result<u64> {
-        Ok(self.log.metadata()?.len() + self.blob_bytes + self.checkpoint_bytes)
+        Ok(allocated_bytes(&self.log.metadata()?) + self.blob_bytes + self.checkpoint_bytes)
     }
 
     /// The numbers of all blobs, sorted.
@@ -164,11 +161,6 @@ pub(crate) fn remove_unfinished_checkpoint(directory: &Path) -> io::Result<bool>
 /// Windows syncs only a file that is open for writing.
 fn open_to_sync(path: &Path) -> io::Result<File> {
     File::options().write(true).open(path)
-}
-
-/// Only Unix lets a directory be opened and synced.
-fn sync_directory(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 /// Turns "not found" into `None`. sled deletes replaced blobs in the background, so one may vanish

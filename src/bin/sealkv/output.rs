@@ -185,7 +185,15 @@ pub fn save_for<T>(
         if readers == Readers::OwnerAlone && file.metadata()?.is_file() {
             file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         }
-        return write(&mut file);
+        let value = write(&mut file)?;
+        if file.metadata()?.is_file() {
+            file.sync_all()?;
+            // The link may have led to a file that did not exist, or to one that has no name.
+            if let Ok(target) = fs::canonicalize(path) {
+                sealkv::backend::sync_parent(&target)?;
+            }
+        }
+        return Ok(value);
     }
     let beside = path.parent().unwrap_or(Path::new(""));
     let temporary = match readers {
@@ -203,6 +211,7 @@ pub fn save_for<T>(
     let value = write(&mut temporary)?;
     temporary.as_file().sync_all()?;
     temporary.persist(path).map_err(|failed| cannot(failed.error))?;
+    sealkv::backend::sync_parent(path)?;
     Ok(value)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use super::{
-    files::{read_or_make_secret, read_small, remove, rename, unusable, write_durably},
+    files::{
+        create_directory, read_or_make_secret, read_small, remove, rename, unusable, write_durably,
+    },
     lock::DirectoryLock,
 };
 use crate::{
@@ -254,7 +256,7 @@ impl DataDir {
     }
 
     fn create(&self) -> Result<()> {
-        fs::create_dir_all(&self.path).map_err(|cause| unusable(&self.path, cause))
+        create_directory(&self.path).map_err(|cause| unusable(&self.path, cause))
     }
 
     /// Checks the wanted backend and network against the marker on disk, takes from it those that

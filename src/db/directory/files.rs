@@ -7,6 +7,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use sealkv_backend::sync_parent;
 use tempfile::NamedTempFile;
 
 use crate::{DirectoryProblem, Error, Result, record::Signer};
@@ -17,6 +18,14 @@ const MAX_SMALL_FILE_BYTES: u64 = 4096;
 pub(super) fn write_durably(path: &Path, text: &str) -> io::Result<()> {
     prepare_file(path, text)?.persist(path)?;
     sync_parent(path)
+}
+
+/// Makes the directory at `path` and those above it, as far as they are missing.
+pub(super) fn create_directory(path: &Path) -> io::Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let missing = Vec::from_iter(path.ancestors().take_while(is_missing));
+    fs::create_dir_all(path)?;
+    missing.into_iter().try_for_each(sync_parent)
 }
 
 pub(super) fn rename(from: &Path, to: &Path) -> Result<()> {
@@ -68,11 +77,6 @@ fn prepare_file(path: &Path, text: &str) -> io::Result<NamedTempFile> {
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     Ok(file)
-}
-
-/// Makes a new name durable. Only Unix can, or needs to, sync a directory.
-fn sync_parent(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
 }
 
 fn parent(path: &Path) -> &Path {

@@ -82,7 +82,7 @@ impl DeviceIdentity {
         writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
-        Ok(())
+        sealkv::backend::sync_parent(path)
     }
 
     pub fn author(&self) -> Author {
