@@ -32,7 +32,8 @@ pub(crate) struct Rows {
 /// It reads ahead, so a row can be out of date by its turn.
 pub(crate) struct RowWalk {
     column: &'static str,
-    unread: KeyRange,
+    /// `None` once the last rows have been read.
+    unread: Option<KeyRange>,
     read_ahead: vec::IntoIter<Row>,
 }
 
@@ -111,8 +112,15 @@ impl Rows {
         })
     }
 
-    /// The first rows of `range` in key order, uncommitted writes included.
-    fn first_rows(&self, column: &str, range: &KeyRange) -> Result<Vec<Row>> {
+    /// The lowest key in `range`, uncommitted writes included.
+    pub fn first_key(&self, column: &str, range: &KeyRange) -> Result<Option<Vec<u8>>> {
+        let (rows, _) = self.first_rows(column, range, 1)?;
+        Ok(rows.into_iter().next().map(|(key, _)| key))
+    }
+
+    /// The first rows of `range` in key order, uncommitted writes included, and whether they are
+    /// all that it has. At most `limit` of them are committed ones.
+    fn first_rows(&self, column: &str, range: &KeyRange, limit: usize) -> Result<(Vec<Row>, bool)> {
         let mut rows = Vec::new();
         let mut bytes = 0;
         let mut covered = range.clone();
@@ -122,7 +130,7 @@ impl Rows {
                 rows.push((key.to_vec(), row.to_vec()));
                 bytes += row.len();
             }
-            if rows.len() == WALK_ROWS || bytes >= WALK_BYTES {
+            if rows.len() == limit || bytes >= WALK_BYTES {
                 covered = covered.through(key);
                 break;
             }
@@ -133,20 +141,22 @@ impl Rows {
             }
         }
         rows.sort();
-        Ok(rows)
+        Ok((rows, covered == *range))
     }
 }
 
 impl RowWalk {
     pub fn new(column: &'static str, range: KeyRange) -> Self {
-        Self { column, unread: range, read_ahead: Vec::new().into_iter() }
+        Self { column, unread: Some(range), read_ahead: Vec::new().into_iter() }
     }
 
     pub fn next(&mut self, rows: &Rows) -> Result<Option<Row>> {
-        if self.read_ahead.len() == 0 {
-            let next_rows = rows.first_rows(self.column, &self.unread)?;
-            if let Some((last_key, _)) = next_rows.last() {
-                self.unread = self.unread.clone().after(last_key);
+        if self.read_ahead.len() == 0
+            && let Some(unread) = self.unread.take()
+        {
+            let (next_rows, is_all) = rows.first_rows(self.column, &unread, WALK_ROWS)?;
+            if !is_all {
+                self.unread = next_rows.last().map(|(last_key, _)| unread.after(last_key));
             }
             self.read_ahead = next_rows.into_iter();
         }

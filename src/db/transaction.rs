@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// The right to run a transaction, which one thread has at a time.
 pub(crate) struct Turn<'a> {
     database: &'a Database,
-    _guard: MutexGuard<'a, ()>,
+    guard: MutexGuard<'a, ()>,
 }
 
 /// A transaction in progress. Writes that it has not committed when it ends are dropped.
@@ -29,13 +29,13 @@ pub(crate) struct Transaction<'a> {
 impl<'a> Turn<'a> {
     /// Waits until no other transaction is running.
     pub fn take(database: &'a Database) -> Self {
-        Self { database, _guard: database.turn.lock() }
+        Self { database, guard: database.turn.lock() }
     }
 
     /// `None` if another transaction is running.
     #[cfg(feature = "ledger")]
     pub fn take_if_free(database: &'a Database) -> Option<Self> {
-        Some(Self { database, _guard: database.turn.try_lock()? })
+        Some(Self { database, guard: database.turn.try_lock()? })
     }
 
     /// Runs `work` as the only writer of the columns whose names begin with `prefix`.
@@ -60,6 +60,8 @@ impl<'a> Turn<'a> {
             Err(Error::Storage(cause)) => database.failure.stop_writes(cause),
             _ => *database.frozen.write() = None,
         }
+        // A plain unlock would let a thread that works in slices take the turn again at once.
+        MutexGuard::unlock_fair(self.guard);
         result
     }
 }
@@ -68,14 +70,6 @@ impl Transaction<'_> {
     /// Whether enough writes have gathered to hand them to the backend.
     pub fn is_step_due(&self) -> bool {
         self.rows.writes.size_bytes() >= self.step_bytes
-    }
-
-    /// Marks a point that a crash may keep, and commits without a sync if a step is due.
-    pub fn step(&mut self) -> Result<()> {
-        if self.is_step_due() {
-            self.commit(Durability::Deferred)?;
-        }
-        Ok(())
     }
 
     /// Whether a [`commit`](Self::commit) would have anything to write or to sync.

@@ -71,12 +71,8 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<RangeAnswer>> 
             whole => {
                 let is_coarse = COARSE_COUNTS.contains(&whole.count());
                 let limit = if is_coarse { COARSE_PARTS } else { MAX_PARTS };
-                let parts = whole.into_parts(
-                    tree.view().active(),
-                    kind(range),
-                    range.stem.clone(),
-                    limit,
-                )?;
+                let parts =
+                    whole.into_parts(tree.trees(), kind(range), range.stem.clone(), limit)?;
                 // This is an upper bound: it assumes that parts share only the range's own stem.
                 let own = range.stem.as_bytes().len();
                 bytes += own;

@@ -5,19 +5,26 @@ use std::{
     sync::{Arc, Condvar, Mutex},
 };
 
-use sealkv::backend::{Backend, Batch, Durability, Result, Snapshot};
+use sealkv::backend::{Backend, Batch, Cursor, Direction, Durability, KeyRange, Result, Snapshot};
 
 use crate::wait::DEADLINE;
 
 type CommitHook = Arc<dyn Fn(&Batch) -> Result<()> + Send + Sync>;
+type ScanHook = Arc<dyn Fn(&str) + Send + Sync>;
 type SnapshotHook = Arc<dyn Fn() + Send + Sync>;
 
-/// A backend in memory whose commits and snapshots first call a hook.
+/// A backend in memory whose commits, snapshots and scans first call a hook.
 #[derive(Default)]
 pub struct Hooked {
     memory: sealkv_memory::Memory,
     before_commit: Mutex<Option<CommitHook>>,
     before_snapshot: Mutex<Option<SnapshotHook>>,
+    before_scan: Arc<Mutex<Option<ScanHook>>>,
+}
+
+struct HookedSnapshot {
+    inner: Box<dyn Snapshot>,
+    before_scan: Arc<Mutex<Option<ScanHook>>>,
 }
 
 /// Stops the first thread that reaches it, until the test lets it go.
@@ -44,6 +51,34 @@ impl Hooked {
     /// Calls `hook` before each snapshot from now on.
     pub fn before_snapshot(&self, hook: impl Fn() + Send + Sync + 'static) {
         *self.before_snapshot.lock().unwrap() = Some(Arc::new(hook));
+    }
+
+    /// Calls `hook` with the column before each scan from now on.
+    pub fn before_scan(&self, hook: impl Fn(&str) + Send + Sync + 'static) {
+        *self.before_scan.lock().unwrap() = Some(Arc::new(hook));
+    }
+}
+
+impl Snapshot for HookedSnapshot {
+    fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.inner.get(column, key)
+    }
+
+    fn scan(
+        &self,
+        column: &str,
+        range: &KeyRange,
+        direction: Direction,
+    ) -> Result<Box<dyn Cursor + '_>> {
+        let hook = self.before_scan.lock().unwrap().clone();
+        if let Some(hook) = hook {
+            hook(column);
+        }
+        self.inner.scan(column, range, direction)
+    }
+
+    fn columns(&self) -> Result<Vec<String>> {
+        self.inner.columns()
     }
 }
 
@@ -81,7 +116,10 @@ impl Backend for Hooked {
         if let Some(hook) = hook {
             hook();
         }
-        self.memory.snapshot()
+        Ok(Box::new(HookedSnapshot {
+            inner: self.memory.snapshot()?,
+            before_scan: self.before_scan.clone(),
+        }))
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {

@@ -66,6 +66,11 @@ impl KeyRange {
         self.before(&successor(key))
     }
 
+    /// Whether no key lies in the range.
+    pub fn is_empty(&self) -> bool {
+        self.end.as_ref() == Some(&self.start)
+    }
+
     /// The range in the form that ordered maps take.
     pub fn bounds(&self) -> (Bound<&[u8]>, Bound<&[u8]>) {
         let end = self.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded);

@@ -1,6 +1,6 @@
 //! The course of a check: inspect, repair the indexes, and then look at the Merkle trees.
 
-use sealkv_backend::{Backend, Durability};
+use sealkv_backend::Backend;
 
 use super::{
     findings::{Checked, Damage, Findings, Repair},
@@ -14,7 +14,7 @@ use crate::{
         derived::tree,
         read::Active,
         schema::{column, tree::TreeKind},
-        write::{context::Context, transaction::transact},
+        write::{context::Context, trees},
     },
 };
 
@@ -75,10 +75,8 @@ fn check_trees(context: &Context, findings: &mut Findings<'_>, repair: Repair) -
     if repair == Repair::Nothing || (is_current && !is_damaged) {
         return Ok(());
     }
-    transact(context, Durability::Synced, |writer| {
-        tree::forget(writer.rows_mut());
-        writer.update_trees()
-    })?;
+    trees::rebuild(context)?;
+    context.database.flush()?;
     if is_damaged {
         findings.checked.rebuilt.push(column::TREE);
         findings.checked.unrepaired = 0;

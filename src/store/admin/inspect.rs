@@ -19,7 +19,9 @@ use crate::{
     record::{BlobLimits, BlobPart, Manifest, Record, Shape, codec::Reader},
     store::{
         derived::hashes,
-        schema::{changes::LogState, column, meta, names::NameRow, staging::Staged},
+        schema::{
+            changes::LogState, column, deadline_bounds, meta, names::NameRow, staging::Staged,
+        },
         write::context::Context,
     },
 };
@@ -181,6 +183,11 @@ impl Inspection<'_> {
                 Ok(())
             })?;
             findings.checked.index_rows += keys;
+        }
+        // Wrong deadlines may well lie out of bounds, and their repair resets the bounds too.
+        if findings.index_faults == 0 && !deadline_bounds::are_sound(rows)? {
+            let fault = "some deadlines lie outside it".into();
+            findings.report_index_fault(column::META, meta::DEADLINE_BOUNDS.as_bytes(), fault);
         }
         Ok(())
     }

@@ -2,6 +2,9 @@
 //!
 //! A rebuild takes many commits. So its intent is synced first, and a store that is opened with
 //! the intent still there finishes the rebuild before anything else.
+//!
+//! Unlike other long work, it keeps the turn throughout. It runs only on indexes that are known to be
+//! wrong, and a writer would judge quotas by them and add to them after they had been recounted.
 
 use super::{
     change_log,
@@ -86,6 +89,7 @@ pub(super) fn run(
     }
     let log = serde_json::to_vec(&log).expect("numbers always serialise");
     loader.write(column::META, meta::LOG.as_bytes(), Some(&log))?;
+    loader.write(column::META, meta::DEADLINE_BOUNDS.as_bytes(), None)?;
     loader.write(column::META, meta::REBUILD.as_bytes(), None)?;
     loader.sync()?;
     Ok(changed_columns)

@@ -1,17 +1,14 @@
 //! What all clones of a store, and their views and watches, share.
 
-use sealkv_backend::Durability;
-
 use crate::{
     Result,
     db::DataDir,
     record::Prefix,
     store::{
-        derived::checkpoint::Checkpoints,
+        derived::{checkpoint::Checkpoints, tail::TailIndex},
         feed::{cursor::Cursor, listeners::CommitListeners, updates::UpdateRun, watch::Watched},
         read::Active,
-        schema::deadlines,
-        write::{commit::Committer, context::Context, transaction::transact},
+        write::{commit::Committer, context::Context, upkeep},
     },
 };
 
@@ -19,6 +16,7 @@ pub struct Shared {
     pub committer: Committer,
     pub directory: Option<DataDir>,
     pub checkpoints: Checkpoints,
+    pub tail: TailIndex,
 }
 
 impl Shared {
@@ -35,13 +33,7 @@ impl Watched for Shared {
     }
 
     fn log_expiries(&self) -> Result<bool> {
-        let context = self.context();
-        let has_expiries = deadlines::is_sweep_due(&context.rows()?, context.now())?;
-        if has_expiries {
-            // Every transaction begins with a sweep, so an empty one is enough.
-            transact(context, Durability::Synced, |_| Ok(()))?;
-        }
-        Ok(has_expiries)
+        upkeep::log_expiries(self.context())
     }
 
     fn listeners(&self) -> &CommitListeners {

@@ -65,10 +65,19 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         is_upkeep_owed: Default::default(),
         was_clock_in_doubt: Default::default(),
         sent_through: Default::default(),
-        maintained_head: Default::default(),
+        kept_lapsed_bytes: Default::default(),
+        slice: Default::default(),
+        fold: Default::default(),
+        tree_update: Default::default(),
+        outline: Default::default(),
     };
     let committer = Committer::new(Arc::new(context));
-    Store(Arc::new(Shared { committer, directory, checkpoints: Default::default() }))
+    Store(Arc::new(Shared {
+        committer,
+        directory,
+        checkpoints: Default::default(),
+        tail: Default::default(),
+    }))
 }
 
 /// Upgrades the format, and finishes what a crash cut short. If there is neither to do, it writes

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use sealkv_backend::{Backend, Durability};
+use sealkv_backend::Backend;
 
 use super::{shared::Shared, tree::Tree, view::View};
 use crate::{
@@ -10,10 +10,14 @@ use crate::{
     db::{DataDir, Health},
     record::{Hash, Key, Moment, Prefix, Record},
     store::{
-        derived::{checkpoint::Checkpoint, tree},
+        derived::checkpoint::Checkpoint,
         feed::{cursor::Cursor, watch::Watch},
         rules::{fees::FeePolicy, policy::Policy},
-        write::{commit::Committer, context::Context, transaction::transact},
+        write::{
+            commit::Committer,
+            context::Context,
+            trees::{self, TreeSnapshot},
+        },
     },
 };
 
@@ -110,20 +114,11 @@ impl Store {
 
     /// The Merkle tree of the active records as they are now.
     ///
-    /// It first takes in the changes since the last call, at a cost that follows their number,
-    /// for which it waits for its turn among the writers.
+    /// It first takes in the changes since the last call, at a cost that follows their number.
+    /// Writes go on meanwhile. If the database takes no writes, it reads every record instead.
     pub fn tree(&self) -> Result<Tree> {
-        let view = self.view()?;
-        if tree::is_current(view.active())? {
-            return Ok(Tree(view));
-        }
-        drop(view);
-        // The trees can be made again after a crash, so they need no sync.
-        transact(self.context(), Durability::Deferred, |writer| {
-            writer.update_trees()?;
-            writer.commit(Durability::Deferred)?;
-            Ok(Tree(View { rows: writer.rows().clone(), now: writer.now, store: self.0.clone() }))
-        })
+        let TreeSnapshot { rows, now, branches } = trees::current(self.context())?;
+        Ok(Tree { view: View { rows, now, store: self.0.clone() }, branches })
     }
 
     /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.

@@ -156,7 +156,7 @@ impl View {
 
     /// The keys of the active records that have any of these hashes.
     pub(crate) fn keys_by_hash(&self, wanted: &[Hash]) -> Result<BTreeMap<Hash, Vec<u8>>> {
-        hashes::find_keys(self.active(), wanted)
+        hashes::find_keys(self.active(), &self.store.context().database, &self.store.tail, wanted)
     }
 
     /// The number of the last change.

@@ -2,8 +2,6 @@
 
 use std::{io::Read, mem, sync::Arc};
 
-use sealkv_backend::Durability;
-
 use super::{
     backlog::Backlog,
     pipeline::{self, CheckedGroup, CheckedPieces, Inlet},
@@ -23,8 +21,7 @@ use crate::{
         },
         schema::{column, slot::Slot},
         write::{
-            batch::naming_key, commit::Committer, context::Context, staging::Staging,
-            transaction::transact,
+            batch::naming_key, commit::Committer, context::Context, fold, staging::Staging, trees,
         },
     },
 };
@@ -52,10 +49,8 @@ pub fn records(
         })
     };
     pipeline::run(context, Source::Import, read, |group| import.write(group))?;
-    transact(context, Durability::Synced, |writer| {
-        writer.update_trees()?;
-        writer.fold_hashes()
-    })?;
+    trees::update(context)?;
+    fold::fold_all(context)?;
     let rows = context.rows()?;
     import.report.finish(|part| outcome_of_part(&rows, part))
 }

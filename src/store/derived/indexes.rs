@@ -9,6 +9,7 @@ use crate::{
         schema::{
             column,
             counters::{Counter, Tally},
+            deadline_bounds,
             deadlines::Deadline,
             displaced::Displaced,
             pending::PendingPart,
@@ -113,7 +114,7 @@ impl IndexEntries {
             counter.put(rows, total);
         }
         for deadline in self.deadlines {
-            rows.writes.put(column::DEADLINES, deadline, []);
+            deadline_bounds::add(rows, deadline)?;
         }
         Ok(())
     }

@@ -8,5 +8,6 @@ pub(super) mod checkpoint;
 pub(super) mod hashes;
 pub(super) mod indexes;
 pub(super) mod paths;
+pub(super) mod tail;
 pub(super) mod tree;
 pub(super) mod usage;

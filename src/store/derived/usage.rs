@@ -13,6 +13,7 @@ use crate::{
             changes::LogState,
             column,
             counters::{Counter, Tally},
+            deadline_bounds,
             deadlines::{self, Deadline},
             paths::{Extremes, PathRow},
             slot::Slot,
@@ -108,7 +109,7 @@ pub fn of_prefix(active: Active<'_>, prefix: &Prefix) -> Result<Usage> {
 pub fn total(active: Active<'_>) -> Result<Usage> {
     let mut tally = Counter::active().get(active.rows)?;
     each_unswept(active, None, |record| tally = tally.minus(Tally::of(record)))?;
-    for record in active.returned() {
+    for record in active.returned()? {
         tally = tally.plus(Tally::of(&record?));
     }
     let system = vec![KeyRange::prefix(b"/sys/")];
@@ -134,7 +135,7 @@ fn is_collection(path: &Prefix) -> bool {
 fn current_row(active: Active<'_>, path: &Prefix) -> Result<PathRow> {
     let mut row = PathRow::get(active.rows, path.as_str())?.unwrap_or_default();
     each_unswept(active, Some(path), |record| paths::replace(&mut row, Some(record), None))?;
-    for record in active.returned() {
+    for record in active.returned()? {
         let record = record?;
         if path.matches(record.key_bytes()) {
             paths::replace(&mut row, None, Some(&record));
@@ -143,7 +144,7 @@ fn current_row(active: Active<'_>, path: &Prefix) -> Result<PathRow> {
     Ok(row)
 }
 
-/// Visits the records that have expired since the last commit, and so are still counted.
+/// Visits the records that have expired but are not swept yet, and so are still counted.
 fn each_unswept(
     active: Active<'_>,
     prefix: Option<&Prefix>,
@@ -151,12 +152,13 @@ fn each_unswept(
 ) -> Result<()> {
     let Active { rows, now, .. } = active;
     for kind in Deadline::EXPIRIES {
-        let keys = rows.scan(column::DEADLINES, vec![kind.due(now)], |row_key, _| {
-            let key = deadlines::subject(row_key);
-            Ok(prefix.is_none_or(|prefix| prefix.matches(key)).then(|| key.to_vec()))
-        });
-        for key in keys {
-            let Slot::Active(record, _) = Slot::get(rows, &key?)? else { continue };
+        for row_key in deadline_bounds::row_keys(rows, kind, kind.due(now))? {
+            let row_key = row_key?;
+            let key = deadlines::subject(&row_key);
+            if prefix.is_some_and(|prefix| !prefix.matches(key)) {
+                continue;
+            }
+            let Slot::Active(record, _) = Slot::get(rows, key)? else { continue };
             // A record whose time and height have both passed has two deadlines that are due. It
             // must be visited once, so its height's deadline is skipped.
             let has_timed_out = record.is_expired(Moment { height: Height(0), ..now });

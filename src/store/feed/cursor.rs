@@ -43,7 +43,7 @@ impl Cursor {
     }
 
     /// Whether this is a place in the history of `rows`, and all that came after it is still known.
-    pub(super) fn can_resume(self, rows: &Rows) -> Result<bool> {
+    pub(in crate::store) fn can_resume(self, rows: &Rows) -> Result<bool> {
         let is_in_log = LogState::get(rows)?.reaches_back_to(self.number);
         if self.epoch != read_epoch(rows)? || !is_in_log {
             return Ok(false);

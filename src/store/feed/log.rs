@@ -12,6 +12,7 @@ use crate::{
         Moment, Record,
         codec::{Put, Reader},
     },
+    store::rules::policy::Policy,
     store::schema::{
         changes::{ChangeKind, LogEntry, LogState, Notice},
         column,
@@ -22,6 +23,8 @@ use crate::{
 
 /// A block is closed at this size. With the entry that reaches it, it still fits in 16 KiB.
 const BLOCK_BYTES: usize = 15_900;
+/// The log is trimmed once it is this far past its limit, so that most commits need not scan it.
+const TRIM_BYTES: u64 = 16 << 10;
 
 /// The growing end of the log.
 pub struct LogWriter {
@@ -93,19 +96,30 @@ impl LogWriter {
         }
     }
 
-    /// Drops the oldest blocks that the hash index no longer needs, down to `limit` bytes.
-    pub fn trim(&mut self, rows: &mut Rows, limit: u64) -> Result<()> {
-        // The log may grow a little past its limit, so that most commits need not scan it.
-        if self.state.bytes <= limit + limit / 16 {
+    /// Whether the log has grown far enough past `limit` bytes to be trimmed.
+    pub fn is_trim_due(&self, limit: u64) -> bool {
+        self.state.bytes > limit.saturating_add(TRIM_BYTES.min(limit / 16))
+    }
+
+    /// Drops up to `max_blocks` of the oldest blocks, down to `limit` bytes. The changes after
+    /// number `through` stay.
+    pub fn trim(
+        &mut self,
+        rows: &mut Rows,
+        limit: u64,
+        through: u64,
+        max_blocks: usize,
+    ) -> Result<()> {
+        if through <= self.state.trimmed {
             return Ok(());
         }
-        let folded = KeyRange::all().through(&self.state.folded.to_be_bytes());
-        let range = folded.after(&self.state.trimmed.to_be_bytes());
+        let range = KeyRange::all().through(&through.to_be_bytes());
+        let range = range.after(&self.state.trimmed.to_be_bytes());
         let committed = rows.committed();
         let blocks = committed.scan(column::CHANGES, vec![range], |key, block| {
             Ok(Some((Reader(key).array()?, block.0.len() as u64)))
         });
-        for block in blocks {
+        for block in blocks.take(max_blocks) {
             let (last_change, bytes) = block?;
             if self.state.bytes <= limit {
                 break;
@@ -126,6 +140,13 @@ impl LogWriter {
     }
 }
 
+/// The size up to which the log may grow while the hash index or the trees still need its oldest
+/// changes: twice its limit, or less on a small disk.
+pub fn max_bytes(policy: &Policy) -> u64 {
+    let limit = policy.change_log_bytes;
+    limit.saturating_add(limit.min(policy.max_disk_bytes / 16))
+}
+
 /// Visits the committed changes after number `after`, with their numbers, until told to stop.
 ///
 /// Callers loop until they reach the head, so a log that does not lead there is an error.
@@ -137,10 +158,11 @@ pub fn each_change(
     let unreadable = damaged(column::CHANGES);
     let broken = || damaged(column::CHANGES)("changes are missing or out of order");
     let head = LogState::get(rows)?.head;
-    let range = KeyRange::all().after(&after.to_be_bytes());
-    let mut blocks = rows.snapshot().scan(column::CHANGES, &range, Direction::Forward)?;
+    if after >= head {
+        return Ok(());
+    }
     let mut last_visited = after;
-    while let Some((_, block)) = blocks.next()? {
+    let mut visit_block = |block: &[u8]| {
         let mut block = Reader(block);
         let mut number = block.u64().map_err(&unreadable)?;
         while !block.is_empty() {
@@ -149,13 +171,35 @@ pub fn each_change(
                 if number - 1 != last_visited || number > head {
                     return Err(broken());
                 }
-                if visit(number, entry)?.is_break() {
-                    return Ok(());
-                }
                 last_visited = number;
+                if visit(number, entry)?.is_break() || number == head {
+                    return Ok(ControlFlow::Break(()));
+                }
             }
             number += 1;
         }
+        Ok(ControlFlow::Continue(()))
+    };
+
+    // A reader who keeps up needs only the block that ends at the head, or at its own place to see
+    // what was there. Those are found without a scan.
+    let mut unread = after;
+    for last_change in [after + 1, head] {
+        if let Some(block) = rows.snapshot().get(column::CHANGES, &last_change.to_be_bytes())?
+            && Reader(&block).u64().is_ok_and(|first| first <= unread + 1)
+        {
+            if visit_block(&block)?.is_break() {
+                return Ok(());
+            }
+            unread = last_change;
+        }
     }
-    if last_visited < head { Err(broken()) } else { Ok(()) }
+    let range = KeyRange::all().after(&unread.to_be_bytes());
+    let mut blocks = rows.snapshot().scan(column::CHANGES, &range, Direction::Forward)?;
+    while let Some((_, block)) = blocks.next()? {
+        if visit_block(block)?.is_break() {
+            return Ok(());
+        }
+    }
+    Err(broken())
 }

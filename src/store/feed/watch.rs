@@ -25,7 +25,7 @@ pub trait Watched: Send + Sync {
     /// The next updates after `cursor`, as the store is now.
     fn updates(&self, prefix: Option<&Prefix>, cursor: Cursor) -> Result<UpdateRun>;
 
-    /// Commits the expiries that no commit has logged yet, and returns whether there were any.
+    /// Commits some of the expiries that no commit has logged yet, and returns whether there were any.
     fn log_expiries(&self) -> Result<bool>;
 
     fn listeners(&self) -> &CommitListeners;
@@ -66,7 +66,7 @@ impl Watch {
     /// If it finds that records have expired, it commits that first.
     pub fn try_next(&mut self) -> Result<Option<Update>> {
         self.read_ahead()?;
-        if self.unread.updates.is_empty() && self.store.log_expiries()? {
+        while self.unread.updates.is_empty() && self.store.log_expiries()? {
             self.read_ahead()?;
         }
         let Some(update) = self.unread.updates.pop_front() else { return Ok(None) };

@@ -1,6 +1,6 @@
 //! The active records: those that a reader is shown.
 //!
-//! A record stays in the column `records` until the first commit after it expires, so every read
+//! A record stays in the column `records` until it is swept, some time after it expires, so every read
 //! judges it again. One that only an unconfirmed clock has expired stays there for longer.
 
 use super::scope::Scope;
@@ -11,7 +11,7 @@ use crate::{
     store::{
         rules::policy::Policy,
         schema::{
-            column,
+            column, deadline_bounds,
             deadlines::{self, Deadline},
             displaced::{self, Displaced},
             pending,
@@ -130,13 +130,13 @@ impl<'a> Active<'a> {
     }
 
     /// Streams the records that were hidden at the last commit and are active again, because the
-    /// clock has gone back. No counter or index has them until the next commit.
-    pub fn returned(self) -> impl Iterator<Item = Result<Record>> + use<'a> {
-        let range = vec![Deadline::Hidden.not_due(self.now)];
-        let keys = self.rows.scan(column::DEADLINES, range, |row_key, _| {
-            Ok(Some(deadlines::subject(row_key).to_vec()))
-        });
-        keys.filter_map(move |key| key.and_then(|key| self.get(&key)).transpose())
+    /// clock has gone back. No counter or index has them until they are swept.
+    pub fn returned(self) -> Result<impl Iterator<Item = Result<Record>> + use<'a>> {
+        let kind = Deadline::Hidden;
+        let row_keys = deadline_bounds::row_keys(self.rows, kind, kind.not_due(self.now))?;
+        Ok(row_keys.filter_map(move |row_key| {
+            row_key.and_then(|row_key| self.get(deadlines::subject(&row_key))).transpose()
+        }))
     }
 
     /// Streams the records that were displaced from `key`, or from any key, in key order.

@@ -5,11 +5,10 @@
 
 use sealkv_backend::KeyRange;
 
-use super::column;
-use crate::{Result, db::Rows, record::Moment};
+use crate::record::Moment;
 
 /// The length of the kind and the time or height.
-const HEAD_BYTES: usize = 1 + size_of::<u64>();
+pub const HEAD_BYTES: usize = 1 + size_of::<u64>();
 
 /// The kinds of deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +33,18 @@ pub enum Deadline {
 
 impl Deadline {
     pub const EXPIRIES: [Self; 2] = [Self::ExpiryTime, Self::ExpiryHeight];
+    /// The kinds whose rows fall due.
+    pub const TIMED: [Self; 9] = [
+        Self::ExpiryTime,
+        Self::ExpiryHeight,
+        Self::DeleteWindow,
+        Self::PendingPart,
+        Self::Prune,
+        Self::Hidden,
+        Self::DisplacedExpiryTime,
+        Self::DisplacedExpiryHeight,
+        Self::DisplacedAge,
+    ];
 
     pub fn row_key(self, at: u64, subject: &[u8]) -> Vec<u8> {
         [&[self as u8][..], &at.to_be_bytes(), subject].concat()
@@ -64,10 +75,9 @@ pub fn subject(row_key: &[u8]) -> &[u8] {
     row_key.get(HEAD_BYTES..).unwrap_or_default()
 }
 
-/// Whether a record has expired since the last commit, or come back because the clock went back.
-pub fn is_sweep_due(rows: &Rows, now: Moment) -> Result<bool> {
-    let mut due = Vec::from(Deadline::EXPIRIES.map(|kind| kind.due(now)));
-    due.push(Deadline::Hidden.not_due(now));
-    let first = rows.scan(column::DEADLINES, due, |_, _| Ok(Some(()))).next();
-    Ok(first.transpose()?.is_some())
+/// The kind and the time or height of a row that falls due.
+pub fn kind_and_time(row_key: &[u8]) -> Option<(Deadline, u64)> {
+    let (&tag, rest) = row_key.split_first()?;
+    let kind = Deadline::TIMED.into_iter().find(|&kind| kind as u8 == tag)?;
+    Some((kind, u64::from_be_bytes(*rest.first_chunk()?)))
 }

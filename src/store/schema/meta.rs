@@ -10,6 +10,8 @@ pub const EPOCH: &str = "epoch";
 pub const LOG: &str = "log";
 /// What the Merkle trees were made from.
 pub const TREE: &str = "tree";
+/// Where the deadlines of each kind lie.
+pub const DEADLINE_BOUNDS: &str = "deadline_bounds";
 /// The most record bytes that the store has ever held.
 pub const HIGH_WATER: &str = "high_water";
 /// The time and height of the last prune.

@@ -6,6 +6,7 @@ pub(crate) mod changes;
 pub(crate) mod column;
 pub(super) mod count;
 pub(crate) mod counters;
+pub(super) mod deadline_bounds;
 pub(super) mod deadlines;
 pub(super) mod displaced;
 pub(super) mod hashes;

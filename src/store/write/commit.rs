@@ -1,6 +1,9 @@
 //! Committing admitted records. Concurrent writers share one transaction, and so one sync.
+//!
+//! A commit does not wait for a long sweep. It settles the keys that it writes, and only a record
+//! that then finds no room goes back to wait, on its own thread or on one for look-ups.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{cell::Cell, mem, sync::Arc, time::Duration};
 
 use sealkv_backend::Durability;
 
@@ -9,9 +12,10 @@ use super::{
     candidate::Candidate,
     conditional,
     context::Context,
+    expiry::{self, Allowance},
     intake::{BatchState, Intake, IntakeItem, Stage},
     owners,
-    transaction::transact,
+    transaction::{transact, transact_unswept},
     upkeep,
     writer::Writer,
 };
@@ -19,11 +23,14 @@ use crate::{
     Error, Result, Unavailable,
     db::GroupCommit,
     record::Record,
-    store::rules::{quota::lacks_room, source::Source},
+    store::rules::{fate::is_chunk, quota::lacks_room, source::Source},
 };
 
 /// How often a record is admitted before it gives up on a name that keeps changing hands.
 const MAX_ATTEMPTS: u8 = 3;
+/// A commit acts on this many deadlines, and on two more for each of its records. So sweeping and
+/// pruning keep up with writing even if nobody calls upkeep.
+const COMMIT_DEADLINES: u64 = 64;
 
 /// Takes the intakes of library calls, imports and a node through their commits.
 pub(crate) struct Committer {
@@ -36,6 +43,7 @@ struct Queued<'a> {
     item: &'a mut IntakeItem,
     source: Source,
     may_retry: bool,
+    awaits_sweep: &'a Cell<bool>,
 }
 
 impl Committer {
@@ -81,8 +89,11 @@ impl Committer {
 fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Intake>) -> Result<()> {
     let mut records = Vec::new();
     let mut batches = Vec::new();
+    let mut has_last_attempt = false;
     for intake in group {
         intake.attempts += 1;
+        let may_retry = intake.attempts < MAX_ATTEMPTS;
+        has_last_attempt |= !may_retry && !intake.is_done();
         if intake.batch.is_some() {
             intake.finish_batch_if_refused();
             if !intake.is_done() && !intake.needs_look_up() {
@@ -90,10 +101,10 @@ fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Inta
             }
             continue;
         }
-        let may_retry = intake.attempts < MAX_ATTEMPTS;
+        let awaits_sweep = Cell::from_mut(&mut intake.awaits_sweep);
         for item in &mut intake.items {
             if matches!(item.stage, Some(Stage::Admitted(_))) {
-                records.push(Queued { item, source: intake.source, may_retry });
+                records.push(Queued { item, source: intake.source, may_retry, awaits_sweep });
             }
         }
     }
@@ -104,7 +115,8 @@ fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Inta
     records.sort_by(|a, b| a.sort_key().cmp(b.sort_key()));
     let count = records.len() + batches.iter().map(|batch| batch.len()).sum::<usize>();
 
-    transact(context, Durability::Synced, |writer| {
+    let write_all = |writer: &mut Writer<'_>| {
+        upkeep::do_slice(writer, Allowance(COMMIT_DEADLINES + 2 * count as u64))?;
         // Sorting may have put a record before the delete that makes room for it. So one that
         // finds no room is tried again after all the others.
         for is_last_round in [false, true] {
@@ -120,20 +132,40 @@ fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Inta
             write_batch(writer, batch)?;
             writer.step()?;
         }
-        upkeep::do_owed_slice(writer, count as u64)
-    })
+        Ok(())
+    };
+    // A record on its last attempt cannot go back to wait.
+    if has_last_attempt {
+        transact(context, Durability::Synced, write_all)
+    } else {
+        transact_unswept(context, Durability::Synced, write_all)
+    }
+}
+
+/// Whether the rest of a sweep could end the cause of `error`.
+fn may_yield_to_sweep(writer: &Writer<'_>, error: &Error) -> bool {
+    use Unavailable::{DeletesFull, DiskFull, PendingFull};
+    let is_full = matches!(error, Error::Unavailable(DeletesFull | DiskFull | PendingFull));
+    !writer.is_swept && (is_full || lacks_room(error))
 }
 
 /// Writes a batch whose records are all admitted, or sends them back to be admitted again.
 fn write_batch(writer: &mut Writer<'_>, intake: &mut Intake) -> Result<()> {
     let Some(BatchState::Open(expected)) = &intake.batch else { return Ok(()) };
     let records = Vec::from_iter(intake.stages().filter_map(Stage::admitted));
-    match conditional::write(writer, &records, expected) {
-        Err(Error::Unavailable(Unavailable::Contended)) if intake.attempts < MAX_ATTEMPTS => intake
-            .advance(|stage| match stage {
-                Stage::Admitted(admitted) => Ok(Stage::Verified(admitted.record)),
-                other => Ok(other),
-            }),
+    for admitted in &records {
+        expiry::settle(writer, &admitted.record)?;
+    }
+    let verdict = conditional::write(writer, &records, expected);
+    intake.awaits_sweep = verdict.as_ref().is_err_and(|error| may_yield_to_sweep(writer, error));
+    let is_contended = matches!(verdict, Err(Error::Unavailable(Unavailable::Contended)));
+    if intake.awaits_sweep || (is_contended && intake.attempts < MAX_ATTEMPTS) {
+        return intake.advance(|stage| match stage {
+            Stage::Admitted(admitted) => Ok(Stage::Verified(admitted.record)),
+            other => Ok(other),
+        });
+    }
+    match verdict {
         Err(error) if !error.is_verdict() => Err(error),
         verdict => {
             intake.finish_batch(verdict);
@@ -172,12 +204,21 @@ impl Queued<'_> {
             source: self.source,
             announce: self.item.announce,
         };
+        expiry::settle(writer, record)?;
         let verdict = owners::recheck(writer, record, clearance.resolution.as_deref())
             .and_then(|()| apply(writer, candidate));
         self.item.stage = Some(match verdict {
             Ok(applied) => {
                 self.item.is_covered = applied.is_covered;
                 Stage::Done(admitted.record.into_record(), Ok(applied.outcome))
+            }
+            // A chunk may be refused only because its manifest has gone back to wait.
+            Err(error)
+                if may_yield_to_sweep(writer, &error)
+                    || (error.is_verdict() && self.awaits_sweep.get() && is_chunk(record)) =>
+            {
+                self.awaits_sweep.set(true);
+                Stage::Verified(admitted.record)
             }
             Err(error) if lacks_room(&error) && !is_last_round => Stage::Admitted(admitted),
             Err(Error::Unavailable(Unavailable::Contended)) if self.may_retry => {

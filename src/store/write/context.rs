@@ -9,15 +9,17 @@ use std::{
     },
 };
 
+use parking_lot::Mutex;
 use sealkv_backend::Backend;
 
 use super::replication::ReplicationState;
 use crate::{
     Network, Result,
-    db::{Budget, Database, Rows, Sorter},
+    db::{Budget, Database, Rows, Sorter, Turn},
     host::{Host, Timekeeper},
     record::{Height, Moment},
     store::{
+        derived::{hashes::Fold, tree::OutlineCache},
         feed::listeners::CommitListeners,
         rules::{fees::Fees, policy::Policy},
         schema::column,
@@ -51,8 +53,15 @@ pub(crate) struct Context {
     /// The last change that is known to have been sent to a peer, with all before it. It is stored
     /// with the next commit, so after a crash it can be too low.
     pub sent_through: AtomicU64,
-    /// The number of the last change at the time of the last upkeep.
-    pub maintained_head: AtomicU64,
+    /// The size of the free records that have been kept as lapsed since the last prune.
+    pub kept_lapsed_bytes: AtomicU64,
+    /// Held by the one slice of background work that may wait for the turn, or have it.
+    pub slice: Mutex<()>,
+    /// The fold of the hash index that is under way.
+    pub fold: Mutex<Option<Fold>>,
+    /// Held while the stored Merkle trees are changed.
+    pub tree_update: Mutex<()>,
+    pub outline: OutlineCache,
 }
 
 impl Context {
@@ -77,6 +86,13 @@ impl Context {
     /// Whether the database's files have reached the policy's limit.
     pub fn is_disk_full(&self) -> Result<bool> {
         Ok(self.database.size_bytes()? >= self.policy.max_disk_bytes)
+    }
+
+    /// Runs a slice of background work with the turn. Slices queue apart from writers, so that a
+    /// writer finds at most one of them ahead.
+    pub fn in_slice<'a, T>(&'a self, work: impl FnOnce(Turn<'a>) -> T) -> T {
+        let _only_slice = self.slice.lock();
+        work(Turn::take(&self.database))
     }
 
     /// A sorter within the budget's share for one.

@@ -1,12 +1,15 @@
 //! Records on their way in. Every source takes this one road: decoded, verified, admitted, and
 //! then committed.
 
+use std::mem;
+
 use super::{
     admit::{Admission, Admitted},
     batch::{Batch, BatchOutcome, Expected, naming_key},
     candidate::Announce,
     context::Context,
     timing::Timing,
+    upkeep,
 };
 use crate::{
     Error, Result,
@@ -35,6 +38,8 @@ pub(crate) struct Intake {
     /// How many commits the records have been through. A name that changes hands between
     /// admission and the commit sends them round again.
     pub(super) attempts: u8,
+    /// Whether some records found no room while a sweep was unfinished, and wait for its end.
+    pub(super) awaits_sweep: bool,
     size_bytes: usize,
 }
 
@@ -76,7 +81,14 @@ impl Intake {
     pub const ITEM_BYTES: usize = size_of::<IntakeItem>() + 32;
 
     pub fn new(source: Source) -> Self {
-        Self { source, items: Vec::new(), batch: None, attempts: 0, size_bytes: 0 }
+        Self {
+            source,
+            items: Vec::new(),
+            batch: None,
+            attempts: 0,
+            awaits_sweep: false,
+            size_bytes: 0,
+        }
     }
 
     pub fn of(
@@ -146,8 +158,11 @@ impl Intake {
         self.stages().any(|stage| matches!(stage, Stage::Verified(_)))
     }
 
-    /// Admits the rest of the records, which may wait for the resolver or the chain.
+    /// Admits the rest of the records, which may wait for the resolver, the chain or a sweep.
     pub fn look_up(&mut self, context: &Context) -> Result<()> {
+        if mem::take(&mut self.awaits_sweep) {
+            upkeep::finish_sweep(context)?;
+        }
         self.admit(context, Services::Asked)
     }
 

@@ -9,6 +9,8 @@
 //! 4. `writer` changes the key's row, its indexes and the change log, and has `db` commit them.
 //!
 //! A Mirror or a snapshot is collected by `staging` first, and `install` then takes it to step 3.
+//!
+//! `upkeep`, `fold` and `trees` do the work that follows from writes, in slices.
 
 mod admit;
 pub(super) mod answers;
@@ -21,6 +23,7 @@ mod conditional;
 pub(super) mod context;
 pub(super) mod displace;
 mod expiry;
+pub(super) mod fold;
 pub(super) mod install;
 pub(super) mod intake;
 mod outbox;
@@ -34,5 +37,6 @@ pub(super) mod staging;
 mod succession;
 mod timing;
 pub(super) mod transaction;
+pub(super) mod trees;
 pub(super) mod upkeep;
 pub(super) mod writer;

@@ -1,4 +1,6 @@
 //! How every transaction on the store begins and ends.
+//!
+//! What is due is swept in slices, between which the turn passes to whoever waits for it.
 
 use sealkv_backend::Durability;
 
@@ -6,7 +8,7 @@ use super::{
     context::Context,
     displace,
     expiry::{self, Allowance},
-    retire,
+    fold, retire,
     writer::Writer,
 };
 use crate::{Result, db::Turn, store::schema::column};
@@ -18,19 +20,49 @@ pub fn transact<T>(
     durability: Durability,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
 ) -> Result<T> {
-    transact_bare(context, Turn::take(&context.database), durability, |writer| {
-        let head = writer.head();
-        expiry::sweep(writer, &mut Allowance::unlimited())?;
-        let value = work(writer)?;
-        retire::evict_excess(writer)?;
-        displace::evict_excess(writer)?;
-        writer.tidy_log(writer.head() - head)?;
-        Ok(value)
-    })
+    let mut work = Some(work);
+    let mut sweep_then_work = |writer: &mut Writer<'_>| {
+        expiry::sweep(writer, &mut Allowance::slice())?;
+        work.take_if(|_| writer.is_swept).map(|work| work(writer)).transpose()
+    };
+    if let Some(value) = transact_unswept(context, durability, &mut sweep_then_work)? {
+        return Ok(value);
+    }
+    loop {
+        if let Some(value) = transact_slice(context, &mut sweep_then_work)? {
+            return Ok(value);
+        }
+    }
 }
 
-/// Like [`transact`], but without the sweep before and the fold after, either of which can be
-/// long. So `work` must not judge records: it could meet some that have expired.
+/// Runs one slice of background work, and syncs it so that the space which it frees can be used by
+/// the next.
+pub(in crate::store) fn transact_slice<T>(
+    context: &Context,
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
+) -> Result<T> {
+    let value = context.in_slice(|turn| {
+        transact_bare(context, turn, Durability::Synced, |writer| with_tidying(writer, work))
+    })?;
+    fold::keep_pace(context);
+    Ok(value)
+}
+
+/// Like [`transact`], but with no sweep before. So `work` must [settle](expiry::settle) each key
+/// that it judges.
+pub(super) fn transact_unswept<T>(
+    context: &Context,
+    durability: Durability,
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
+) -> Result<T> {
+    let turn = Turn::take(&context.database);
+    let value = transact_bare(context, turn, durability, |writer| with_tidying(writer, work))?;
+    fold::keep_pace(context);
+    Ok(value)
+}
+
+/// Runs `work` and commits it, and does nothing else. So `work` must not judge records: it could
+/// meet some that have expired.
 pub(in crate::store) fn transact_bare<'a, T>(
     context: &'a Context,
     turn: Turn<'a>,
@@ -52,4 +84,17 @@ pub(in crate::store) fn transact_bare<'a, T>(
         context.listeners.wake();
     }
     result
+}
+
+/// Runs `work`, and then brings what it may have added to within its limits.
+fn with_tidying<T>(
+    writer: &mut Writer<'_>,
+    work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
+) -> Result<T> {
+    let head = writer.head();
+    let value = work(writer)?;
+    retire::evict_excess(writer)?;
+    displace::evict_excess(writer)?;
+    writer.trim_log(writer.head() - head)?;
+    Ok(value)
 }

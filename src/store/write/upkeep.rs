@@ -1,4 +1,4 @@
-//! Upkeep: the background work of pruning expired records and updating the Merkle trees.
+//! Upkeep: the background work of sweeping, pruning and folding, all of it in slices.
 
 use std::{
     sync::atomic::Ordering::{Relaxed, SeqCst},
@@ -10,28 +10,22 @@ use sealkv_backend::Durability;
 use super::{
     context::Context,
     expiry::{self, Allowance},
-    transaction::{transact, transact_bare},
+    fold,
+    transaction::{transact, transact_bare, transact_slice},
     writer::Writer,
 };
 use crate::{
     Result,
     db::Turn,
     record::Moment,
-    store::{
-        derived::tree,
-        schema::{column, meta},
-    },
+    store::schema::{column, deadline_bounds, meta},
 };
 
 const PRUNE_PERIOD: Duration = Duration::from_secs(3600);
 const PRUNE_BLOCKS: u64 = 144;
-/// Upkeep does not update the trees if there were more changes than this since its last run. One
-/// rebuild after a flood of writes costs less than many updates during it.
-const CALM_CHANGES: u64 = 2048;
-/// The trees are left alone until they lack this many changes.
-const TREE_LAG_CHANGES: u64 = 256;
 /// The most deadlines that a block's commit waits for.
-const SLICE_DEADLINES: u64 = 1024;
+#[cfg(feature = "ledger")]
+const BLOCK_DEADLINES: u64 = 1024;
 /// How far the stored confirmed time may lag on a store that nobody writes to. A restart after a
 /// longer lag would look like a long stop.
 const SAVE_PERIOD: Duration = Duration::from_secs(300);
@@ -43,24 +37,39 @@ pub fn prune(context: &Context) -> Result<u64> {
         context.timekeeper.believe_wall_clock();
         Ok(())
     })?;
-    transact(context, Durability::Synced, |writer| prune_within(writer, Allowance::unlimited()))
+    in_slices(context, prune_within)
 }
 
 /// Does all that is due, and returns how many records were pruned.
 pub fn maintain(context: &Context) -> Result<u64> {
-    transact(context, Durability::Synced, |writer| {
+    let pruned = in_slices(context, |writer, allowance| {
         log_clock(writer);
-        let head = writer.head();
-        let recent_changes = head.abs_diff(context.maintained_head.swap(head, Relaxed));
-        if recent_changes <= CALM_CHANGES && tree::lag(writer.rows(), head)? >= TREE_LAG_CHANGES {
-            writer.update_trees()?;
-        }
         let saved = writer.stored_confirmed_time()?.unwrap_or_default();
         if Duration::from_millis(saved.0.abs_diff(writer.time.confirmed.0)) >= SAVE_PERIOD {
             writer.save_time_and_sent_mark()?;
         }
-        if is_prune_due(writer)? { prune_within(writer, Allowance::unlimited()) } else { Ok(0) }
-    })
+        do_what_is_due(writer, allowance)
+    })?;
+    fold::finish_if_due(context)?;
+    Ok(pruned)
+}
+
+/// Sweeps all that is due, while other writers go on.
+pub(super) fn finish_sweep(context: &Context) -> Result<()> {
+    transact(context, Durability::Synced, |_| Ok(()))
+}
+
+/// Sweeps one slice if there are expiries that the change log lacks, and returns whether it did.
+pub fn log_expiries(context: &Context) -> Result<bool> {
+    let is_working = || context.database.health().is_working();
+    if !is_working() || !deadline_bounds::is_sweep_due(&context.rows()?, context.now())? {
+        return Ok(false);
+    }
+    match transact_slice(context, |writer| expiry::sweep(writer, &mut Allowance::slice())) {
+        // A watcher only reads, so it goes on when the database stops taking writes.
+        Err(_) if !is_working() => Ok(false),
+        swept => swept.map(|()| true),
+    }
 }
 
 /// Does one slice of the expiry and pruning that a new block makes due.
@@ -71,28 +80,50 @@ pub fn maintain(context: &Context) -> Result<u64> {
 pub fn after_block(context: &Context) -> Result<()> {
     context.is_upkeep_owed.store(true, SeqCst);
     let Some(turn) = Turn::take_if_free(&context.database) else { return Ok(()) };
-    transact_bare(context, turn, Durability::Synced, |writer| do_owed_slice(writer, 0))
+    transact_bare(context, turn, Durability::Synced, |writer| {
+        do_slice(writer, Allowance(BLOCK_DEADLINES))
+    })
 }
 
-/// Does one slice of the upkeep that blocks have left, if there is any.
-///
-/// The slice grows with the `records_written` beside it, so that pruning keeps up with writing.
-pub(super) fn do_owed_slice(writer: &mut Writer<'_>, records_written: u64) -> Result<()> {
+/// Sweeps within `allowance`, and goes on with the pruning that blocks have left, if there is any.
+pub(super) fn do_slice(writer: &mut Writer<'_>, mut allowance: Allowance) -> Result<()> {
     let context = writer.context;
     if !context.is_upkeep_owed.swap(false, SeqCst) {
-        return Ok(());
+        return expiry::sweep(writer, &mut allowance);
     }
-    let mut allowance = Allowance(SLICE_DEADLINES + records_written);
-    expiry::sweep(writer, &mut allowance)?;
-    let is_swept = !allowance.is_used_up();
-    if is_swept && is_prune_due(writer)? {
-        prune_within(writer, allowance)?;
-    }
+    do_what_is_due(writer, &mut allowance)?;
     // A block may have come since this transaction read the height.
-    if !is_swept || is_prune_due(writer)? || context.height() != Some(writer.now.height) {
+    if allowance.is_used_up() || context.height() != Some(writer.now.height) {
         context.is_upkeep_owed.store(true, SeqCst);
     }
     Ok(())
+}
+
+/// Runs `work` again and again until it leaves some of its allowance, and returns how many records
+/// it pruned.
+fn in_slices(
+    context: &Context,
+    work: impl Fn(&mut Writer<'_>, &mut Allowance) -> Result<()>,
+) -> Result<u64> {
+    let mut pruned = 0;
+    loop {
+        let mut allowance = Allowance::slice();
+        pruned += transact_slice(context, |writer| {
+            work(writer, &mut allowance)?;
+            Ok(writer.pruned)
+        })?;
+        if !allowance.is_used_up() {
+            return Ok(pruned);
+        }
+    }
+}
+
+fn do_what_is_due(writer: &mut Writer<'_>, allowance: &mut Allowance) -> Result<()> {
+    if is_prune_due(writer)? {
+        prune_within(writer, allowance)
+    } else {
+        expiry::sweep(writer, allowance)
+    }
 }
 
 /// Says in the log when the clock comes into doubt, and when that ends.
@@ -116,11 +147,11 @@ fn is_prune_due(writer: &Writer<'_>) -> Result<bool> {
 }
 
 /// A prune that uses up its allowance is not recorded as done, and so stays due.
-fn prune_within(writer: &mut Writer<'_>, mut allowance: Allowance) -> Result<u64> {
-    let pruned = expiry::prune(writer, &mut allowance)?;
+fn prune_within(writer: &mut Writer<'_>, allowance: &mut Allowance) -> Result<()> {
+    expiry::sweep_and_prune(writer, allowance)?;
     if !allowance.is_used_up() {
         let now = writer.confirmed();
         writer.rows_mut().put_json(column::META, meta::LAST_PRUNE, &now);
     }
-    Ok(pruned)
+    Ok(())
 }

@@ -11,8 +11,8 @@ use crate::{
     host::TimeReading,
     record::{MAX_CLOCK_SKEW, Moment, Record, Timestamp},
     store::{
-        derived::{hashes, indexes::IndexEntries, paths, tree::TreeUpdate},
-        feed::log::LogWriter,
+        derived::{hashes, indexes::IndexEntries, paths, tree},
+        feed::log::{self, LogWriter},
         read::Active,
         rules::keeping::Errand,
         schema::{
@@ -21,6 +21,9 @@ use crate::{
         },
     },
 };
+
+/// The most blocks that one commit trims from the log, besides one for each of its own changes.
+const TRIM_BLOCKS: usize = 256;
 
 /// A transaction on the store. Everything in it happens at the one moment `now`.
 pub(crate) struct Writer<'a> {
@@ -34,6 +37,10 @@ pub(crate) struct Writer<'a> {
     pub high_water: u64,
     /// Whether the database's files have reached the policy's limit.
     pub is_disk_full: bool,
+    /// Whether a sweep has left nothing due. Until then, rows and counters may hold what has expired.
+    pub is_swept: bool,
+    /// How many expired records this transaction has removed for good.
+    pub pruned: u64,
     transaction: Transaction<'a>,
     log: LogWriter,
     /// False while the writes must stay in memory, because they may yet be undone.
@@ -54,6 +61,8 @@ impl<'a> Writer<'a> {
             keeps_errands: context.replication.keeps_errands(rows)?,
             high_water: rows.get_json(column::META, meta::HIGH_WATER)?.unwrap_or(0),
             is_disk_full: context.is_disk_full()?,
+            is_swept: false,
+            pruned: 0,
             may_step: true,
             unsynced_rows: 0,
             transaction,
@@ -203,7 +212,8 @@ impl<'a> Writer<'a> {
             return self.step();
         }
         self.unsynced_rows = 0;
-        self.tidy_log(ROWS_PER_SYNC)?;
+        self.fold_if_due()?;
+        self.trim_log(ROWS_PER_SYNC)?;
         self.commit(Durability::Synced)
     }
 
@@ -266,35 +276,35 @@ impl<'a> Writer<'a> {
         result
     }
 
-    /// Folds the hash index if that is due after so many changes, and trims the change log.
-    pub fn tidy_log(&mut self, changes: u64) -> Result<()> {
-        if hashes::is_fold_due(self.log.state, changes) {
-            self.fold_hashes()?;
+    /// Trims the change log after so many `changes`. It keeps what the hash index lacks, and within
+    /// the log's greatest size also what the trees lack.
+    pub fn trim_log(&mut self, changes: u64) -> Result<()> {
+        let policy = &self.context.policy;
+        if !self.log.is_trim_due(policy.change_log_bytes) {
+            return Ok(());
         }
-        self.log.trim(&mut self.transaction.rows, self.context.policy.change_log_bytes)
+        let state = self.log.state;
+        let mut through = state.folded;
+        if state.trimmed < through
+            && state.bytes <= log::max_bytes(policy)
+            && let Some(covered) = tree::needs_changes_after(self.rows(), state, policy)?
+        {
+            through = through.min(covered);
+        }
+        let max_blocks = TRIM_BLOCKS.saturating_add(changes as usize);
+        self.log.trim(&mut self.transaction.rows, policy.change_log_bytes, through, max_blocks)
     }
 
-    /// Brings the hash index up to date.
-    pub fn fold_hashes(&mut self) -> Result<()> {
-        let folded = self.log.state.folded;
-        if folded < self.head() {
+    /// Folds the hash index within this transaction, which would otherwise let the log grow without
+    /// bound.
+    fn fold_if_due(&mut self) -> Result<()> {
+        let context = self.context;
+        if hashes::is_fold_due(self.log.state, &context.policy) {
             self.commit(Durability::Deferred)?;
-            let context = self.context;
-            hashes::fold(&mut self.transaction, folded, context.sorter(), context.budget.sort)?;
+            let (folded, sorter) = (self.log.state.folded, context.sorter());
+            hashes::fold_at_once(&mut self.transaction, folded, sorter, context.budget.sort)?;
             self.log.state.folded = self.head();
         }
         Ok(())
-    }
-
-    /// Brings the Merkle trees up to date.
-    pub fn update_trees(&mut self) -> Result<()> {
-        self.commit(Durability::Deferred)?;
-        let update = TreeUpdate {
-            transaction: &mut self.transaction,
-            policy: &self.context.policy,
-            now: self.now,
-            memory_bytes: self.context.budget.sort,
-        };
-        update.run()
     }
 }

@@ -18,5 +18,6 @@ mod races;
 mod reads;
 mod repairs;
 mod retired;
+mod slices;
 mod snapshots;
 mod watch;

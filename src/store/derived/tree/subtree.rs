@@ -1,48 +1,76 @@
 //! Reading trees that are up to date: subtrees, proofs, and a comparison with the records.
 
-use std::collections::BinaryHeap;
+use std::{collections::BinaryHeap, sync::Arc};
 
+use super::{
+    leaves::{hash_leaves, map_leaves},
+    outline::Outline,
+};
 use crate::{
     Result,
-    db::damaged,
+    db::{Rows, damaged},
     merkle::{Builder, Proof, Stem, Step, Summary, bit, first_difference},
     record::{Hash, Key},
     store::{
         read::Active,
         schema::{
             column,
-            slot::{StoredDelete, read_fields},
             tree::{self, MAX_UNSTORED_LEAVES, TreeKind},
         },
     },
 };
 
+/// Both trees of one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Trees<'a> {
+    pub active: Active<'a>,
+    pub branches: &'a Branches,
+}
+
+/// Where the large branches are found.
+#[derive(Clone)]
+pub(crate) enum Branches {
+    /// In these rows, which may be later than those of the records.
+    Stored(Rows),
+    Computed(Arc<Outline>),
+}
+
 /// The leaves under some stem.
 #[derive(Clone, Debug)]
 pub(crate) enum Subtree {
-    /// A branch that has a row.
-    Stored(Stem, Summary),
+    /// A branch with too many leaves to have them at hand.
+    Branch(Stem, Summary),
     /// Keys and record hashes, in order.
     Leaves(Vec<(Vec<u8>, Hash)>),
 }
 
 impl Subtree {
-    pub fn read(active: Active<'_>, kind: TreeKind, stem: &Stem) -> Result<Self> {
-        if let Some((stem, summary)) = tree::top_branch(active.rows, kind, stem)? {
-            return Ok(Self::Stored(stem, summary));
+    pub fn read(trees: Trees<'_>, kind: TreeKind, stem: &Stem) -> Result<Self> {
+        let known = match trees.branches {
+            Branches::Stored(rows) => tree::top_branch(rows, kind, stem)?,
+            Branches::Computed(outline) => outline.top_branch(kind, stem),
+        };
+        if let Some((stem, summary)) = known {
+            return Ok(Self::Branch(stem, summary));
         }
-        let leaves = map_leaves(active, kind, stem, |key, hash| (key.to_vec(), hash));
+        let leaves = map_leaves(trees.active, kind, stem, |key, hash| (key.to_vec(), hash));
         let leaves: Vec<_> =
             leaves.take(MAX_UNSTORED_LEAVES as usize + 1).collect::<Result<_>>()?;
-        if leaves.len() as u64 > MAX_UNSTORED_LEAVES {
+        if leaves.len() as u64 <= MAX_UNSTORED_LEAVES {
+            return Ok(Self::Leaves(leaves));
+        }
+        if let Branches::Stored(_) = trees.branches {
             return Err(damaged(column::TREE)("a branch is missing"));
         }
-        Ok(Self::Leaves(leaves))
+        let mut top_position = 0;
+        let summary =
+            hash_leaves(trees.active, kind, stem, |_, position, _| top_position = position)?;
+        Ok(Self::Branch(Stem::new(&leaves[0].0, top_position), summary))
     }
 
     pub fn count(&self) -> u64 {
         match self {
-            Self::Stored(_, summary) => summary.count,
+            Self::Branch(_, summary) => summary.count,
             Self::Leaves(leaves) => leaves.len() as u64,
         }
     }
@@ -55,7 +83,7 @@ impl Subtree {
 
     pub fn summary(&self) -> Summary {
         match self {
-            Self::Stored(_, summary) => *summary,
+            Self::Branch(_, summary) => *summary,
             Self::Leaves(leaves) => {
                 Builder::join(leaves.iter().map(|(key, hash)| (key, Summary::leaf(key, *hash))))
             }
@@ -66,7 +94,7 @@ impl Subtree {
     /// largest part again and again.
     pub fn into_parts(
         self,
-        active: Active<'_>,
+        trees: Trees<'_>,
         kind: TreeKind,
         stem: Stem,
         limit: usize,
@@ -75,7 +103,7 @@ impl Subtree {
         let mut parts = vec![(stem, self)];
         while parts.len() < limit
             && let Some((_, index)) = largest.pop()
-            && let Some([low, high]) = parts[index].1.halves(active, kind)?
+            && let Some([low, high]) = parts[index].1.halves(trees, kind)?
         {
             largest.extend([(low.1.count(), index), (high.1.count(), parts.len())]);
             parts[index] = low;
@@ -86,12 +114,12 @@ impl Subtree {
     }
 
     /// The two sides of its top branch. A single leaf has none.
-    fn halves(&self, active: Active<'_>, kind: TreeKind) -> Result<Option<[(Stem, Self); 2]>> {
+    fn halves(&self, trees: Trees<'_>, kind: TreeKind) -> Result<Option<[(Stem, Self); 2]>> {
         match self {
-            Self::Stored(stem, _) => {
+            Self::Branch(stem, _) => {
                 let [low_stem, high_stem] = stem.halves();
-                let low = Self::read(active, kind, &low_stem)?;
-                let high = Self::read(active, kind, &high_stem)?;
+                let low = Self::read(trees, kind, &low_stem)?;
+                let high = Self::read(trees, kind, &high_stem)?;
                 Ok(Some([(low_stem, low), (high_stem, high)]))
             }
             Self::Leaves(leaves) => {
@@ -106,17 +134,18 @@ impl Subtree {
 }
 
 /// Proves which record `key` has, or that it has none.
-pub fn prove(active: Active<'_>, key: &Key) -> Result<Proof> {
+pub fn prove(trees: Trees<'_>, key: &Key) -> Result<Proof> {
     let mut steps = Vec::new();
-    let mut below = Subtree::read(active, TreeKind::Records, &Stem::default())?;
-    while let Some([(stem, low), (_, high)]) = below.halves(active, TreeKind::Records)? {
+    let mut below = Subtree::read(trees, TreeKind::Records, &Stem::default())?;
+    while let Some([(stem, low), (_, high)]) = below.halves(trees, TreeKind::Records)? {
         let position = stem.bits() - 1;
         let (own, other) = if bit(key.as_ref(), position) { (high, low) } else { (low, high) };
         steps.push(Step { position, sibling: other.summary().hash });
         below = own;
     }
     let leaf = if let Subtree::Leaves(mut leaves) = below { leaves.pop() } else { None };
-    Proof::new(key.clone(), steps, leaf, active.get(key.as_ref())?).map_err(damaged(column::TREE))
+    Proof::new(key.clone(), steps, leaf, trees.active.get(key.as_ref())?)
+        .map_err(damaged(column::TREE))
 }
 
 /// Hashes a tree anew, and gives `on_fault` the key of each row that is missing or differs.
@@ -125,7 +154,7 @@ pub fn audit(active: Active<'_>, kind: TreeKind, mut on_fault: impl FnMut(&[u8])
     let mut expected_rows = 0;
     // The builder's callback cannot fail, so an error is kept for the end.
     let mut failure = None;
-    let mut compare = |key: &[u8], position, branch: Summary| {
+    let compare = |key: &[u8], position, branch: Summary| {
         if branch.count <= MAX_UNSTORED_LEAVES {
             return;
         }
@@ -137,37 +166,9 @@ pub fn audit(active: Active<'_>, kind: TreeKind, mut on_fault: impl FnMut(&[u8])
             Err(error) => failure = Some(error),
         }
     };
-    let mut builder = Builder::default();
-    let push = |key: &[u8], hash| builder.push(key, Summary::leaf(key, hash), &mut compare);
-    for pushed in map_leaves(active, kind, &Stem::default(), push) {
-        pushed?;
-    }
-    builder.finish(compare);
+    hash_leaves(active, kind, &Stem::default(), compare)?;
     match failure {
         Some(error) => Err(error),
         None => Ok(expected_rows),
     }
-}
-
-/// Streams what `make` takes from the key and record hash of each leaf under `stem`.
-pub(super) fn map_leaves<'a, T, F: FnMut(&[u8], Hash) -> T>(
-    active: Active<'a>,
-    kind: TreeKind,
-    stem: &Stem,
-    mut make: F,
-) -> impl Iterator<Item = Result<T>> + use<'a, T, F> {
-    let column = if kind == TreeKind::Records { column::RECORDS } else { column::DELETES };
-    active.rows.scan(column, vec![stem.range()], move |key, row| {
-        let (hash, is_leaf) = match kind {
-            TreeKind::Records => {
-                let (hash, fields) = read_fields(key, row)?;
-                (hash, active.shows(&fields))
-            }
-            TreeKind::Deletes => {
-                let delete = StoredDelete::read(key, row)?;
-                (delete.command.hash(), delete.is_relayed)
-            }
-        };
-        Ok(is_leaf.then(|| make(key, hash)))
-    })
 }

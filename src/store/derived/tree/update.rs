@@ -2,18 +2,21 @@
 //!
 //! Commits do not touch the trees. Many changes share most of their branches, so it is cheaper to
 //! take them in together when a root is needed.
+//!
+//! An update reads one snapshot of the records, and is the only writer of the trees' rows. So it
+//! needs no turn among the store's writers, and neither waits for the other.
 
-use std::ops::ControlFlow;
+use std::{mem, ops::ControlFlow};
 
-use sealkv_backend::{Durability, KeyRange};
+use sealkv_backend::{Backend, Durability, KeyRange};
 use serde::{Deserialize, Serialize};
 
-use super::subtree::map_leaves;
+use super::leaves::map_leaves;
 use crate::{
     Result,
-    db::{RowWalk, Rows, Transaction},
+    db::{Budget, Database, RowWalk, Rows},
     merkle::{Builder, Stem, Summary, bit, first_difference},
-    record::{Hash, Moment},
+    record::Hash,
     store::{
         feed::log,
         read::Active,
@@ -22,7 +25,7 @@ use crate::{
             changes::{ChangeKind, LogState},
             column,
             counters::Counter,
-            deadlines, meta,
+            deadline_bounds, meta,
             tree::{self, MAX_UNSTORED_LEAVES, TreeKind},
         },
     },
@@ -30,6 +33,8 @@ use crate::{
 
 /// What a changed key takes in memory, besides its bytes.
 const KEY_OVERHEAD_BYTES: usize = 48;
+/// Taking in one change opens a few scans, and costs about as much as hashing this many leaves.
+const LEAVES_PER_CHANGE: u64 = 128;
 
 /// What the trees were made from. It is removed while they are being changed, so that a crash
 /// between two steps leads to a rebuild.
@@ -41,13 +46,14 @@ struct TreeState {
     policy: Hash,
 }
 
-/// One update of both trees, within a transaction whose other writes are all committed.
-pub struct TreeUpdate<'a, 'db> {
-    pub transaction: &'a mut Transaction<'db>,
-    pub policy: &'a Policy,
-    pub now: Moment,
-    /// The memory for the keys that have changed.
-    pub memory_bytes: usize,
+/// One update of both trees. Only one may run at a time.
+pub struct TreeUpdate<'a> {
+    database: &'a Database,
+    /// The records that the trees are to be made from. No sweep is due on them.
+    active: Active<'a>,
+    /// The trees' rows, with this update's writes.
+    branches: Rows,
+    budget: Budget,
 }
 
 impl TreeState {
@@ -62,73 +68,112 @@ impl TreeState {
         let state = rows.get(column::META, key, |row| Ok(serde_json::from_slice(row.0).ok()))?;
         Ok(state.flatten())
     }
+
+    /// Its `head`, if taking in the changes after that is possible and cheaper than a rebuild.
+    fn start_of_update(self, log: LogState, leaves: u64, policy: &Policy) -> Option<u64> {
+        let max_changes = (leaves / LEAVES_PER_CHANGE).max(MAX_UNSTORED_LEAVES);
+        let is_usable = self == Self::new(self.head, policy) && log.reaches_back_to(self.head);
+        (is_usable && log.head - self.head <= max_changes).then_some(self.head)
+    }
 }
 
 /// Whether the stored trees are those of the active records, so that they can be read as they are.
 pub fn is_current(active: Active<'_>) -> Result<bool> {
     let Active { rows, now, policy } = active;
     let current = TreeState::new(LogState::get(rows)?.head, policy);
-    Ok(!deadlines::is_sweep_due(rows, now)? && TreeState::get(rows)? == Some(current))
+    Ok(!deadline_bounds::is_sweep_due(rows, now)? && TreeState::get(rows)? == Some(current))
 }
 
-/// How many of the changes up to number `head` the trees lack.
-pub fn lag(rows: &Rows, head: u64) -> Result<u64> {
-    let covered = TreeState::get(rows)?.map_or(0, |state| state.head);
-    Ok(head.saturating_sub(covered))
+/// The last change that the trees cover, if their next update would take in those after it. `None`
+/// if it would build them anew, because the log lacks those changes or they are too many.
+pub fn needs_changes_after(rows: &Rows, log: LogState, policy: &Policy) -> Result<Option<u64>> {
+    let leaves = Counter::active().get(rows)?.count;
+    Ok(TreeState::get(rows)?.and_then(|state| state.start_of_update(log, leaves, policy)))
 }
 
-/// Makes the next update a rebuild.
-pub fn forget(rows: &mut Rows) {
-    rows.writes.delete(column::META, meta::TREE);
-}
+impl<'a> TreeUpdate<'a> {
+    pub fn new(database: &'a Database, active: Active<'a>, budget: Budget) -> Result<Self> {
+        Ok(Self { database, active, branches: Rows::new(database.latest()?), budget })
+    }
 
-impl TreeUpdate<'_, '_> {
-    pub fn run(mut self) -> Result<()> {
-        let rows = &mut self.transaction.rows;
+    /// Returns rows that hold the updated trees.
+    pub fn run(mut self) -> Result<Rows> {
+        let Active { rows, policy, .. } = self.active;
         let log = LogState::get(rows)?;
-        let old = TreeState::get(rows)?;
-        let new = TreeState::new(log.head, self.policy);
-        if old == Some(new) {
-            return Ok(());
-        }
-        forget(rows);
-
-        // One change rehashes up to `MAX_UNSTORED_LEAVES` leaves. Past this many changes, hashing
-        // every leaf once costs less.
         let leaves = Counter::active().get(rows)?.count;
-        let max_changes = (leaves / MAX_UNSTORED_LEAVES).max(MAX_UNSTORED_LEAVES);
-        match old {
-            Some(TreeState { mut head, policy })
-                if policy == new.policy
-                    && log.reaches_back_to(head)
-                    && log.head - head <= max_changes =>
-            {
-                while head < log.head {
-                    head = self.take_in_changes(head)?;
-                    // The next round reads the branches that this one wrote.
-                    if head < log.head {
-                        self.transaction.commit(Durability::Deferred)?;
-                    }
-                }
-            }
-            _ => self.rebuild()?,
+        let state = TreeState::get(&self.branches)?;
+        let Some(mut head) = state.and_then(|state| state.start_of_update(log, leaves, policy))
+        else {
+            return self.run_from_nothing();
+        };
+        if head == log.head {
+            return Ok(self.branches);
         }
-        self.transaction.rows.put_json(column::META, meta::TREE, &new);
+        self.branches.writes.delete(column::META, meta::TREE);
+        while head < log.head {
+            head = self.take_in_changes(head)?;
+            // The next round reads the branches that this one wrote.
+            if head < log.head {
+                self.commit(Durability::Synced)?;
+            }
+        }
+        self.end()
+    }
+
+    /// Like [`run`](Self::run), but it trusts nothing that the trees' rows hold.
+    pub fn run_from_nothing(mut self) -> Result<Rows> {
+        self.branches.writes.delete(column::META, meta::TREE);
+        let mut old_rows = RowWalk::new(column::TREE, KeyRange::all());
+        let mut next_old = old_rows.next(&self.branches)?;
+        // An old row is removed just before its branch could be made again. Most come back in the
+        // same batch, and are then written once.
+        let mut remove_old_below = |update: &mut Self, end: Option<&[&[u8]]>| -> Result<()> {
+            let is_below = |row_key: &[u8]| {
+                end.is_none_or(|parts| row_key.iter().lt(parts.iter().copied().flatten()))
+            };
+            while let Some((row_key, _)) = next_old.take_if(|(row_key, _)| is_below(row_key)) {
+                update.branches.writes.delete(column::TREE, row_key);
+                update.step()?;
+                next_old = old_rows.next(&update.branches)?;
+            }
+            Ok(())
+        };
+        for kind in TreeKind::ALL {
+            let mut builder = Builder::default();
+            let active = self.active;
+            let push = |key: &[u8], hash| {
+                remove_old_below(&mut self, Some(&[&[kind as u8], key, &[1]]))?;
+                self.push(kind, key, Summary::leaf(key, hash), &mut builder)
+            };
+            for pushed in map_leaves(active, kind, &Stem::default(), push) {
+                pushed??;
+            }
+            self.finish(kind, builder);
+        }
+        remove_old_below(&mut self, None)?;
+        self.end()
+    }
+
+    fn end(mut self) -> Result<Rows> {
+        let state = TreeState::new(LogState::get(self.active.rows)?.head, self.active.policy);
+        self.branches.put_json(column::META, meta::TREE, &state);
+        // The trees can be made again after a crash, so this needs no sync.
+        self.commit(Durability::Deferred)?;
+        Ok(self.branches)
+    }
+
+    /// Commits if enough writes have gathered. It syncs, so that the last commit of an update never
+    /// rests on one that a failure of the database has lost.
+    fn step(&mut self) -> Result<()> {
+        if self.branches.writes.size_bytes() >= self.budget.step() {
+            self.commit(Durability::Synced)?;
+        }
         Ok(())
     }
 
-    fn rebuild(&mut self) -> Result<()> {
-        let mut branches = RowWalk::new(column::TREE, KeyRange::all());
-        while let Some((row_key, _)) = branches.next(&self.transaction.rows)? {
-            self.transaction.rows.writes.delete(column::TREE, row_key);
-            self.transaction.step()?;
-        }
-        let before = self.transaction.rows.committed();
-        for kind in TreeKind::ALL {
-            let mut builder = Builder::default();
-            self.push_leaves(&before, kind, &Stem::default(), &mut builder)?;
-            self.finish(kind, builder);
-        }
+    fn commit(&mut self, durability: Durability) -> Result<()> {
+        self.database.commit(mem::take(&mut self.branches.writes), durability)?;
+        self.branches = Rows::new(self.database.latest()?);
         Ok(())
     }
 
@@ -138,7 +183,7 @@ impl TreeUpdate<'_, '_> {
         let mut delete_keys = Vec::new();
         let mut bytes = 0;
         let mut last = after;
-        log::each_change(&self.transaction.rows, after, |number, entry| {
+        log::each_change(self.active.rows, after, |number, entry| {
             if entry.kind == Some(ChangeKind::Put) || entry.replaced.is_some() {
                 record_keys.push(entry.key.to_vec());
                 bytes += KEY_OVERHEAD_BYTES + entry.key.len();
@@ -148,7 +193,7 @@ impl TreeUpdate<'_, '_> {
                 bytes += KEY_OVERHEAD_BYTES + entry.key.len();
             }
             last = number;
-            let is_full = bytes >= self.memory_bytes;
+            let is_full = bytes >= self.budget.sort;
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         self.rehash(TreeKind::Records, record_keys)?;
@@ -162,13 +207,13 @@ impl TreeUpdate<'_, '_> {
             return Ok(());
         }
         changed.sort_unstable();
-        let before = self.transaction.rows.committed();
+        let before = self.branches.committed();
         let mut builder = Builder::default();
         // Each stem, with the changed keys under it. The lowest is last, and is visited first.
         let mut unvisited = vec![(Stem::default(), &changed[..])];
         while let Some((stem, changed)) = unvisited.pop() {
             let Some((branch, summary)) = tree::top_branch(&before, kind, &stem)? else {
-                self.push_leaves(&before, kind, &stem, &mut builder)?;
+                self.push_leaves(kind, &stem, &mut builder)?;
                 continue;
             };
             let (Some(first), Some(last)) = (changed.first(), changed.last()) else {
@@ -179,7 +224,7 @@ impl TreeUpdate<'_, '_> {
             let partings = [first, last].map(|key| first_difference(branch.as_bytes(), key));
             let position = partings.into_iter().flatten().fold(branch.bits(), u16::min);
             if position == branch.bits() {
-                tree::remove_branch(&mut self.transaction.rows, kind, &branch);
+                tree::remove_branch(&mut self.branches, kind, &branch);
             }
             let [low, high] = Stem::new(branch.as_bytes(), position).halves();
             let (lower, higher) =
@@ -190,14 +235,8 @@ impl TreeUpdate<'_, '_> {
         Ok(())
     }
 
-    fn push_leaves(
-        &mut self,
-        rows: &Rows,
-        kind: TreeKind,
-        stem: &Stem,
-        builder: &mut Builder,
-    ) -> Result<()> {
-        let active = Active { rows, now: self.now, policy: self.policy };
+    fn push_leaves(&mut self, kind: TreeKind, stem: &Stem, builder: &mut Builder) -> Result<()> {
+        let active = self.active;
         let push = |key: &[u8], hash| self.push(kind, key, Summary::leaf(key, hash), builder);
         for pushed in map_leaves(active, kind, stem, push) {
             pushed??;
@@ -212,13 +251,13 @@ impl TreeUpdate<'_, '_> {
         part: Summary,
         builder: &mut Builder,
     ) -> Result<()> {
-        let rows = &mut self.transaction.rows;
+        let rows = &mut self.branches;
         builder.push(key, part, |key, bit, branch| tree::put_branch(rows, kind, key, bit, branch));
-        self.transaction.step()
+        self.step()
     }
 
     fn finish(&mut self, kind: TreeKind, builder: Builder) {
-        let rows = &mut self.transaction.rows;
+        let rows = &mut self.branches;
         builder.finish(|key, bit, branch| tree::put_branch(rows, kind, key, bit, branch));
     }
 }

@@ -1,0 +1,106 @@
+//! Folding the change log's tail into the hash index, slice by slice.
+//!
+//! The tail is read and sorted outside the writer's turn. Whoever commits while a fold is due takes
+//! it a little further, so it ends even if nobody calls upkeep.
+
+use sealkv_backend::{Backend, Durability};
+
+use super::context::Context;
+use crate::{
+    Result,
+    store::{
+        derived::hashes::{self, Fold},
+        schema::{changes::LogState, column},
+    },
+};
+
+/// The index rows in one slice. Beside commits that are larger, a slice is as large as they are.
+const SLICE_ROWS: u64 = 512;
+/// A fold moves this many rows for each change that is made meanwhile. That bounds how far the log
+/// grows past the point at which the fold became due.
+const ROWS_PER_CHANGE: u64 = 8;
+/// Reading a change costs about this many times less than writing a row.
+const READS_PER_ROW: u64 = 4;
+
+/// Takes a fold that is due one slice further, unless another thread is doing so.
+///
+/// The caller's own commit is done, and must not seem to have failed. So an error is only logged.
+pub fn keep_pace(context: &Context) {
+    let Some(mut fold) = context.fold.try_lock() else { return };
+    if let Err(error) = advance(context, &mut fold, Urgency::WhenDue)
+        && context.database.health().is_working()
+    {
+        log::warn!("the hash index could not be brought up to date: {error}");
+    }
+}
+
+/// Runs a fold that is due to its end.
+pub fn finish_if_due(context: &Context) -> Result<()> {
+    let mut fold = context.fold.lock();
+    advance(context, &mut fold, Urgency::WhenDue)?;
+    while fold.is_some() {
+        advance(context, &mut fold, Urgency::WhenDue)?;
+    }
+    Ok(())
+}
+
+/// Folds in every change so far, in slices as large as memory allows. It is for the end of an import.
+pub fn fold_all(context: &Context) -> Result<()> {
+    let head = LogState::get(&context.rows()?)?.head;
+    let mut fold = context.fold.lock();
+    while advance(context, &mut fold, Urgency::Through(head))? {}
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Urgency {
+    WhenDue,
+    /// The index is wanted now, up to this change.
+    Through(u64),
+}
+
+/// Does one slice, and returns whether there was one to do. After an error the fold starts anew.
+fn advance(context: &Context, place: &mut Option<Fold>, urgency: Urgency) -> Result<bool> {
+    let rows = context.rows()?;
+    let log = LogState::get(&rows)?;
+    let is_due = match urgency {
+        Urgency::WhenDue => hashes::is_fold_due(log, &context.policy),
+        Urgency::Through(change) => log.folded < change.min(log.head),
+    };
+    let mut fold = match place.take().filter(|fold| fold.continues(log)) {
+        Some(fold) => fold,
+        None if is_due => {
+            // A fold outlives a failure of the database, and the changes in it must do so too.
+            context.database.flush()?;
+            Fold::begin(log, context.sorter())
+        }
+        None => return Ok(false),
+    };
+    let new_changes = fold.take_new_changes(log);
+    let (slice_rows, mut rows_left) = match urgency {
+        Urgency::WhenDue => {
+            (new_changes.max(SLICE_ROWS), (new_changes * ROWS_PER_CHANGE).max(SLICE_ROWS))
+        }
+        Urgency::Through(_) => (u64::MAX, u64::MAX),
+    };
+    if fold.is_reading() {
+        fold.read(&rows, rows_left.saturating_mul(READS_PER_ROW))?;
+    }
+    drop(rows);
+    while !fold.is_reading() && rows_left > 0 {
+        let (slice, row_count) = fold.next_slice(slice_rows, context.budget.sort)?;
+        rows_left = rows_left.saturating_sub(row_count);
+        let goes_on = context.in_slice(|turn| {
+            turn.run(column::PREFIX, context.budget.step(), |mut transaction| {
+                let goes_on = fold.write(slice, &mut transaction.rows)?;
+                transaction.commit(Durability::Synced)?;
+                Ok(goes_on)
+            })
+        })?;
+        if !goes_on {
+            return Ok(true);
+        }
+    }
+    *place = Some(fold);
+    Ok(true)
+}
