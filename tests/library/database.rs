@@ -320,9 +320,8 @@ fn a_block_does_a_slice_of_a_mass_expiry_and_later_blocks_do_the_rest() {
     commit_block(&ledger, 144);
     assert_eq!(store.view().unwrap().records(None).count(), 0);
     assert_eq!(store.view().unwrap().total_usage().unwrap().active_records, 0);
-    assert_eq!(count_retained(&store, &records), 1500);
+    assert_eq!(count_retained(&store, &records), 1500 - 1024);
     commit_block(&ledger, 145);
-    commit_block(&ledger, 146);
     assert_eq!(count_retained(&store, &records), 0);
     let checked = store.check(sealkv::store::Repair::Nothing, |_| (), |_| Ok(())).unwrap();
     assert!(checked.damage.is_empty(), "{checked:?}");

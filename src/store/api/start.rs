@@ -68,6 +68,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         kept_lapsed_bytes: Default::default(),
         slice: Default::default(),
         fold: Default::default(),
+        has_written: Default::default(),
         tree_update: Default::default(),
         outline: Default::default(),
     };

@@ -155,51 +155,49 @@ pub fn each_change(
     after: u64,
     mut visit: impl FnMut(u64, LogEntry<'_>) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let unreadable = damaged(column::CHANGES);
     let broken = || damaged(column::CHANGES)("changes are missing or out of order");
     let head = LogState::get(rows)?.head;
-    if after >= head {
-        return Ok(());
-    }
-    let mut last_visited = after;
-    let mut visit_block = |block: &[u8]| {
+    let block_ending_at = |change: u64| rows.snapshot().get(column::CHANGES, &change.to_be_bytes());
+    let mut visit_block = |block: &[u8], last_visited: &mut u64| {
+        let unreadable = damaged(column::CHANGES);
         let mut block = Reader(block);
         let mut number = block.u64().map_err(&unreadable)?;
         while !block.is_empty() {
             let entry = LogEntry::read(&mut block).map_err(&unreadable)?;
             if number > after {
-                if number - 1 != last_visited || number > head {
+                if number - 1 != *last_visited || number > head {
                     return Err(broken());
                 }
-                last_visited = number;
-                if visit(number, entry)?.is_break() || number == head {
+                if visit(number, entry)?.is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
+                *last_visited = number;
             }
             number += 1;
         }
         Ok(ControlFlow::Continue(()))
     };
 
-    // A reader who keeps up needs only the block that ends at the head, or at its own place to see
-    // what was there. Those are found without a scan.
-    let mut unread = after;
-    for last_change in [after + 1, head] {
-        if let Some(block) = rows.snapshot().get(column::CHANGES, &last_change.to_be_bytes())?
-            && Reader(&block).u64().is_ok_and(|first| first <= unread + 1)
+    // A reader who keeps up needs only the block that ends with its next change, or the last one.
+    // Those are found without a scan.
+    let mut last_visited = after;
+    for last_change in [after.saturating_add(1), head] {
+        if last_visited < head
+            && let Some(block) = block_ending_at(last_change)?
+            && Reader(&block).u64().is_ok_and(|first| first <= last_visited + 1)
+            && visit_block(&block, &mut last_visited)?.is_break()
         {
-            if visit_block(&block)?.is_break() {
-                return Ok(());
-            }
-            unread = last_change;
-        }
-    }
-    let range = KeyRange::all().after(&unread.to_be_bytes());
-    let mut blocks = rows.snapshot().scan(column::CHANGES, &range, Direction::Forward)?;
-    while let Some((_, block)) = blocks.next()? {
-        if visit_block(block)?.is_break() {
             return Ok(());
         }
     }
-    Err(broken())
+    if last_visited < head {
+        let range = KeyRange::all().after(&last_visited.to_be_bytes());
+        let mut blocks = rows.snapshot().scan(column::CHANGES, &range, Direction::Forward)?;
+        while let Some((_, block)) = blocks.next()? {
+            if visit_block(block, &mut last_visited)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+    if last_visited < head || block_ending_at(head + 1)?.is_some() { Err(broken()) } else { Ok(()) }
 }

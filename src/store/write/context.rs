@@ -59,6 +59,8 @@ pub(crate) struct Context {
     pub slice: Mutex<()>,
     /// The fold of the hash index that is under way.
     pub fold: Mutex<Option<Fold>>,
+    /// Whether a write has begun since the store was opened.
+    pub has_written: AtomicBool,
     /// Held while the stored Merkle trees are changed.
     pub tree_update: Mutex<()>,
     pub outline: OutlineCache,

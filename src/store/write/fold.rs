@@ -3,11 +3,13 @@
 //! The tail is read and sorted outside the writer's turn. Whoever commits while a fold is due takes
 //! it a little further, so it ends even if nobody calls upkeep.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use sealkv_backend::{Backend, Durability};
 
 use super::context::Context;
 use crate::{
-    Result,
+    Error, Result,
     store::{
         derived::hashes::{self, Fold},
         schema::{changes::LogState, column},
@@ -23,14 +25,22 @@ const ROWS_PER_CHANGE: u64 = 8;
 const READS_PER_ROW: u64 = 4;
 
 /// Takes a fold that is due one slice further, unless another thread is doing so.
-///
-/// The caller's own commit is done, and must not seem to have failed. So an error is only logged.
-pub fn keep_pace(context: &Context) {
-    let Some(mut fold) = context.fold.try_lock() else { return };
-    if let Err(error) = advance(context, &mut fold, Urgency::WhenDue)
-        && context.database.health().is_working()
-    {
-        log::warn!("the hash index could not be brought up to date: {error}");
+pub fn keep_pace(context: &Context) -> Result<()> {
+    let result = if !context.has_written.swap(true, Relaxed) {
+        // A fold ends with its process. Commands that write once each would begin it for ever.
+        finish_if_due(context)
+    } else if let Some(mut fold) = context.fold.try_lock() {
+        advance(context, &mut fold, Urgency::WhenDue).map(drop)
+    } else {
+        Ok(())
+    };
+    match result {
+        // The sort may lack room for its file, and the caller's write may be what makes room.
+        Err(Error::Io(cause)) => {
+            log::warn!("the hash index could not be brought up to date: {cause}");
+            Ok(())
+        }
+        result => result,
     }
 }
 

@@ -41,11 +41,10 @@ pub(in crate::store) fn transact_slice<T>(
     context: &Context,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
 ) -> Result<T> {
-    let value = context.in_slice(|turn| {
+    fold::keep_pace(context)?;
+    context.in_slice(|turn| {
         transact_bare(context, turn, Durability::Synced, |writer| with_tidying(writer, work))
-    })?;
-    fold::keep_pace(context);
-    Ok(value)
+    })
 }
 
 /// Like [`transact`], but with no sweep before. So `work` must [settle](expiry::settle) each key
@@ -55,10 +54,9 @@ pub(super) fn transact_unswept<T>(
     durability: Durability,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
 ) -> Result<T> {
+    fold::keep_pace(context)?;
     let turn = Turn::take(&context.database);
-    let value = transact_bare(context, turn, durability, |writer| with_tidying(writer, work))?;
-    fold::keep_pace(context);
-    Ok(value)
+    transact_bare(context, turn, durability, |writer| with_tidying(writer, work))
 }
 
 /// Runs `work` and commits it, and does nothing else. So `work` must not judge records: it could

@@ -5,7 +5,10 @@ use sealkv::{
     record::Hash,
     store::Repair,
 };
-use sealkv_testkit::{alice, store::fill};
+use sealkv_testkit::{
+    alice,
+    store::{fill, small_options},
+};
 use serde_json::Value;
 
 use super::{Counted, SHORT_LIVED, rows_in};
@@ -83,4 +86,15 @@ fn a_repair_in_the_middle_of_a_fold_ends_it() {
     store.check(Repair::Indexes, |_| {}, |_| Ok(())).unwrap();
     store.maintain().unwrap();
     assert_sound(&store);
+}
+
+#[test]
+fn programs_that_write_once_each_still_fold() {
+    let store = Counted::new(&SHORT_LIVED, |_| ());
+    let mut options = small_options(&store.clock);
+    options.policy.change_log_bytes = 100_000;
+    let reopened = options.open_backend(store.backend.clone()).unwrap();
+    reopened.put(alice::record("new", 1)).unwrap();
+    assert_eq!(log_state(&store, "folded"), SHORT_LIVED.len() as u64);
+    assert_sound(&reopened);
 }
