@@ -28,7 +28,11 @@ use crate::store::recount::assert_sound;
 
 /// A store in which all of [`SHORT_LIVED`] and of `more` have just expired.
 fn expired(more: &[Record], configure: impl FnOnce(&mut sealkv::Options)) -> Counted {
-    let store = Counted::new(&[&SHORT_LIVED, more].concat(), configure);
+    let store = Counted::new(&[&SHORT_LIVED, more].concat(), |options| {
+        // With this much memory a slice is not cut into steps, and so is one commit.
+        options.memory_bytes = 256 << 20;
+        configure(options);
+    });
     store.clock.advance(5 * MINUTE);
     store
 }

@@ -50,7 +50,6 @@ fn a_lone_write_adds_little_to_its_record() {
             };
             bytes += column.len() + writes.map(size).sum::<usize>();
         }
-        println!("{bytes} {}", record.as_bytes().len());
         assert!(bytes <= 1200, "{bytes}");
     }
 }
