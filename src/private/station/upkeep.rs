@@ -25,13 +25,13 @@ pub fn fire_due(
     timer: Timer,
     now: Time,
 ) -> Result<usize> {
-    let range = timer.due_at(now, retention);
+    let mut range = timer.due_at(now, retention);
     let mut fired = 0;
     loop {
         let due = next_batch(&*writer.snapshot()?, &range)?;
-        if due.is_empty() {
-            return Ok(fired);
-        }
+        let Some(first) = due.first() else { return Ok(fired) };
+        // A scan from the start would pass over all the timers that have just been deleted.
+        range = range.from(first);
         fired += writer.transact(move |rows| fire_batch(rows, timer, &due, now))?;
     }
 }

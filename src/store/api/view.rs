@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, fmt, io::Write, ops::ControlFlow, sync::Arc};
 
 use super::shared::Shared;
 use crate::{
-    Result,
+    Error, Result,
     db::Rows,
     record::{Filter, Hash, Key, Moment, Prefix, Record},
     store::{
         bulk::{lines, snapshot::SnapshotWriter},
         derived::{
-            checkpoint::Checkpoint,
+            checkpoint::{Checkpoint, Sorting},
             hashes,
             usage::{self, PathMeta, Usage},
         },
@@ -119,7 +119,17 @@ impl View {
     /// The roots and counts of the active records that match any of `filters`, or with no
     /// filters, of all.
     pub fn checkpoint(&self, filters: &[Filter]) -> Result<Checkpoint> {
-        self.store.checkpoints.get(self.active(), filters, self.store.context().sorter())
+        let context = self.store.context();
+        let compute = |sorting| self.store.checkpoints.get(self.active(), filters, sorting);
+        if context.database.health().is_working() {
+            match compute(Sorting::WithFiles(context.sorter())) {
+                // The disk can be too full for the sort's files before any write has failed.
+                Err(Error::Io(_)) => {}
+                result => return result,
+            }
+        }
+        // Writes fail at once on such a disk, so they leave their share of memory unused.
+        compute(Sorting::InPasses { memory_bytes: context.budget.queue / 4 })
     }
 
     /// The place in the store's history at which this view lies.

@@ -1,5 +1,7 @@
 //! What upkeep erases, and what outlives it.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use sealkv::private::{Code, payload::AccountData};
 use sealkv_testkit::{
     clock::{DAY, HOUR, MINUTE},
@@ -71,4 +73,20 @@ fn revisions_and_draft_ids_outlive_their_ledger_rows() {
     assert_eq!(rig.intents(&person), []);
     let again = rig.draft(&agent, &person, "d").seal(&person.recipients()).unwrap();
     assert_eq!(code(rig.submit(&agent, again)), Code::DuplicateConflict);
+}
+
+#[test]
+fn many_timers_fire_in_several_commits() {
+    let rig = StationRig::new();
+    let person = rig.person("a");
+    for revision in 0..300 {
+        rig.submit(&person.author, set("app.k", revision, 1)).unwrap();
+    }
+    rig.clock.advance(DAY);
+    rig.station.upkeep().unwrap();
+    rig.clock.advance(30 * DAY);
+    let commits = rig.backend.commits.load(SeqCst);
+    assert_eq!(rig.station.upkeep(), Ok(300));
+    assert_eq!(rig.backend.commits.load(SeqCst) - commits, 2);
+    assert_eq!(rig.backend.rows_in("private.ledger"), 0);
 }

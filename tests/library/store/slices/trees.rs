@@ -10,9 +10,10 @@ use sealkv_testkit::{
     plain_root::plain_root,
     store::{active, assert_stored, fill},
 };
+use serde_json::json;
 
 use super::{Counted, SHORT_LIVED, rows_in};
-use crate::store::recount::assert_sound;
+use crate::store::recount::{assert_sound, checkpoint_of};
 
 #[test]
 fn writes_go_on_during_a_rebuild_and_do_not_make_it_start_again() {
@@ -78,6 +79,9 @@ fn roots_proofs_look_ups_and_watches_work_when_nothing_can_be_written() {
         let check = |expected: &[Record]| {
             let (tree, root) = (store.tree().unwrap(), plain_root(expected));
             assert_eq!(tree.root().unwrap(), root);
+            let mut checkpoint = checkpoint_of(expected, 0);
+            checkpoint["merkle_root"] = json!(root);
+            assert_eq!(json!(store.checkpoint().unwrap()), checkpoint);
             for path in ["new/0000", "new/0499", "old/1234", "old/1234x", "a", "z"] {
                 let (key, proof) = (alice::key(path), tree.prove(&alice::key(path)).unwrap());
                 let record = expected.iter().find(|record| record.key() == key.as_str());
