@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
 };
 
@@ -57,6 +57,7 @@ struct FileState {
     first_failure: OnceLock<Error>,
     /// The first failure of a write. redb is not told of it, or it would stop reading too.
     write_failure: OnceLock<Error>,
+    written_bytes: AtomicU64,
 }
 
 impl CheckedFile {
@@ -98,6 +99,7 @@ impl CheckedFile {
             is_verified: is_verified.into(),
             first_failure: OnceLock::new(),
             write_failure: OnceLock::new(),
+            written_bytes: 0.into(),
         })))
     }
 
@@ -116,6 +118,11 @@ impl CheckedFile {
     /// What the temporary file of checksums takes on disk.
     pub(crate) fn spilled_bytes(&self) -> Result<u64> {
         Ok(self.checksums().spilled_bytes()?)
+    }
+
+    /// How much redb has written since the file was opened.
+    pub(crate) fn written_bytes(&self) -> u64 {
+        self.0.written_bytes.load(SeqCst)
     }
 
     /// Whether every page in use has a checksum that is known to be right.
@@ -200,6 +207,7 @@ impl StorageBackend for CheckedFile {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> StorageResult<()> {
+        self.0.written_bytes.fetch_add(data.len() as u64, SeqCst);
         self.change(|storage| {
             for (page, checksum) in page_checksums(offset, data) {
                 self.checksums().set(page, checksum)?;

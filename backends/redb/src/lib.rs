@@ -1,10 +1,12 @@
 //! The default backend of sealkv: one [redb](https://docs.rs/redb) file, a table per column.
 //!
 //! A synced commit survives a power cut. A deferred one is lost even by a kill, until the next
-//! synced commit. Opening after a crash walks the file, and logs its progress.
+//! synced commit, which a long series of deferred ones brings about by itself. Opening after a crash
+//! walks the file, and logs its progress.
 //!
 //! Each page that is read from the file is compared with a checksum, which redb itself does not do.
 
+mod cache;
 mod checksums;
 mod file;
 mod overlay;
@@ -18,7 +20,7 @@ use std::{
     path::Path,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, RwLock,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
 };
 
@@ -30,9 +32,20 @@ use sealkv_backend::{
     Backend, Batch, Durability, Error, Result, Snapshot, allocated_bytes, sync_parent,
 };
 
+use cache::Cached;
 use file::{Access, CheckedFile};
 use snapshot::RedbSnapshot;
 use table::{apply, definition};
+
+/// The part of the cache that redb itself gets. Several threads' heaps may each grow by that much.
+const REDB_CACHE_DIVISOR: usize = 6;
+/// The part of the cache that holds branch pages, in one block.
+const BRANCH_CACHE_DIVISOR: usize = 2;
+/// redb keeps lists of the pages that were written since its last synced commit, which take about
+/// a fortieth of their size. So a commit is synced once this many times the cache has been written.
+const UNSYNCED_CACHES: u64 = 4;
+/// With a tiny cache, syncs would otherwise cost far more than the lists.
+const MIN_UNSYNCED_BYTES: u64 = 8 << 20;
 
 /// A [`Backend`] on one redb file.
 ///
@@ -49,6 +62,9 @@ pub struct Redb {
     /// The state before the commit that is under way, or that has failed.
     before_commit: Mutex<Option<Arc<ReadTransaction>>>,
     is_last_commit_deferred: AtomicBool,
+    /// How much had been written to the file by the end of the last synced commit.
+    synced_bytes: AtomicU64,
+    max_unsynced_bytes: u64,
 }
 
 impl Redb {
@@ -91,13 +107,13 @@ impl Redb {
         file.set_verified(false);
         let shown = path.to_owned();
         let database = Database::builder()
-            .set_cache_size(cache_bytes)
+            .set_cache_size(cache_bytes / REDB_CACHE_DIVISOR)
             .set_check_integrity_on_open(!was_verified)
             .set_repair_callback(move |repair| {
                 let percent = repair.progress() * 100.0;
                 log::warn!("{shown:?} was not closed; checking it: {percent:.0}%");
             })
-            .create_with_backend(file.clone())
+            .create_with_backend(Cached::new(file.clone(), cache_bytes / BRANCH_CACHE_DIVISOR))
             .map_err(|cause| file.explain(cause))?;
         file.check_writes()?;
         file.set_verified(true);
@@ -108,6 +124,8 @@ impl Redb {
             committing: Mutex::default(),
             before_commit: Mutex::default(),
             is_last_commit_deferred: false.into(),
+            synced_bytes: 0.into(),
+            max_unsynced_bytes: (cache_bytes as u64 * UNSYNCED_CACHES).max(MIN_UNSYNCED_BYTES),
         })
     }
 
@@ -157,6 +175,9 @@ impl Backend for Redb {
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
         let _committing = lock(&self.committing);
         self.check_writable()?;
+        let unsynced_bytes = self.file.written_bytes() - self.synced_bytes.load(SeqCst);
+        let is_sync_due = unsynced_bytes >= self.max_unsynced_bytes;
+        let durability = if is_sync_due { Durability::Synced } else { durability };
         let committed = self.with_database(|database| {
             *lock(&self.before_commit) = Some(Arc::new(database.begin_read()?));
             let mut transaction = database.begin_write()?;
@@ -180,6 +201,9 @@ impl Backend for Redb {
         });
         self.file.check_writes()?;
         *lock(&self.before_commit) = None;
+        if durability == Durability::Synced {
+            self.synced_bytes.store(self.file.written_bytes(), SeqCst);
+        }
         committed
     }
 

@@ -59,3 +59,20 @@ fn the_size_leaves_out_holes() -> Result<()> {
     assert!(size < file.len(), "redb no longer grows its file ahead of its pages");
     Ok(())
 }
+
+/// redb's memory grows with what is unsynced. A copy of the open file is what a kill would leave.
+#[test]
+fn a_long_series_of_deferred_commits_is_synced_on_the_way() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let [path, copy] = ["data.redb", "copy.redb"].map(|name| directory.path().join(name));
+    let backend = Redb::open(&path, 1 << 20)?;
+    for megabyte in 0..24 {
+        let mut batch = Batch::new();
+        (0..=255).for_each(|key| batch.put("data", [megabyte, key], [1; 4000]));
+        backend.commit(batch, Durability::Deferred)?;
+    }
+    std::fs::copy(&path, &copy)?;
+    let left = Redb::open(&copy, 1 << 20)?;
+    assert_eq!(left.get("data", &[12, 255])?, Some(vec![1; 4000]));
+    Ok(())
+}

@@ -8,8 +8,6 @@ mod config;
 mod context;
 mod displaced;
 mod failure;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
 mod identity;
 mod input;
 mod ledger;
@@ -108,8 +106,6 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    heap::use_one_arena();
     let Cli { command, options } = Cli::parse();
     let is_serve = matches!(command, Command::Serve(_));
     output::start_log(if is_serve { "warn,sealkv=info" } else { "warn" });
