@@ -21,8 +21,8 @@ pub enum Error {
     /// Nothing was done, and the same call may work later.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    /// The database failed or is damaged. If it was writing, it takes no more writes until it is
-    /// opened again: see [`Health`](crate::Health).
+    /// The database failed or is damaged. If it was writing, it may take no more writes for now:
+    /// see [`Health`](crate::Health).
     #[error(transparent)]
     Storage(#[from] sealkv_backend::Error),
     /// The data directory cannot be used as asked, and was left untouched.
@@ -61,8 +61,9 @@ pub enum Unavailable {
     /// The key or its owner kept changing while the write was being checked.
     #[error("concurrent dkvs update")]
     Contended,
-    /// The database has reached its size limit. Deletes and pruning still work.
-    #[error("the database has reached its size limit")]
+    /// The database has reached its size limit, or its disk is down to the reserve. Deletes and
+    /// pruning still work.
+    #[error("the disk is full, or the database has reached its size limit")]
     DiskFull,
     /// Too many incomplete blobs are waiting for their other parts.
     #[error("too many incomplete blobs are waiting")]
@@ -124,6 +125,9 @@ pub enum DirectoryProblem {
         /// The one that was asked for.
         wanted: Network,
     },
+    /// It is read-only, and this backend writes to its files even to read them.
+    #[error("is read-only, and the {0} backend cannot be read without writing; copy it first")]
+    NeedsWriting(String),
     /// It cannot be read, written or understood.
     #[error("cannot be used: {0}")]
     Unusable(String),
@@ -188,12 +192,19 @@ impl Error {
 
     /// Makes any error a failure of the database, for work that must not be left half done.
     pub(crate) fn into_storage_failure(self) -> Self {
-        Self::Storage(match self {
+        Self::Storage(self.into_storage_cause())
+    }
+
+    pub(crate) fn into_storage_cause(self) -> sealkv_backend::Error {
+        match self {
             Self::Storage(cause) => cause,
-            // Keeping the kind lets a full disk be reported as one.
-            Self::Io(cause) => io::Error::new(cause.kind(), cause).into(),
+            // Keeping the number or the kind lets a shortage be known as one.
+            Self::Io(cause) => match cause.raw_os_error() {
+                Some(number) => io::Error::from_raw_os_error(number).into(),
+                None => io::Error::new(cause.kind(), cause).into(),
+            },
             other => sealkv_backend::Error::failed(other),
-        })
+        }
     }
 }
 

@@ -4,40 +4,60 @@ use std::{
     fmt, mem,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     time::Duration,
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard, RwLock};
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use super::{
     directory::DirectoryLock,
-    failure::{FailureState, Health},
+    disk::Disk,
+    failure::{FailureState, Health, is_shortage},
     group_commit::GroupCommit,
+    kind::Access,
+    readers::Readers,
+    reopener::{AfterReopen, OpenBackend, Reopener},
     snapshot::{Frozen, PartlyFrozen},
 };
 
-/// Every open database, with the address of its backend.
+/// Every open database, with the address of its backend if a program gave it one.
 ///
 /// A program may hand one backend to the store, the ledger and a Station separately. This is how
 /// they still come to share one owner.
-static OPEN_DATABASES: Mutex<Vec<(usize, Weak<Database>)>> = Mutex::new(Vec::new());
+static OPEN_DATABASES: Mutex<Vec<(Option<usize>, Weak<Database>)>> = Mutex::new(Vec::new());
+
+/// What the names of the record store's columns begin with.
+pub(crate) const STORE_PREFIX: &str = "dkvs.";
 
 /// A backend, with one group commit and one failure state for all who use it.
 ///
 /// It is a [`Backend`] itself, and that is the handle that programs are given.
 pub(crate) struct Database {
-    backend: Arc<dyn Backend>,
+    /// Only a reopening takes the write lock.
+    pub(super) backend: RwLock<Arc<dyn Backend>>,
     commits: GroupCommit<(Batch, Durability), Result<()>>,
     pub(super) failure: FailureState,
     /// Held by the one transaction that may run at a time. Single commits do not need it.
-    pub(super) turn: Mutex<()>,
-    /// Set while a transaction runs, and for good if it fails half-way.
+    /// It is reentrant so that a reopening can keep it across the transactions that follow.
+    turn: ReentrantMutex<()>,
+    /// Set while a transaction runs, and until a reopening if it fails half-way.
     pub(super) frozen: RwLock<Option<Frozen>>,
     /// Whether anything has been synced since the database was opened.
-    has_synced: AtomicBool,
+    pub(super) has_synced: AtomicBool,
+    /// The number of deferred commits whose loss only a restart could put right, and how many of
+    /// them are known to be synced.
+    promises: AtomicU64,
+    synced_promises: AtomicU64,
+    pub(super) readers: Readers,
+    /// `None` for a backend that a program gave, or that has no files.
+    pub(super) disk: Option<Disk>,
+    /// `None` for those too, and once the database is closed.
+    pub(super) reopener: Mutex<Option<Reopener>>,
+    pub(super) reopenings: AtomicU64,
+    pub(super) users: Mutex<Vec<Weak<dyn AfterReopen>>>,
     #[cfg(feature = "ledger")]
     claims: Mutex<Vec<&'static str>>,
     /// Declared last, so that it is released after the backend's files.
@@ -58,51 +78,126 @@ impl Database {
             // Other databases are not upgraded to an `Arc`. This thread might then hold the last
             // reference to one, and keep its directory locked after its user had dropped it.
             let is_itself = database.as_ptr().addr() == address;
-            if (is_itself || *backend_address == address)
+            if (is_itself || *backend_address == Some(address))
                 && let Some(database) = database.upgrade()
                 && (is_itself || database.health().is_working())
             {
                 return database;
             }
         }
-        let database = Arc::new(Self {
-            backend,
-            commits: GroupCommit::new(Duration::ZERO),
-            failure: FailureState::default(),
-            turn: Mutex::default(),
-            frozen: RwLock::default(),
-            has_synced: AtomicBool::new(false),
-            #[cfg(feature = "ledger")]
-            claims: Mutex::default(),
-            directory_lock: Mutex::default(),
-        });
-        open.push((address, Arc::downgrade(&database)));
+        let database = Arc::new(Self::new(backend));
+        open.push((Some(address), Arc::downgrade(&database)));
         database
     }
 
-    /// Keeps the data directory locked until the database is closed or dropped.
-    pub fn keep_locked(&self, lock: DirectoryLock) {
-        *self.directory_lock.lock() = Some(lock);
+    /// Opens a backend that has files on `disk`, and keeps the means to open it again.
+    ///
+    /// If a shortage keeps it from being opened for writing, it is read until that is over.
+    pub(super) fn open(open: OpenBackend, access: Access, disk: Disk) -> crate::Result<Arc<Self>> {
+        let (backend, failure) = match open(access) {
+            Ok(backend) => (backend, (access == Access::ReadOnly).then_some(Error::ReadOnly)),
+            Err(crate::Error::Storage(cause)) if is_shortage(&cause) => {
+                (open(Access::ReadOnly).map_err(|_| cause.clone())?, Some(cause))
+            }
+            Err(error) => return Err(error),
+        };
+        let reopener = Mutex::new(Some(Reopener::new(open)));
+        let database = Arc::new(Self { disk: Some(disk), reopener, ..Self::new(backend) });
+        if let Some(cause) = failure {
+            database.failure.stop_writes(&cause);
+        }
+        let mut open = OPEN_DATABASES.lock();
+        open.retain(|(_, database)| database.strong_count() > 0);
+        open.push((None, Arc::downgrade(&database)));
+        Ok(database)
     }
 
+    fn new(backend: Arc<dyn Backend>) -> Self {
+        Self {
+            backend: RwLock::new(backend),
+            commits: GroupCommit::new(Duration::ZERO),
+            failure: FailureState::default(),
+            turn: ReentrantMutex::default(),
+            frozen: RwLock::default(),
+            has_synced: AtomicBool::new(false),
+            promises: 0.into(),
+            synced_promises: 0.into(),
+            readers: Readers::new(),
+            disk: None,
+            reopener: Mutex::default(),
+            reopenings: 0.into(),
+            users: Mutex::default(),
+            #[cfg(feature = "ledger")]
+            claims: Mutex::default(),
+            directory_lock: Mutex::default(),
+        }
+    }
+
+    /// Keeps the data directory locked until the database is closed or dropped.
+    pub fn keep_locked(&self, lock: Option<DirectoryLock>) {
+        *self.directory_lock.lock() = lock;
+    }
+
+    /// Whether the backend takes commits. This never waits.
     pub fn health(&self) -> Health {
         self.failure.health()
     }
 
-    /// Fails if an earlier failure has ended all writing.
-    #[cfg(any(feature = "ledger", feature = "private"))]
+    /// Like [`health`](Self::health), but it also looks at the disk's free space.
+    pub fn health_with_room(&self) -> Health {
+        match self.health() {
+            Health::Working if self.room_on_disk() == 0 => Health::NearlyFull,
+            health => health,
+        }
+    }
+
+    /// Fails if an earlier failure has ended all writing, and writes cannot be brought back now.
+    /// A writer calls this before it reads what its write will rest on.
     pub fn check_writable(&self) -> Result<()> {
+        self.resume_writes();
         self.failure.check()
+    }
+
+    /// Sets the size that the files are to keep to.
+    pub fn set_max_disk(&self, bytes: u64) {
+        self.readers.set_max_disk(bytes);
+    }
+
+    /// How much the files may still grow, within their limit and short of the disk's reserve.
+    pub fn room_to_grow(&self) -> Result<u64> {
+        let within_limit = self.readers.max_disk_bytes().saturating_sub(self.size_bytes()?);
+        Ok(within_limit.min(self.room_on_disk()))
+    }
+
+    /// Makes a snapshot fit to be read at any pace: it is ended before it can fill the disk.
+    pub fn lend(&self, snapshot: Arc<dyn Snapshot>) -> Arc<dyn Snapshot> {
+        Arc::new(self.readers.lend(snapshot))
+    }
+
+    /// Waits until no other transaction is running.
+    pub(super) fn take_turn(&self) -> ReentrantMutexGuard<'_, ()> {
+        self.resume_writes();
+        self.turn.lock()
+    }
+
+    /// `None` if a transaction is running, on this thread or another.
+    pub(super) fn take_turn_if_free(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
+        if self.turn.is_owned_by_current_thread() { None } else { self.turn.try_lock() }
+    }
+
+    /// Whether a deferred commit that its writer relies on may not be on disk.
+    pub(super) fn has_unsynced_promises(&self) -> bool {
+        self.promises.load(SeqCst) > self.synced_promises.load(SeqCst)
     }
 
     /// A snapshot that is right for the columns whose names begin with `prefix`, and only those.
     /// It is cheaper than one of all columns.
     pub fn snapshot_of(&self, prefix: &str) -> Result<Arc<dyn Snapshot>> {
         // The lock is held so that no transaction can begin and take a step meanwhile.
-        match &*self.frozen.read() {
+        self.read(|| match &*self.frozen.read() {
             Some(frozen) if frozen.covers(prefix) => Ok(frozen.snapshot.clone()),
             _ => self.latest(),
-        }
+        })
     }
 
     /// Makes sure that the rows found at opening are on disk. Only the first call can cost a sync.
@@ -117,8 +212,9 @@ impl Database {
     /// Closes the backend, and returns the directory's lock for a caller who replaces the files.
     pub(super) fn close_but_stay_locked(&self) -> Result<Option<DirectoryLock>> {
         let _turn = self.turn.lock();
+        *self.reopener.lock() = None;
         *self.frozen.write() = None;
-        let closed = self.backend.close();
+        let closed = self.backend.read().close();
         self.failure.stop_writes(&Error::Closed);
         let lock = self.directory_lock.lock().take();
         closed?;
@@ -127,7 +223,11 @@ impl Database {
 
     /// A snapshot that also shows the steps of an unfinished transaction, for that transaction.
     pub fn latest(&self) -> Result<Arc<dyn Snapshot>> {
-        Ok(self.backend.snapshot()?.into())
+        Ok(self.backend.read().snapshot()?.into())
+    }
+
+    fn room_on_disk(&self) -> u64 {
+        self.disk.as_ref().map_or(u64::MAX, Disk::room_to_grow)
     }
 
     /// Writes the batches of a group as one, with one sync if any of them wants it.
@@ -145,49 +245,82 @@ impl Database {
                 durability = Durability::Synced;
             }
         }
-        let result = self.failure.guard(|| self.backend.commit(joined, durability));
-        if result.is_ok() && durability == Durability::Synced {
-            self.has_synced.store(true, SeqCst);
+        // The store takes a lost deferred commit as it does a crash. Other writers rely on theirs.
+        let is_promise = durability == Durability::Deferred
+            && joined.columns().any(|column| !column.starts_with(STORE_PREFIX));
+        if is_promise && self.room_on_disk() == 0 {
+            // The next write may well fail, and must then find nothing to lose.
+            durability = Durability::Synced;
         }
+        let result = self.write(durability, |backend| {
+            backend.commit(joined, durability)?;
+            self.promises
+                .fetch_add((is_promise && durability == Durability::Deferred).into(), SeqCst);
+            Ok(())
+        });
+        self.readers.after_commit(|| Some((self.size_bytes().ok()?, self.room_on_disk())));
         vec![result; members]
+    }
+
+    /// Changes the backend, unless writing has ended, and notes what has been synced.
+    fn write(
+        &self,
+        durability: Durability,
+        change: impl FnOnce(&dyn Backend) -> Result<()>,
+    ) -> Result<()> {
+        let backend = self.backend.read();
+        let promises = self.promises.load(SeqCst);
+        self.failure.guard(|| change(&**backend))?;
+        if durability == Durability::Synced {
+            self.has_synced.store(true, SeqCst);
+            self.synced_promises.fetch_max(promises, SeqCst);
+        }
+        Ok(())
     }
 }
 
 impl Backend for Database {
     /// Shows every write that has been acknowledged, and no step of an unfinished transaction.
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let frozen = self.frozen.read();
-        let latest = self.backend.snapshot()?;
-        Ok(match frozen.clone() {
-            Some(frozen) => Box::new(PartlyFrozen { frozen, latest }),
-            None => latest,
-        })
+        let (frozen, latest) = self.read(|| {
+            let frozen = self.frozen.read();
+            Ok((frozen.clone(), self.backend.read().snapshot()?))
+        })?;
+        Ok(Box::new(self.readers.lend(match frozen {
+            Some(frozen) => Arc::new(PartlyFrozen { frozen, latest }),
+            None => latest.into(),
+        })))
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        match &*self.frozen.read() {
+        self.read(|| match &*self.frozen.read() {
             Some(frozen) if frozen.covers(column) => frozen.snapshot.get(column, key),
-            _ => self.backend.get(column, key),
-        }
+            _ => self.backend.read().get(column, key),
+        })
     }
 
     /// Every write of every kind of state reaches the backend here. It is durable on return, unless
     /// it is deferred: then the next synced commit or [`flush`](Self::flush) makes it so.
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
+        self.resume_writes();
         self.commits.submit((batch, durability), |group| self.commit_group(group))?
     }
 
     fn flush(&self) -> Result<()> {
-        self.failure.guard(|| self.backend.flush())?;
-        self.has_synced.store(true, SeqCst);
-        Ok(())
+        self.write(Durability::Synced, |backend| backend.flush())
     }
 
     fn compact(&self) -> Result<()> {
         // A transaction's snapshot would keep in use the space that is to be freed.
-        let _turn = self.turn.lock();
+        let _turn = self.take_turn();
         self.failure.check()?;
-        self.backend.compact()
+        let compacted = self.backend.read().compact();
+        // The backend has stopped writing too, and only a reopening brings it back.
+        compacted.inspect_err(|cause| {
+            if is_shortage(cause) {
+                self.failure.stop_writes(cause);
+            }
+        })
     }
 
     fn close(&self) -> Result<()> {
@@ -197,17 +330,17 @@ impl Backend for Database {
     }
 
     fn size_bytes(&self) -> Result<u64> {
-        self.backend.size_bytes()
+        self.backend.read().size_bytes()
     }
 
     fn is_persistent(&self) -> bool {
-        self.backend.is_persistent()
+        self.backend.read().is_persistent()
     }
 }
 
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.backend.fmt(f)
+        self.backend.read().fmt(f)
     }
 }
 

@@ -26,6 +26,13 @@ pub enum BackendKind {
     Rocksdb,
 }
 
+/// Whether a database's files may be changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadWrite,
+    ReadOnly,
+}
+
 /// Opens a backend at a path, with a cache of so many bytes.
 pub(crate) type Opener = fn(&Path, usize) -> Result<Arc<dyn Backend>>;
 
@@ -59,6 +66,22 @@ impl BackendKind {
             #[allow(unreachable_patterns)]
             _ => None,
         }
+    }
+
+    /// Opens without changing a file. `None` if the backend's library cannot do that.
+    pub(super) fn read_only_opener(self) -> Option<Opener> {
+        match self {
+            #[cfg(feature = "redb")]
+            Self::Redb => {
+                Some(|path, cache| Ok(Arc::new(sealkv_redb::Redb::open_read_only(path, cache)?)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The free space without which the backend refuses every commit.
+    pub(super) fn spare_bytes(self) -> u64 {
+        if self == Self::Sled { 8 << 20 } else { 0 }
     }
 
     /// Refuses the memory backend as the target of a restore or a migration.

@@ -5,6 +5,8 @@
 //! | where every write is made durable | `database`, `Database::commit` |
 //! | how concurrent writers share one commit | `group_commit` |
 //! | what happens after a storage error or a panic | `failure` |
+//! | how writes come back after a full disk | `reopen` |
+//! | how a slow reader is kept from filling the disk | `readers` |
 //! | how a long write stays out of sight until it ends | `transaction` |
 //!
 //! Nothing here knows what a row means.
@@ -14,10 +16,15 @@ mod budget;
 pub(crate) mod copy;
 mod database;
 mod directory;
+mod disk;
 mod failure;
 mod group_commit;
 mod kind;
 pub(crate) mod migrate;
+mod open;
+mod readers;
+mod reopen;
+mod reopener;
 mod rows;
 mod snapshot;
 mod sort;
@@ -36,9 +43,12 @@ pub use migrate::{Compacted, Migrated};
 pub(crate) use group_commit::Ticket;
 pub(crate) use {
     budget::Budget,
-    database::Database,
+    database::{Database, STORE_PREFIX},
     directory::{DirectoryLock, FORMAT, OLDEST_FORMAT},
+    failure::is_shortage,
     group_commit::GroupCommit,
+    kind::Access,
+    reopener::AfterReopen,
     rows::{Decoded, Row, RowWalk, Rows, damaged},
     sort::{Combine, SortedRows, Sorter},
     transaction::{Transaction, Turn},

@@ -5,6 +5,7 @@ use std::{fmt::Display, iter, sync::Arc, vec};
 use sealkv_backend::{Batch, Cursor, Direction, KeyRange, Snapshot};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::database::Database;
 use crate::{
     Error, Result,
     record::{DecodeError, codec::Reader},
@@ -40,6 +41,11 @@ pub(crate) struct RowWalk {
 impl Rows {
     pub fn new(snapshot: Arc<dyn Snapshot>) -> Self {
         Self { snapshot, writes: Batch::new() }
+    }
+
+    /// The committed rows, for a reader who may take any time over them.
+    pub fn lent_by(self, database: &Database) -> Self {
+        Self::new(database.lend(self.snapshot))
     }
 
     pub fn snapshot(&self) -> &dyn Snapshot {

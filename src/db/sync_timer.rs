@@ -72,8 +72,10 @@ impl SyncTimer {
 impl State {
     fn sync_now(&self) -> Result<()> {
         let _syncing = self.syncing.lock();
-        self.database.check_writable()?;
+        // A database that may have lost one of these commits never writes again, so it is safe to
+        // forget them before the check.
         let has_unsynced = self.unsynced_since.lock().take().is_some();
+        self.database.failure.check()?;
         if has_unsynced {
             self.database.flush()?;
         }
@@ -88,8 +90,9 @@ impl State {
                 Ok(()) => continue,
                 Err(reason) => reason == RecvTimeoutError::Disconnected,
             };
-            // After a failure nothing more can be synced, and the database has logged why.
-            if self.sync_now().is_err() || is_ending {
+            // The database has logged why a sync failed, and may take writes again later.
+            let _ = self.sync_now();
+            if is_ending {
                 return;
             }
         }

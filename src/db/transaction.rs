@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use parking_lot::MutexGuard;
+use parking_lot::ReentrantMutexGuard;
 use sealkv_backend::{Backend, Durability};
 
 use super::{database::Database, failure::catch_panic, rows::Rows, snapshot::Frozen};
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// The right to run a transaction, which one thread has at a time.
 pub(crate) struct Turn<'a> {
     database: &'a Database,
-    guard: MutexGuard<'a, ()>,
+    guard: ReentrantMutexGuard<'a, ()>,
 }
 
 /// A transaction in progress. Writes that it has not committed when it ends are dropped.
@@ -29,13 +29,13 @@ pub(crate) struct Transaction<'a> {
 impl<'a> Turn<'a> {
     /// Waits until no other transaction is running.
     pub fn take(database: &'a Database) -> Self {
-        Self { database, guard: database.turn.lock() }
+        Self { database, guard: database.take_turn() }
     }
 
     /// `None` if another transaction is running.
     #[cfg(feature = "ledger")]
     pub fn take_if_free(database: &'a Database) -> Option<Self> {
-        Some(Self { database, guard: database.turn.try_lock()? })
+        Some(Self { database, guard: database.take_turn_if_free()? })
     }
 
     /// Runs `work` as the only writer of the columns whose names begin with `prefix`.
@@ -61,7 +61,7 @@ impl<'a> Turn<'a> {
             _ => *database.frozen.write() = None,
         }
         // A plain unlock would let a thread that works in slices take the turn again at once.
-        MutexGuard::unlock_fair(self.guard);
+        ReentrantMutexGuard::unlock_fair(self.guard);
         result
     }
 }

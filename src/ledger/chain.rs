@@ -28,13 +28,23 @@ pub(super) struct Head(RwLock<Option<Height>>);
 impl Head {
     /// Sets the height from the result of reading the head, and returns it.
     pub fn set(&self, head: &Result<Option<Block>>) -> Option<Height> {
-        let height = match head {
-            Ok(Some(block)) => Some(Height(block.height)),
-            Ok(None) => Some(Height(0)),
-            Err(_) => None,
-        };
+        let height = height_of(head);
         *self.0.write() = height;
         height
+    }
+
+    /// Sets the height from a new read. The lock keeps that from undoing a commit's later height.
+    pub fn reload(&self, read: impl FnOnce() -> Result<Option<Block>>) {
+        let mut height = self.0.write();
+        *height = height_of(&read());
+    }
+}
+
+fn height_of(head: &Result<Option<Block>>) -> Option<Height> {
+    match head {
+        Ok(Some(block)) => Some(Height(block.height)),
+        Ok(None) => Some(Height(0)),
+        Err(_) => None,
     }
 }
 

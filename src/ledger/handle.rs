@@ -137,7 +137,7 @@ impl Ledger {
 
     /// Whether the database takes writes. A record store and private events in it share the answer.
     pub fn health(&self) -> Health {
-        self.0.database.health()
+        self.0.database.check_health()
     }
 
     /// The directory of a ledger from [`Options::open_temporary`](super::Options::open_temporary).

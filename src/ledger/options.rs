@@ -13,7 +13,7 @@ use super::{
     state::LedgerState,
 };
 use crate::{
-    db::{ColumnClaim, Database, SyncTimer},
+    db::{ColumnClaim, Database, Health, SyncTimer},
     host::{Clock, SystemClock},
 };
 
@@ -162,7 +162,10 @@ impl Options {
 /// Checks or writes the schema version, and reads the head.
 fn start(state: LedgerState) -> Result<Ledger> {
     let ledger = Ledger(Arc::new(state));
+    ledger.0.database.tell_of_reopening(&ledger.0);
     match ledger.get(SCHEMA, &())? {
+        // A database that takes no writes reads as an empty ledger.
+        None if matches!(ledger.0.database.health(), Health::ReadOnly) => {}
         None => ledger.put(SCHEMA, &(), &SCHEMA_VERSION)?,
         Some(SCHEMA_VERSION) => {}
         Some(other) => return Err(Error::Schema(other)),

@@ -9,14 +9,14 @@ use super::{
     account::Account,
     cache::{Cache, Scores},
     chain::{Head, HeadListeners},
-    column::{self, ACCOUNTS, Column, Key, SLOTS},
+    column::{self, ACCOUNTS, CHAIN_HEAD, Column, Key, SLOTS},
     error::Result,
     layout::Address,
     stats::{Meters, Timed},
     value::Value,
 };
 use crate::{
-    db::{ColumnClaim, Database, SyncTimer},
+    db::{AfterReopen, ColumnClaim, Database, SyncTimer},
     host::Clock,
 };
 
@@ -69,10 +69,18 @@ impl LedgerState {
         self.slots.get_or_load(key, |_| true, || self.get(SLOTS, &key))
     }
 
-    /// Empties the caches of stored values for good.
+    /// Empties the caches of stored values. Each stays out of use until a commit writes to it.
     pub fn shut_caches(&self) {
         self.accounts.shut();
         self.slots.shut();
+    }
+}
+
+impl AfterReopen for LedgerState {
+    /// A block whose commit failed may have been stored. That commit has emptied the caches.
+    fn after_reopen(&self) -> crate::Result<()> {
+        self.head.reload(|| self.get(CHAIN_HEAD, &()));
+        Ok(())
     }
 }
 

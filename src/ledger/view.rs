@@ -26,7 +26,8 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub(super) fn new(ledger: &LedgerState) -> Result<View<'_>> {
-        Ok(View { ledger, snapshot: ledger.database.snapshot_of(COLUMN_PREFIX)? })
+        let snapshot = ledger.database.snapshot_of(COLUMN_PREFIX)?;
+        Ok(View { ledger, snapshot: ledger.database.lend(snapshot) })
     }
 
     /// Reads a typed entry.

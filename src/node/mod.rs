@@ -226,7 +226,7 @@ impl Drop for Node {
         let replica = &self.hub.replica;
         // A failure of the database has been logged where it happened.
         if let Err(error) = replica.save()
-            && replica.store.health().is_working()
+            && replica.store.context().database.health().is_working()
         {
             log::warn!("the node's last state could not be stored: {error}");
         }

@@ -2,11 +2,12 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::store::{Opening, start};
+use super::store::Opening;
 use crate::{
     Error, Options, Result, Store,
     db::Database,
     ledger::{self, Ledger, Profile},
+    store::start::start,
 };
 
 impl Options {
@@ -57,7 +58,7 @@ fn open_tuned(opening: &Opening, profile: Profile, has_budget: bool) -> Result<A
     let Opening { directory, budget, .. } = opening;
     let kind = directory.backend();
     #[cfg(feature = "rocksdb")]
-    if kind == crate::db::BackendKind::Rocksdb {
+    if kind == crate::db::BackendKind::Rocksdb && opening.access == crate::db::Access::ReadWrite {
         let mut tuning = sealkv_rocksdb::Tuning::within(budget.cache);
         if !has_budget {
             tuning.block_cache_bytes = profile.cache_bytes;
@@ -65,13 +66,17 @@ fn open_tuned(opening: &Opening, profile: Profile, has_budget: bool) -> Result<A
         }
         tuning.max_open_files = profile.max_open_files;
         tuning.compression = profile.compression;
-        let backend = sealkv_rocksdb::Rocksdb::open_tuned(directory.database_path(kind), tuning)?;
-        return Ok(Database::of(Arc::new(backend)));
+        return directory.open_database(opening.access, move |directory, access| match access {
+            crate::db::Access::ReadOnly => directory.open_backend(tuning.block_cache_bytes, access),
+            crate::db::Access::ReadWrite => {
+                Ok(Arc::new(sealkv_rocksdb::Rocksdb::open_tuned(directory.current_path(), tuning)?))
+            }
+        });
     }
     let ignored = kind.inapplicable_settings().join(", ");
     log::info!("these settings of the profile do not apply to {kind}: {ignored}");
     let cache_bytes = if has_budget { budget.cache } else { profile.cache_bytes };
-    Ok(Database::of(directory.open_backend(cache_bytes)?))
+    opening.open_with_cache(cache_bytes)
 }
 
 fn as_store_error(error: ledger::Error) -> Error {

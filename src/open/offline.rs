@@ -15,6 +15,9 @@ impl Options {
     /// The database appears whole or not at all. With no network set here or in the directory,
     /// it takes the backup's. Watchers of the original get a gap.
     pub fn restore(mut self, path: impl AsRef<Path>, backup: impl Read) -> Result<Contents> {
+        if self.read_only {
+            return Err(sealkv_backend::Error::ReadOnly.into());
+        }
         let budget = Budget::divide(self.memory_bytes)?;
         let directory = DataDir::inspect(path, self.backend, self.network)?;
         backup::restore(directory, backup, budget, |backend, network| {
@@ -79,6 +82,7 @@ impl Options {
         }
         let store = self.open(directory.path())?;
         let context = store.context();
+        context.database.check_writable()?;
         migrate::migrate(&context.database, directory, to, context.budget, &mut progress)
     }
 

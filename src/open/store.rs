@@ -5,8 +5,8 @@ use std::{path::Path, sync::Arc};
 use sealkv_backend::Backend;
 
 use crate::{
-    Network, Options, Result, Store,
-    db::{Budget, DataDir, Database, DirectoryLock},
+    Error, Network, Options, Result, Store,
+    db::{Access, Budget, DataDir, Database, DirectoryLock},
     store::{
         FeePolicy, Fees,
         schema::column,
@@ -19,8 +19,9 @@ use crate::{
 pub(super) struct Opening {
     pub directory: DataDir,
     pub budget: Budget,
+    pub access: Access,
     fees: Fees,
-    lock: DirectoryLock,
+    lock: Option<DirectoryLock>,
 }
 
 impl Store {
@@ -36,11 +37,15 @@ impl Options {
     pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
         let opening = Opening::begin(&self, path.as_ref())?;
         let database = opening.open_database()?;
-        start(opening.assemble(self, database)?)
+        start::start(opening.assemble(self, database)?)
     }
 
     /// Opens the store on a backend of your own, whose cache is yours to size.
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
+        if self.read_only {
+            let mistake = "read_only is for a directory; open your backend read-only instead";
+            return Err(Error::Settings(mistake.into()));
+        }
         let network = self.network.unwrap_or_default();
         let parts = StoreParts {
             fees: fees_of(&self, network)?,
@@ -50,7 +55,7 @@ impl Options {
             network,
             replication: Box::new(DurableState),
         };
-        start(start::assemble(parts, self))
+        start::start(start::assemble(parts, self))
     }
 }
 
@@ -61,19 +66,28 @@ impl Opening {
         let mut directory = DataDir::inspect(path, options.backend, options.network)?;
         let fees = fees_of(options, directory.network())?;
         directory.opener(directory.backend())?;
-        let lock = directory.claim()?;
-        directory.refuse_if_emptied(!directory.database_path(directory.backend()).exists())?;
-        Ok(Self { directory, budget, fees, lock })
+        let (access, lock) = if options.read_only || directory.is_read_only() {
+            (Access::ReadOnly, directory.lock_for_reading()?)
+        } else {
+            (Access::ReadWrite, Some(directory.claim()?))
+        };
+        directory.refuse_if_emptied(!directory.current_path().exists())?;
+        Ok(Self { directory, budget, access, fees, lock })
     }
 
     /// Opens the database with the budget's share for its cache.
     pub fn open_database(&self) -> Result<Arc<Database>> {
-        Ok(Database::of(self.directory.open_backend(self.budget.cache)?))
+        self.open_with_cache(self.budget.cache)
+    }
+
+    pub fn open_with_cache(&self, cache_bytes: usize) -> Result<Arc<Database>> {
+        let open = move |directory: &DataDir, access| directory.open_backend(cache_bytes, access);
+        self.directory.open_database(self.access, open)
     }
 
     /// Puts a store together. None of its rows has been read yet, so they may be damaged.
     pub fn assemble(self, options: Options, database: Arc<Database>) -> Result<Store> {
-        let Self { directory, budget, fees, lock } = self;
+        let Self { directory, budget, fees, lock, .. } = self;
         database.keep_locked(lock);
         let columns = database.snapshot()?.columns()?;
         directory.refuse_if_emptied(!columns.iter().any(|it| it.starts_with(column::PREFIX)))?;
@@ -87,17 +101,6 @@ impl Opening {
         };
         Ok(start::assemble(parts, options))
     }
-}
-
-/// Makes a store that has just been assembled fit for use.
-pub(super) fn start(store: Store) -> Result<Store> {
-    start::start(&store)?;
-    if let Some(directory) = store.directory()
-        && store.backend().is_persistent()
-    {
-        directory.note_opened()?;
-    }
-    Ok(store)
 }
 
 fn fees_of(options: &Options, network: Network) -> Result<Fees> {

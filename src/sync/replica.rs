@@ -80,8 +80,13 @@ impl Replica {
         seed: [u8; 32],
     ) -> Result<Arc<Self>> {
         settings.check()?;
-        adopt_profile(&store, Profile::of(&settings))?;
+        let adopted = adopt_profile(&store, Profile::of(&settings));
         let rows = store.context().rows()?;
+        // A node that runs as it did before has nothing to store, and so starts on a full disk.
+        let is_unchanged = Profile::get(&rows)? == Some(Profile::of(&settings));
+        if !is_unchanged || store.context().database.health().restart_would_help() {
+            adopted?;
+        }
         let subscriptions = subscriptions::get(&rows)?;
         let commits = Arc::new(AtomicU64::new(0));
         let counter = commits.clone();
@@ -89,7 +94,7 @@ impl Replica {
             counter.fetch_add(1, SeqCst);
         });
         store.context().listeners.add(&listener);
-        Ok(Arc::new(Self {
+        let replica = Arc::new(Self {
             settings,
             key,
             editing_subscriptions: Mutex::default(),
@@ -104,7 +109,9 @@ impl Replica {
             seed,
             draws: 1.into(),
             store,
-        }))
+        });
+        replica.store.context().database.tell_of_reopening(&replica);
+        Ok(replica)
     }
 
     /// The public key by which other nodes can trust this one.
@@ -290,6 +297,20 @@ impl Replica {
         *self.scope.write() = widen(&edited);
         *self.subscriptions.write() = edited;
         Ok(true)
+    }
+}
+
+impl crate::db::AfterReopen for Replica {
+    /// A change of subscriptions or an install that failed may have been stored after all.
+    fn after_reopen(&self) -> Result<()> {
+        let stored = subscriptions::get(&self.store.context().rows()?)?;
+        *self.scope.write() = widen(&stored);
+        *self.subscriptions.write() = stored;
+        // Whoever has this lock is reloading it, and that may be this very thread.
+        if let Some(mut readiness) = self.readiness.try_write() {
+            *readiness = Readiness::read(&self.store.context().rows()?)?;
+        }
+        Ok(())
     }
 }
 

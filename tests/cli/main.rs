@@ -7,6 +7,7 @@ mod ledger;
 mod lifetime;
 mod operations;
 mod private;
+mod read_only;
 mod services;
 mod transfer;
 #[cfg(unix)]

@@ -72,7 +72,8 @@ fn fill_repeatedly(kind: BackendKind) {
     for round in 0..rounds {
         let (site, mut writer) = (Site::new(kind), Writer::new(round));
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
-        let room = room + if kind == BackendKind::Sled && site.is_small { SLED_SPARE } else { 0 };
+        let spare = if kind == BackendKind::Sled { SLED_SPARE } else { 0 };
+        let room = room + if site.is_small { spare + MOST_SMALL_DISK_BYTES / 16 } else { 0 };
         // Or the lack of room could first be met when the key is made.
         site.sandbox.ok(&format!("{} id", site.flags));
         let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");
@@ -81,11 +82,19 @@ fn fill_repeatedly(kind: BackendKind) {
 
         let mut attempts =
             (0..1000).map(|_| writer.change(&client).and_then(|()| writer.grow(&client)));
-        assert_full(attempts.find_map(Result::err).expect("the disk fills up"));
-        assert_full(Writer::new(u64::MAX).grow(&client).unwrap_err());
+        assert_full(&site, attempts.find_map(Result::err).expect("the disk fills up"));
+        if kind != BackendKind::Sled {
+            writer.verify(&client);
+        }
+        let mut latecomer = Writer::new(u64::MAX);
+        assert_full(
+            &site,
+            (0..1000).find_map(|_| latecomer.grow(&client).err()).expect("it is full"),
+        );
         node.signal(rustix::process::Signal::TERM);
         let log = node.wait().stderr;
-        assert!(log.contains(&format!("data.{kind}")) && !log.contains("panicked"), "{log}");
+        assert!(site.is_small || log.contains(&format!("data.{kind}")), "{log}");
+        assert!(!log.contains("panicked"), "{log}");
 
         // A start that fails for want of space must do no harm either.
         site.sandbox.write("large", vec![7; 1 << 20]);
@@ -105,6 +114,12 @@ fn fill_repeatedly(kind: BackendKind) {
 }
 
 #[track_caller]
-fn assert_full(error: Error) {
-    assert!(matches!(&error, Error::Declined { cause, .. } if cause == "out_of_space"), "{error}");
+fn assert_full(site: &Site, error: Error) {
+    // A disk that fills slowly is down to its reserve first, where growth is refused as retryable.
+    let causes: &[_] =
+        if site.is_small { &["out_of_space", "disk_full"] } else { &["out_of_space"] };
+    assert!(
+        matches!(&error, Error::Declined { cause, .. } if causes.contains(&&**cause)),
+        "{error}"
+    );
 }

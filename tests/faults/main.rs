@@ -11,6 +11,7 @@ mod kills;
 mod load;
 mod power_cuts;
 mod scenarios;
+mod shortages;
 mod small_files;
 mod storage;
 

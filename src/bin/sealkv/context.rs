@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 use sealkv::{
-    Key, Options, Prefix, Signer, Store,
+    DirectoryProblem, Error, Health, Key, Options, Prefix, Signer, Store,
     client::Client,
     record::AccountId,
     remote::ChainRpc,
@@ -50,6 +50,9 @@ pub struct GlobalOptions {
     /// The database size past which growth is refused [default: 32GiB]
     #[arg(long, global = true, value_name = "SIZE")]
     max_disk: Option<Size>,
+    /// Change nothing in the data directory [default: if it cannot be written]
+    #[arg(long, global = true)]
+    read_only: bool,
     /// The TOML configuration [default: sealkv.toml in the data directory, if there]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -92,6 +95,7 @@ impl Context {
         let mut options = Options::default();
         options.backend = flags.backend.or(config.backend).map(|name| name.0);
         options.network = flags.network.or(config.network).map(|name| name.0);
+        options.read_only = flags.read_only;
         let directory = DataDir::inspect(data, options.backend, options.network)?;
 
         if let Some(Threads(threads)) = flags.threads.or(config.threads) {
@@ -155,7 +159,9 @@ impl Context {
                 store.close()?;
                 result
             }
-            Err(failure) if failure.is_in_use() => {
+            Err(failure)
+                if failure.is_in_use() && !(self.options.read_only && access == Access::Write) =>
+            {
                 let node = self.node()?.ok_or(failure)?;
                 work(&Records::Remote(node))
             }
@@ -173,6 +179,11 @@ impl Context {
         match self.named_key_file() {
             Some(path) => {
                 DataDir::key_file(path).map_err(|cause| Failure::Usage(format!("the key {cause}")))
+            }
+            None if self.options.read_only
+                && !self.directory.path().join("writer.key").exists() =>
+            {
+                Err(Failure::Usage("there is no writer.key, and --read-only makes none".into()))
             }
             None => Ok(self.directory.writer_key()?),
         }
@@ -217,8 +228,9 @@ impl Context {
         {
             log::warn!("the chain's height is not known: {cause}");
         }
-        let options = self.options.clone();
+        let mut options = self.options.clone();
         if access == Access::Read && !self.directory.path().exists() {
+            options.read_only = false;
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
         }
         let store = if self.config.ledger.height_source {
@@ -230,6 +242,10 @@ impl Context {
         } else {
             options.open(self.directory.path())?
         };
+        if access == Access::Write && matches!(store.health(), Health::ReadOnly) {
+            let problem = DirectoryProblem::Unusable("it is read-only".into());
+            return Err(Error::Directory { path: self.directory.path().into(), problem }.into());
+        }
         if access == Access::Write && self.directory.backend() == BackendKind::Memory {
             log::warn!("the memory backend keeps nothing after this process ends");
         }

@@ -4,6 +4,8 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::mpsc::{self, RecvTimeoutError, Sender},
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -25,6 +27,8 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a transfer may take. The backup of a large store takes hours, and the user can always
 /// stop it with Ctrl-C.
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(86_400);
+/// How often a full disk is tried again for `node.json`.
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
 /// The limit of `node.json`, which has room for any URL that a node could serve.
 const MAX_CONTACT_BYTES: u64 = 32 << 10;
 
@@ -36,22 +40,51 @@ struct Contact {
 }
 
 /// The file `node.json`, by which other commands find a running node. Dropping this removes it.
-pub struct ContactFile(PathBuf);
+pub struct ContactFile {
+    path: PathBuf,
+    /// The thread that writes it once a full disk has room. Dropping the sender ends it.
+    retry: Option<(Sender<()>, JoinHandle<()>)>,
+}
 
 impl ContactFile {
+    /// A full disk does not keep the node from starting. The file is then written later.
     pub fn create(directory: &Path, url: &str, node_id: PublicKey) -> io::Result<Self> {
-        let path = directory.join(CONTACT_FILE);
-        let mut file = NamedTempFile::new_in(directory)?;
-        writeln!(file, "{}", json!({ "url": url, "node_id": node_id }))?;
-        file.persist(&path)?;
-        Ok(Self(path))
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+
+        let (path, directory) = (directory.join(CONTACT_FILE), directory.to_owned());
+        let contact = json!({ "url": url, "node_id": node_id });
+        let write = move || -> io::Result<()> {
+            let mut file = NamedTempFile::new_in(&directory)?;
+            writeln!(file, "{contact}")?;
+            file.persist(directory.join(CONTACT_FILE))?;
+            Ok(())
+        };
+        match write() {
+            Err(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+                log::warn!("commands need --node until {path:?} can be written: {cause}");
+            }
+            written => return written.map(|()| Self { path, retry: None }),
+        }
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name("sealkv-contact".into()).spawn(move || {
+            let is_due = || stopped.recv_timeout(RETRY_PERIOD) == Err(RecvTimeoutError::Timeout);
+            while is_due() && write().is_err() {}
+        })?;
+        Ok(Self { path, retry: Some((stop, thread)) })
     }
 }
 
 impl Drop for ContactFile {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_file(&self.0) {
-            log::warn!("{:?} cannot be removed: {error}", self.0);
+        if let Some((stop, thread)) = self.retry.take() {
+            drop(stop);
+            // A panic has been reported by its own thread.
+            let _ = thread.join();
+        }
+        if let Err(error) = fs::remove_file(&self.path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            log::warn!("{:?} cannot be removed: {error}", self.path);
         }
     }
 }

@@ -14,13 +14,14 @@ use strum::VariantNames;
 
 use super::{
     files::{
-        create_directory, read_or_make_secret, read_small, remove, rename, unusable, write_durably,
+        create_directory, is_write_protected, read_or_make_secret, read_small, remove, rename,
+        unusable, write_durably,
     },
     lock::DirectoryLock,
 };
 use crate::{
     BackupProblem, DirectoryProblem, Error, Network, Result,
-    db::kind::{BackendKind, Opener},
+    db::kind::{Access, BackendKind, Opener},
     record::Signer,
 };
 
@@ -28,6 +29,7 @@ use crate::{
 pub(crate) const FORMAT: u32 = 2;
 /// The oldest format that is upgraded as it opens.
 pub(crate) const OLDEST_FORMAT: u32 = 1;
+const LOCK_FILE: &str = "lock";
 const MARKER_FILE: &str = "sealkv.json";
 /// Stands for the backend in the name of a database that is being built.
 pub(super) const INCOMING: &str = "new";
@@ -96,6 +98,13 @@ impl DataDir {
         names.any(|name| self.database_path(name).exists())
     }
 
+    /// Whether it holds a database that its mount or its permissions keep from being changed.
+    pub fn is_read_only(&self) -> bool {
+        let paths =
+            [self.path.clone(), self.path.join(LOCK_FILE), self.database_path(self.backend())];
+        self.has_database() && paths.iter().any(|path| is_write_protected(path))
+    }
+
     /// The key that signs the owner's records, made on first use.
     pub fn writer_key(&self) -> Result<Signer> {
         self.key("writer.key")
@@ -139,17 +148,34 @@ impl DataDir {
     /// Locks the directory, and clears away what an interrupted operation left.
     pub(crate) fn lock(&mut self) -> Result<DirectoryLock> {
         self.create()?;
-        let path = self.path.join("lock");
+        let path = self.path.join(LOCK_FILE);
         let opened = File::options().create(true).append(true).open(&path);
         let file = opened.map_err(|cause| unusable(&path, cause))?;
-        let lock = match DirectoryLock::take(file) {
-            Ok(lock) => lock,
-            Err(TryLockError::WouldBlock) => return Err(self.problem(DirectoryProblem::InUse)),
-            Err(TryLockError::Error(cause)) => return Err(unusable(&path, cause)),
-        };
+        let lock = DirectoryLock::take(file).map_err(|refusal| self.not_locked(refusal))?;
         self.adopt_marker()?;
         self.settle_replacement()?;
         Ok(lock)
+    }
+
+    /// Keeps writers out while the directory is read, and changes nothing. A directory that has
+    /// no lock file has no writer either.
+    pub(crate) fn lock_for_reading(&mut self) -> Result<Option<DirectoryLock>> {
+        self.require_database()?;
+        let path = self.path.join(LOCK_FILE);
+        let lock = match File::open(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+            Err(cause) => return Err(unusable(&path, cause)),
+            Ok(file) => Some(DirectoryLock::share(file).map_err(|it| self.not_locked(it))?),
+        };
+        self.adopt_marker()?;
+        Ok(lock)
+    }
+
+    fn not_locked(&self, refusal: TryLockError) -> Error {
+        match refusal {
+            TryLockError::WouldBlock => self.problem(DirectoryProblem::InUse),
+            TryLockError::Error(cause) => unusable(&self.path.join(LOCK_FILE), cause),
+        }
     }
 
     /// Records that the database has the present format, and holds data. The latter is for
@@ -212,10 +238,33 @@ impl DataDir {
         Ok(())
     }
 
-    /// Opens the directory's own database, with a cache of so many bytes.
-    pub(crate) fn open_backend(&self, cache_bytes: usize) -> Result<Arc<dyn Backend>> {
-        let open = self.opener(self.backend())?;
-        open(&self.database_path(self.backend()), cache_bytes)
+    /// The same directory for a later opening: its database must then exist, and the working
+    /// directory may have changed.
+    pub(crate) fn for_reopening(&self) -> Result<Self> {
+        let path = std::path::absolute(&self.path).map_err(|cause| unusable(&self.path, cause))?;
+        Ok(Self { path, marker: Marker { is_filled: true, ..self.marker.clone() } })
+    }
+
+    /// Opens the directory's own backend, with a cache of so many bytes.
+    pub(crate) fn open_backend(
+        &self,
+        cache_bytes: usize,
+        access: Access,
+    ) -> Result<Arc<dyn Backend>> {
+        let kind = self.backend();
+        let needs_writing = || self.problem(DirectoryProblem::NeedsWriting(kind.to_string()));
+        let open = match access {
+            Access::ReadWrite => self.opener(kind)?,
+            Access::ReadOnly => kind.read_only_opener().ok_or_else(needs_writing)?,
+        };
+        open(&self.current_path(), cache_bytes)
+    }
+
+    /// Where the database is. A reader cannot settle a replacement that a crash has cut short, and
+    /// may find it set aside.
+    pub(crate) fn current_path(&self) -> PathBuf {
+        let (own, outgoing) = (self.database_path(self.backend()), self.database_path(OUTGOING));
+        if !own.exists() && outgoing.exists() { outgoing } else { own }
     }
 
     pub(crate) fn opener(&self, kind: BackendKind) -> Result<Opener> {

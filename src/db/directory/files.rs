@@ -20,6 +20,19 @@ pub(super) fn write_durably(path: &Path, text: &str) -> io::Result<()> {
     sync_parent(path)
 }
 
+/// Whether the mount or the permissions forbid changing `path`, which need not exist.
+#[cfg(unix)]
+pub(super) fn is_write_protected(path: &Path) -> bool {
+    use rustix::{fs::Access, io::Errno};
+    let refusal = rustix::fs::access(path, Access::WRITE_OK).err();
+    matches!(refusal, Some(Errno::ROFS | Errno::ACCESS | Errno::PERM))
+}
+
+#[cfg(not(unix))]
+pub(super) fn is_write_protected(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().readonly())
+}
+
 /// Makes the directory at `path` and those above it, as far as they are missing.
 pub(super) fn create_directory(path: &Path) -> io::Result<()> {
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();

@@ -10,6 +10,12 @@ impl DirectoryLock {
         file.try_lock()?;
         Ok(Self(file))
     }
+
+    /// Keeps out writers, but not other readers. The file need not be open for writing.
+    pub(super) fn share(file: File) -> Result<Self, TryLockError> {
+        file.try_lock_shared()?;
+        Ok(Self(file))
+    }
 }
 
 impl Drop for DirectoryLock {

@@ -2,13 +2,16 @@
 
 use std::{fmt::Display, io::ErrorKind};
 
+use sealkv_backend::Error as StorageError;
 use serde::Serialize;
 use ureq_proto::http::{HeaderValue, StatusCode, header};
 
 use super::response::Response;
 use crate::{Absence, Error, Unavailable, record::Refusal};
 
-pub(super) const DISK_IS_FULL: &str = "the node's disk is full; it needs space and a restart";
+pub(super) const OUT_OF_FILES: &str = "the node has run out of file descriptors";
+pub(super) const READ_ONLY: &str = "the node's database is read-only";
+pub(super) const DISK_IS_FULL: &str = "the node's disk is full; writing resumes once there is room";
 
 /// Why a request was not carried out.
 #[derive(Debug, Serialize)]
@@ -95,14 +98,22 @@ impl From<Error> for Failure {
             other => {
                 // The details can name files, which is not for strangers to see.
                 log::error!("an HTTP request failed: {other}");
-                if let Error::Storage(sealkv_backend::Error::OutOfSpace(_)) = other {
-                    return Self::of_server(
+                let later = StatusCode::SERVICE_UNAVAILABLE;
+                match other.into_storage_cause() {
+                    StorageError::OutOfSpace(_) => Self::of_server(
                         StatusCode::INSUFFICIENT_STORAGE,
                         "out_of_space",
                         DISK_IS_FULL,
-                    );
+                    ),
+                    StorageError::OutOfFiles(_) => {
+                        Self::of_server(later, "out_of_files", OUT_OF_FILES)
+                    }
+                    StorageError::ReadOnly => Self::of_server(later, "read_only", READ_ONLY),
+                    ended @ StorageError::SnapshotEnded(_) => {
+                        Self::of_server(later, "read_ended", ended)
+                    }
+                    _ => Self::internal("the node failed to do it, and its log says why"),
                 }
-                Self::internal("the node failed to do it, and its log says why")
             }
         }
     }

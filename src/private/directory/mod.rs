@@ -2,7 +2,16 @@
 
 mod fact;
 
-use std::{collections::VecDeque, num::NonZeroUsize, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    num::NonZeroUsize,
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
@@ -42,6 +51,8 @@ pub struct Directory {
     /// Locked while a fact is written, so that no look-up caches what the write replaces.
     cache: Mutex<LruCache<Vec<u8>, Option<Arc<Fact>>>>,
     key_rules: RwLock<Vec<(Name, KeyRule)>>,
+    /// The database's count of reopenings when the two above were last known to be right.
+    reopenings: AtomicU64,
     route_writes: Mutex<LruCache<Vec<u8>, VecDeque<Time>>>,
 }
 
@@ -71,6 +82,7 @@ impl Directory {
             return Ok(None);
         };
         Ok(Some(Self {
+            reopenings: database.reopenings().into(),
             key_rules: RwLock::new(key_rules(&database)?),
             database,
             clock,
@@ -89,6 +101,8 @@ impl Directory {
 
     /// Stores a fact of at most 4 KiB durably. It holds for every request that begins afterwards.
     pub fn record(&self, fact: Fact) -> Result<()> {
+        self.database.check_writable()?;
+        self.forget_if_reopened()?;
         let key = fact.subject().key();
         let row = json::to_bytes(&fact);
         Code::PayloadTooLarge.unless(row.len() <= MAX_FACT_BYTES, "a fact has at most 4 KiB")?;
@@ -138,7 +152,20 @@ impl Directory {
         })
     }
 
+    /// A fact whose write failed can turn up when the database is opened again.
+    fn forget_if_reopened(&self) -> Result<()> {
+        let reopenings = self.database.reopenings();
+        if self.reopenings.load(SeqCst) != reopenings {
+            let mut cache = self.cache.lock();
+            cache.clear();
+            *self.key_rules.write() = key_rules(&self.database)?;
+            self.reopenings.store(reopenings, SeqCst);
+        }
+        Ok(())
+    }
+
     fn find(&self, subject: Subject<'_>) -> Result<Option<Arc<Fact>>> {
+        self.forget_if_reopened()?;
         let key = subject.key();
         let read = || Ok(rows::read(&*self.database.snapshot()?, FACTS, &key)?.map(Arc::new));
         self.cache.lock().try_get_or_insert_ref(&key[..], read).cloned()
@@ -201,6 +228,7 @@ impl Host for Directory {
     }
 
     fn key_rule(&self, key: &str) -> Result<Option<KeyRule>> {
+        self.forget_if_reopened()?;
         let rules = self.key_rules.read();
         let own = rules.iter().rfind(|(prefix, _)| key.starts_with(prefix.as_str()));
         Ok(own.map(|&(_, rule)| rule).or_else(|| KeyRule::standard(key)))

@@ -45,7 +45,7 @@ impl Station {
 
     /// Whether the database takes writes. A record store and a ledger in it share the answer.
     pub fn health(&self) -> Health {
-        self.writer.database.health()
+        self.writer.database.check_health()
     }
 
     /// Checks and stores the event in a request's `body`, and returns once it is durable.

@@ -72,7 +72,8 @@ fn check_trees(context: &Context, findings: &mut Findings<'_>, repair: Repair) -
         }
     }
     let is_damaged = findings.checked.unrepaired > 0;
-    if repair == Repair::Nothing || (is_current && !is_damaged) {
+    let is_writable = context.database.health().is_working();
+    if repair == Repair::Nothing || (!is_damaged && (is_current || !is_writable)) {
         return Ok(());
     }
     trees::rebuild(context)?;

@@ -16,6 +16,9 @@ pub struct Options {
     pub memory_bytes: usize,
     /// How many threads may check signatures in bulk calls and in a node; all cores by default.
     pub threads: NonZeroUsize,
+    /// Opens a directory without changing anything in it, so that every write fails. One on a
+    /// read-only mount, or without write permission, is opened like that in any case.
+    pub read_only: bool,
     /// The rules and limits.
     pub policy: Policy,
     /// The sources of time, height, owners and payments.
@@ -29,6 +32,7 @@ impl Default for Options {
             network: None,
             memory_bytes: 64 << 20,
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            read_only: false,
             policy: Policy::default(),
             host: Host::default(),
         }

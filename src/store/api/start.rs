@@ -5,12 +5,12 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use sealkv_backend::Durability;
+use sealkv_backend::{Backend, Durability};
 
 use super::{options::Options, shared::Shared, store::Store};
 use crate::{
-    Error, Network, Result,
-    db::{Budget, DataDir, Database, FORMAT, OLDEST_FORMAT, Rows, Turn},
+    Error, Health, Network, Result,
+    db::{AfterReopen, Budget, DataDir, Database, FORMAT, OLDEST_FORMAT, Rows, Turn, is_shortage},
     host::{EARLIEST_TIME, Timekeeper},
     record::Moment,
     store::{
@@ -25,6 +25,7 @@ use crate::{
         write::{
             commit::Committer,
             context::Context,
+            expiry::{self, Allowance},
             install,
             replication::ReplicationState,
             staging,
@@ -48,6 +49,9 @@ pub(crate) struct StoreParts {
 /// Reads and writes nothing. The store is fit for use after [`start`].
 pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
     let StoreParts { database, directory, network, budget, fees, replication } = parts;
+    database.set_max_disk(options.policy.max_disk_bytes);
+    let is_read_only = matches!(database.health(), Health::ReadOnly);
+    let writable_directory = directory.as_ref().filter(|_| !is_read_only);
     let context = Context {
         database,
         network,
@@ -60,7 +64,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         verifier: Verifier::new(budget.signers),
         replication,
         listeners: Default::default(),
-        scratch_dir: directory.as_ref().map_or_else(env::temp_dir, |it| it.path().to_owned()),
+        scratch_dir: writable_directory.map_or_else(env::temp_dir, |it| it.path().to_owned()),
         is_staging: Default::default(),
         is_upkeep_owed: Default::default(),
         was_clock_in_doubt: Default::default(),
@@ -83,10 +87,57 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
 
 /// Upgrades the format, and finishes what a crash cut short. If there is neither to do, it writes
 /// nothing, so a command that only reads leaves the rows as they were.
-pub(crate) fn start(store: &Store) -> Result<()> {
+///
+/// A store that exists opens even if nothing can be written. It is then read as it is, and the rest
+/// is done when writes come back.
+pub(crate) fn start(store: Store) -> Result<Store> {
     let context = store.context();
     let format = check_label(context)?;
     load_memory(context, format)?;
+    context.database.tell_of_reopening(&store.0);
+    let can_be_read = format.is_some() && store.directory().is_some();
+    match finish_writes(&store.0).and_then(|()| staging::clear(context)) {
+        Err(Error::Storage(cause))
+            if can_be_read
+                && (is_shortage(&cause) || matches!(cause, sealkv_backend::Error::ReadOnly)) =>
+        {
+            warn_if_unfinished(context)?;
+        }
+        finished => finished?,
+    }
+    Ok(store)
+}
+
+impl AfterReopen for Shared {
+    /// The last changes may have been lost, and others will then get their numbers.
+    fn after_reopen(&self) -> Result<()> {
+        let context = self.context();
+        self.checkpoints.clear();
+        load_sent_through(context)?;
+        let finished = finish_writes(self);
+        context.listeners.wake();
+        finished
+    }
+}
+
+fn warn_if_unfinished(context: &Context) -> Result<()> {
+    let rows = context.rows()?;
+    for (intent, work) in
+        [(meta::INSTALL, "an install"), (meta::REBUILD, "a rebuild of the indexes")]
+    {
+        if rows.has(column::META, intent.as_bytes())? {
+            log::warn!(
+                "{work} was interrupted, and shows half done until the store can be written"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Does the writing that an open may need. It takes no lock but the turn, which a reopening has.
+fn finish_writes(store: &Shared) -> Result<()> {
+    let context = store.context();
+    let format = check_label(context)?;
     rebuild::resume(context)?;
     transact_bare(context, Turn::take(&context.database), Durability::Synced, |writer| {
         // Every row of format 1 is a valid row of format 2. The commit that changes the label
@@ -106,9 +157,17 @@ pub(crate) fn start(store: &Store) -> Result<()> {
         Ok(())
     })?;
     if context.rows()?.has(column::META, meta::INSTALL.as_bytes())? {
-        transact(context, Durability::Synced, install::resume)?;
+        transact_bare(context, Turn::take(&context.database), Durability::Synced, |writer| {
+            while !writer.is_swept {
+                expiry::sweep(writer, &mut Allowance::slice())?;
+            }
+            install::resume(writer)
+        })?;
     }
-    staging::clear(context)
+    match &store.directory {
+        Some(directory) if context.database.is_persistent() => directory.note_opened(),
+        _ => Ok(()),
+    }
 }
 
 /// Does the part of [`start`] that is safe on rows which may be damaged.
@@ -123,7 +182,7 @@ pub(crate) fn start_for_check(store: &Store, repair: Repair) -> Result<()> {
     if load_memory(context, format).is_err() {
         context.timekeeper.resume_from(EARLIEST_TIME);
     }
-    if repair != Repair::Nothing {
+    if repair != Repair::Nothing && context.database.health().is_working() {
         rebuild::resume(context)?;
     }
     Ok(())
@@ -155,13 +214,18 @@ fn check_label(context: &Context) -> Result<Option<u32>> {
 /// Reads the values that live in memory between commits. A new database has none.
 fn load_memory(context: &Context, format: Option<u32>) -> Result<()> {
     let rows = context.rows()?;
-    let sent_through = rows.get_json(column::META, meta::SENT_THROUGH)?;
-    context.sent_through.store(sent_through.unwrap_or(0), SeqCst);
+    load_sent_through(context)?;
     match rows.get_json(column::META, meta::CONFIRMED_TIME)? {
         Some(confirmed) => context.timekeeper.resume_from(confirmed),
         None if format.is_some() => guess_confirmed_time(context, &rows)?,
         None => {}
     }
+    Ok(())
+}
+
+fn load_sent_through(context: &Context) -> Result<()> {
+    let sent_through = context.rows()?.get_json(column::META, meta::SENT_THROUGH)?;
+    context.sent_through.store(sent_through.unwrap_or(0), SeqCst);
     Ok(())
 }
 

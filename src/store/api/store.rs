@@ -10,7 +10,7 @@ use crate::{
     db::{DataDir, Health},
     record::{Hash, Key, Moment, Prefix, Record},
     store::{
-        derived::checkpoint::Checkpoint,
+        derived::{checkpoint::Checkpoint, tree::Branches},
         feed::{cursor::Cursor, watch::Watch},
         rules::{fees::FeePolicy, policy::Policy},
         write::{
@@ -58,8 +58,10 @@ impl Store {
     }
 
     /// Whether the database takes writes. The ledger and private events in it share the answer.
+    ///
+    /// If a shortage that stopped writes may be over, this first opens the database again.
     pub fn health(&self) -> Health {
-        self.context().database.health()
+        self.context().database.check_health()
     }
 
     /// The host's time and height. If its clock has gone far back, the time is the latest that the
@@ -76,18 +78,27 @@ impl Store {
     }
 
     /// The store as it is now, for several reads that must agree, or for a long one.
+    ///
+    /// A view keeps what is overwritten on disk. If that would take the database past
+    /// [`Policy::max_disk_bytes`], the view is ended, and its reads fail.
     pub fn view(&self) -> Result<View> {
+        let view = self.brief_view()?;
+        Ok(View { rows: view.rows.lent_by(&self.context().database), ..view })
+    }
+
+    /// A view for a read that waits for nobody. It is a little faster, and is never ended.
+    fn brief_view(&self) -> Result<View> {
         Ok(View { rows: self.context().rows()?, now: self.now(), store: self.0.clone() })
     }
 
     /// The active record under `key`.
     pub fn get(&self, key: &Key) -> Result<Option<Record>> {
-        self.view()?.get(key)
+        self.brief_view()?.get(key)
     }
 
     /// The active record with this record hash.
     pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
-        self.view()?.get_by_hash(hash)
+        self.brief_view()?.get_by_hash(hash)
     }
 
     /// Up to `limit` active records under `prefix`, in key order.
@@ -95,7 +106,7 @@ impl Store {
     /// For the next page, pass the last record's key as `after`.
     pub fn list(&self, prefix: &Prefix, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
         let mut records = Vec::with_capacity(limit.min(RESERVED_RECORDS));
-        for record in self.view()?.list(prefix, after).take(limit) {
+        for record in self.brief_view()?.list(prefix, after).take(limit) {
             records.push(record?);
         }
         Ok(records)
@@ -103,7 +114,7 @@ impl Store {
 
     /// The content of the blob whose manifest is under `key`.
     pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        self.view()?.get_blob(key)
+        self.brief_view()?.get_blob(key)
     }
 
     /// The roots and counts of all active records. It reads them all, unless nothing has
@@ -118,7 +129,15 @@ impl Store {
     /// Writes go on meanwhile. If the database takes no writes, it reads every record instead.
     pub fn tree(&self) -> Result<Tree> {
         let TreeSnapshot { rows, now, branches } = trees::current(self.context())?;
-        Ok(Tree { view: View { rows, now, store: self.0.clone() }, branches })
+        let database = &self.context().database;
+        let branches = match branches {
+            Branches::Stored(rows) => Branches::Stored(rows.lent_by(database)),
+            computed => computed,
+        };
+        Ok(Tree {
+            view: View { rows: rows.lent_by(database), now, store: self.0.clone() },
+            branches,
+        })
     }
 
     /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.

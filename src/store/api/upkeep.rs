@@ -55,7 +55,7 @@ impl Store {
             while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 // A failure of the database is logged once, where it happens.
                 if let Err(error) = store.maintain()
-                    && store.health().is_working()
+                    && store.context().database.health().is_working()
                 {
                     log::error!("upkeep failed: {error}");
                 }

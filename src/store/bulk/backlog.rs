@@ -32,16 +32,20 @@ use crate::{
 
 /// The backlog is written after this many groups, which bounds the disk that it takes.
 const MAX_GROUPS: usize = 96;
+/// It is also written once it has the database's room divided by this. Its file is on the disk
+/// until its records are stored, and stored they take two or three times as much.
+const ROOM_DIVISOR: u64 = 8;
 const BYTES_PER_SYNC: u64 = 16 << 20;
 
 pub struct Backlog {
     sorter: Sorter,
     groups: usize,
+    bytes: u64,
 }
 
 impl Backlog {
     pub fn new(context: &Context) -> Self {
-        Self { sorter: context.sorter(), groups: 0 }
+        Self { sorter: context.sorter(), groups: 0, bytes: 0 }
     }
 
     /// Whether `record` can be put off. Its fate must not depend on what other keys hold, which
@@ -56,8 +60,9 @@ impl Backlog {
         self.groups == 0
     }
 
-    pub fn is_full(&self) -> bool {
-        self.groups >= MAX_GROUPS
+    pub fn is_full(&self, context: &Context) -> Result<bool> {
+        Ok(self.groups >= MAX_GROUPS
+            || self.bytes >= context.database.room_to_grow()? / ROOM_DIVISOR)
     }
 
     pub fn add(&mut self, mut group: Vec<(InputPlace, Record)>) -> io::Result<()> {
@@ -68,6 +73,7 @@ impl Backlog {
             (a.key_bytes(), a_place.position).cmp(&(b.key_bytes(), b_place.position))
         });
         self.groups += 1;
+        self.bytes += group.iter().map(|(_, record)| record.size()).sum::<u64>();
         self.sorter.push_sorted(group.into_iter().map(|(place, record)| {
             let mut value = Vec::new();
             value.put_u64(place.line).put_u64(place.position);

@@ -102,7 +102,7 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
         }
 
         self.backlog.add(put_off)?;
-        if !group.has_sequel || self.backlog.is_full() {
+        if !group.has_sequel || self.backlog.is_full(context)? {
             let backlog = mem::replace(&mut self.backlog, Backlog::new(context));
             backlog.commit(context, |place, verdict| self.report.count(place, verdict))?;
         }

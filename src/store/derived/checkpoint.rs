@@ -89,6 +89,10 @@ struct Roots {
 }
 
 impl Checkpoints {
+    pub fn clear(&self) {
+        self.cache.lock().clear();
+    }
+
     /// The checkpoint of the active records that match any of `filters`, or with none, of all.
     pub fn get(
         &self,

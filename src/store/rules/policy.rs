@@ -46,7 +46,7 @@ pub struct Policy {
     /// How long a name's last signer may go on writing with no look-up. By default, until
     /// [`Store::names_transferred`](crate::Store::names_transferred) names it.
     pub resolve_again_after: Option<Duration>,
-    /// The database size past which growth is refused; 32 GiB by default.
+    /// The disk space past which growth is refused and slow readers are ended; 32 GiB by default.
     pub max_disk_bytes: u64,
     /// The most records in one Mirror or snapshot import; 50 million by default.
     pub max_staged_records: u64,

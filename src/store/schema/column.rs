@@ -1,7 +1,7 @@
 //! The names of the store's columns.
 
 /// What all of them begin with.
-pub const PREFIX: &str = "dkvs.";
+pub const PREFIX: &str = crate::db::STORE_PREFIX;
 
 pub const RECORDS: &str = "dkvs.records";
 pub const LAPSED: &str = "dkvs.lapsed";

@@ -10,7 +10,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sealkv_backend::Backend;
 
 use super::replication::ReplicationState;
 use crate::{
@@ -85,9 +84,9 @@ impl Context {
         }
     }
 
-    /// Whether the database's files have reached the policy's limit.
+    /// Whether the database's files have reached the policy's limit, or the disk its reserve.
     pub fn is_disk_full(&self) -> Result<bool> {
-        Ok(self.database.size_bytes()? >= self.policy.max_disk_bytes)
+        Ok(self.database.room_to_grow()? == 0)
     }
 
     /// Runs a slice of background work with the turn. Slices queue apart from writers, so that a

@@ -22,7 +22,7 @@ pub(super) mod commit;
 mod conditional;
 pub(super) mod context;
 pub(super) mod displace;
-mod expiry;
+pub(super) mod expiry;
 pub(super) mod fold;
 pub(super) mod install;
 pub(super) mod intake;

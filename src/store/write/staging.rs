@@ -1,6 +1,9 @@
 //! Collecting a Mirror or a snapshot in the database, out of sight, until it is whole.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use sealkv_backend::{Durability, KeyRange};
 
@@ -39,6 +42,9 @@ pub(crate) struct Staging {
     rows: u64,
     record_bytes: u64,
     has_deletes: bool,
+    /// The database's count at the first row. Staged rows are not synced, so a reopening may
+    /// lose some.
+    reopenings: u64,
 }
 
 impl Staging {
@@ -53,6 +59,7 @@ impl Staging {
             rows: 0,
             record_bytes: 0,
             has_deletes: false,
+            reopenings: context.database.reopenings(),
         })
     }
 
@@ -147,7 +154,11 @@ impl Staging {
     ) -> Result<T> {
         let context = self.context.clone();
         transact(&context, durability, |writer| {
+            if self.rows > 0 && self.reopenings != context.database.reopenings() {
+                return Err(io::Error::other("a storage failure has lost what was staged").into());
+            }
             if self.rows == 0 {
+                self.reopenings = context.database.reopenings();
                 remove_rows(writer, KeyRange::all(), usize::MAX)?;
             }
             work(self, writer)

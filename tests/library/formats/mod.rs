@@ -11,7 +11,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealkv::{DirectoryProblem, Error, store::BackendKind};
+use sealkv::{
+    DirectoryProblem, Error, backend,
+    store::{BackendKind, Repair},
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -70,6 +73,33 @@ fn released_directories_open_whole() {
     for fixture in fixtures() {
         println!("{fixture:?}");
         assert_holds(copy(&fixture.join("data")).path(), &expected(&fixture));
+    }
+}
+
+#[test]
+fn released_directories_are_read_and_backed_up_without_a_change() {
+    for fixture in fixtures().filter(|fixture| fixture.ends_with("redb")) {
+        let (directory, mut expected) = (copy(&fixture.join("data")), expected(&fixture));
+        let (before, mut options, mut backup) = (files(directory.path()), options(), Vec::new());
+        options.read_only = true;
+        let (store, ledger) = options.open_with_ledger(&directory, Default::default()).unwrap();
+        let active = serde_json::json!(sealkv_testkit::store::active(&store));
+        assert_eq!(active, expected["records"]["active"]);
+        assert!(ledger.head().unwrap().is_some());
+        assert_eq!(
+            Some(store.tree().unwrap().root().unwrap()),
+            store.checkpoint().unwrap().merkle_root
+        );
+        store.check(Repair::Indexes, |damage| panic!("{damage:?}"), |_| Ok(())).unwrap();
+        store.backup(&mut backup).unwrap();
+        assert!(matches!(store.prune(), Err(Error::Storage(backend::Error::ReadOnly))));
+        store.close().unwrap();
+        assert!(files(directory.path()) == before);
+
+        let restored = TempDir::new().unwrap();
+        cast::options().restore(restored.path(), &backup[..]).unwrap();
+        expected.as_object_mut().unwrap().remove("directory").unwrap();
+        assert_holds(restored.path(), &expected);
     }
 }
 

@@ -19,5 +19,6 @@ mod reads;
 mod repairs;
 mod retired;
 mod slices;
+mod slow_readers;
 mod snapshots;
 mod watch;

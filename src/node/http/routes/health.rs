@@ -56,9 +56,11 @@ struct Status {
     checkpoint: Option<Checkpoint>,
 }
 
+// A reactor must not wait, so these routes leave it to upkeep to open the database again.
+
 /// A supervisor restarts the node when this fails, so it fails only where that would help.
 fn liveness(request: Request) -> Handled {
-    let health = request.store().health();
+    let health = request.store().context().database.health_with_room();
     if health.restart_would_help() {
         return Err(storage_failure(&health));
     }
@@ -66,7 +68,7 @@ fn liveness(request: Request) -> Handled {
 }
 
 fn readiness(request: Request) -> Handled {
-    let health = request.store().health();
+    let health = request.store().context().database.health_with_room();
     if !health.is_working() {
         return Err(storage_failure(&health));
     }
@@ -85,9 +87,13 @@ fn readiness(request: Request) -> Handled {
 
 /// Anyone may ask for the node's health, so this leaves out the error's details, which name files.
 fn storage_failure(health: &Health) -> Failure {
-    use sealkv_backend::Error::{Corrupt, OutOfSpace};
+    use sealkv_backend::Error::{Corrupt, OutOfFiles, OutOfSpace};
     let (cause, message) = match health {
-        Health::Failed(OutOfSpace(_)) => ("out_of_space", failure::DISK_IS_FULL),
+        Health::NearlyFull | Health::Failed(OutOfSpace(_)) => {
+            ("out_of_space", failure::DISK_IS_FULL)
+        }
+        Health::Failed(OutOfFiles(_)) => ("out_of_files", failure::OUT_OF_FILES),
+        Health::ReadOnly => ("read_only", failure::READ_ONLY),
         Health::Failed(Corrupt(_)) => {
             ("storage_damaged", "the node's database is damaged; it needs `sealkv check`")
         }
@@ -114,7 +120,7 @@ impl Status {
         let replica = api.replica();
         let store = api.store();
         let view = store.view()?;
-        let health = store.health();
+        let health = store.context().database.health_with_room();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION"),
             node_id: replica.node_id(),

@@ -48,7 +48,7 @@ impl Gauges {
         let store = api.store();
         let usage = store.view()?.total_usage()?;
         self.one("ready", "Whether the node serves its peers", u8::from(api.replica().is_ready()));
-        let is_writable = store.health().is_working();
+        let is_writable = store.context().database.health_with_room().is_working();
         self.one("writable", "Whether the database takes writes", u8::from(is_writable));
         self.one("height", "The chain's height", store.now().height.0);
         self.one("records", "Active records", usage.active_records);

@@ -1,0 +1,64 @@
+//! How much room the disk under a data directory has left.
+
+use std::path::{Path, PathBuf};
+
+const MIB: u64 = 1 << 20;
+/// The reserve is the disk's size divided by this, within the two bounds below.
+const RESERVE_DIVISOR: u64 = 16;
+const MIN_RESERVE_BYTES: u64 = 2 * MIB;
+const MAX_RESERVE_BYTES: u64 = 16 * MIB;
+/// With less than this free, a write that has failed would only fail again.
+const MIN_USEFUL_BYTES: u64 = MIB / 2;
+
+/// The file system that holds a database.
+#[derive(Debug)]
+pub(crate) struct Disk {
+    path: PathBuf,
+    /// The free space that the backend refuses to use.
+    spare_bytes: u64,
+}
+
+struct Space {
+    free_bytes: u64,
+    total_bytes: u64,
+}
+
+impl Disk {
+    pub fn new(path: PathBuf, spare_bytes: u64) -> Self {
+        Self { path, spare_bytes }
+    }
+
+    /// How much the database may still grow. The rest of the free space is a reserve, in which
+    /// deletes and pruning can work.
+    pub fn room_to_grow(&self) -> u64 {
+        let Some(Space { free_bytes, total_bytes }) = self.space() else { return u64::MAX };
+        let reserve = (total_bytes / RESERVE_DIVISOR).clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES);
+        free_bytes.saturating_sub(reserve)
+    }
+
+    /// Whether a small write has a chance.
+    pub fn has_any_room(&self) -> bool {
+        self.space().is_none_or(|space| space.free_bytes >= MIN_USEFUL_BYTES)
+    }
+
+    /// `None` if the system does not tell. Some file systems give a size of 0 for that.
+    fn space(&self) -> Option<Space> {
+        let Space { free_bytes, total_bytes } = measure(&self.path)?;
+        let free_bytes = free_bytes.saturating_sub(self.spare_bytes);
+        (total_bytes > 0).then_some(Space { free_bytes, total_bytes })
+    }
+}
+
+#[cfg(unix)]
+fn measure(path: &Path) -> Option<Space> {
+    let disk = rustix::fs::statvfs(path).ok()?;
+    Some(Space {
+        free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+        total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
+    })
+}
+
+#[cfg(not(unix))]
+fn measure(_: &Path) -> Option<Space> {
+    None
+}
