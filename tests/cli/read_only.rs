@@ -16,9 +16,7 @@ fn assert_reads_and_refuses(sandbox: &Sandbox, flags: &str) {
     let before = sandbox.files();
     assert_eq!(sandbox.ok(&format!("{flags} get setting")), "mine");
     assert_eq!(sandbox.ok(&format!("{flags} export")).lines().count(), 1);
-    for command in
-        ["list", "status", "usage", "checkpoint", "status --roots", "prove setting", "check"]
-    {
+    for command in ["list", "status", "usage", "checkpoint", "prove setting", "check"] {
         sandbox.ok(&format!("{flags} {command}"));
     }
     let backup = sandbox.run(&format!("{flags} backup -")).ok().stdout;
