@@ -53,9 +53,16 @@ impl Batch {
             .map(|(key, value)| (&key[..], value.as_deref()))
     }
 
-    /// The names of the columns that it writes to.
+    /// The names of the columns that the batch writes to, in ascending order.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.columns.keys().map(String::as_str)
+    }
+
+    /// Each write as its column, key and value, in the order of columns and keys.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8], Option<&[u8]>)> {
+        self.columns.iter().flat_map(|(column, writes)| {
+            writes.iter().map(move |(key, value)| (&column[..], &key[..], value.as_deref()))
+        })
     }
 
     /// Whether the batch has no writes.
@@ -73,7 +80,8 @@ impl Batch {
         self.columns.into_iter().map(|(name, writes)| (name, writes.into_iter()))
     }
 
-    fn write(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
+    /// Sets `key` to `value`, or with `None` removes it.
+    pub fn write(&mut self, column: &str, key: Vec<u8>, value: Option<Vec<u8>>) {
         self.size_bytes +=
             Self::WRITE_OVERHEAD_BYTES + key.len() + value.as_ref().map_or(0, Vec::len);
         // `entry` would copy the name of the column for every write.

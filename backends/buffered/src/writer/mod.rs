@@ -1,0 +1,282 @@
+//! The one writer: what a commit does, and in which order things become durable.
+//!
+//! These rules make a crash safe at any instant:
+//!
+//! - A table's journal is synced before any of its rows is written into the inner backend, and is
+//!   cut only after all of them are synced there. In between, a replay only repeats rows.
+//! - A commit that bypasses the tables comes after they have been emptied, and the inner backend
+//!   is synced before the journal next is. So no commit is durable before an earlier one.
+
+mod merge;
+mod placement;
+mod table_write;
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use sealkv_backend::{Backend, Batch, Durability, Result, Snapshot};
+
+use crate::{
+    files::Files,
+    journal::{Journal, Replayed, file_of},
+    limits::Sizes,
+    run::{RunBuilder, Runs},
+    state::State,
+    table::{Table, TableView},
+    view::{Layers, Shared, View},
+};
+use table_write::TableWrite;
+
+/// A batch may bypass the tables if it would fill this part of one. For a smaller batch, the inner
+/// backend's own cost for a commit would outweigh the saving.
+const BYPASS_DIVISOR: usize = 16;
+
+pub(crate) struct Writer {
+    shared: Arc<Shared>,
+    sizes: Sizes,
+    journal: Journal,
+    state: State,
+    /// Whether the journal's files and the state exist.
+    is_created: bool,
+    /// Whether this handle has committed. If not, closing it writes nothing.
+    has_committed: bool,
+    /// Whether a deferred commit has bypassed the tables since the inner backend's last sync.
+    is_inner_unsynced: bool,
+    active: ActiveTable,
+    table_write: Option<TableWrite>,
+    /// The last table that was written out. It keeps its memory until the next table needs it, by
+    /// when nearly all readers have let go of it.
+    written_table: Option<Arc<Table>>,
+}
+
+/// The table that commits go to.
+struct ActiveTable {
+    table: Arc<Table>,
+    number: u64,
+    /// How much of its log is synced to the journal.
+    synced_bytes: usize,
+    /// Where an entry ends that was replayed but may not be on the disk. It must be written again
+    /// as it was, since a longer entry in its place could be torn, and take it along.
+    replayed_bytes: usize,
+}
+
+impl Writer {
+    pub fn open(inner: Box<dyn Backend>, files: Box<dyn Files>, sizes: Sizes) -> Result<Self> {
+        let snapshot: Arc<dyn Snapshot> = inner.snapshot()?.into();
+        let stored = State::get(&*snapshot)?;
+        let is_created = stored.is_some();
+        let state = match stored {
+            Some(state) => state,
+            None => {
+                State { salt: getrandom::u64().map_err(std::io::Error::other)?, ..State::default() }
+            }
+        };
+        let file_bytes = Arc::new(AtomicU64::new(0));
+        let mut journal = Journal::open(files, state.salt, file_bytes.clone())?;
+        // Without a state, any files are left from another database, or from a cut-short creation.
+        let (full, active) =
+            if is_created { replay(&mut journal, &state)? } else { (None, Replayed::default()) };
+
+        let make_table = |rows| Table::new(state.salt, rows, sizes.table_bytes).map(Arc::new);
+        let mut table_write = None;
+        if let Some(full) = full {
+            let builder = RunBuilder::resume(state.salt, state.next_run, &*snapshot)?;
+            table_write = Some(TableWrite::new(&make_table(full.rows)?, builder));
+        }
+        let active = ActiveTable {
+            number: state.oldest_table + u64::from(table_write.is_some()),
+            synced_bytes: active.synced_bytes,
+            replayed_bytes: active.rows.len(),
+            table: make_table(active.rows)?,
+        };
+        let layers = Layers {
+            salt: state.salt,
+            full: table_write.as_ref().map(|write| write.table.clone()),
+            runs: Arc::new(Runs::load(&*snapshot)?),
+            inner: snapshot,
+            gaps: Arc::default(),
+        };
+        let view = View { layers: layers.into(), active: TableView::of(&active.table), commits: 0 };
+        Ok(Self {
+            shared: Arc::new(Shared::new(inner, file_bytes, view)),
+            sizes,
+            journal,
+            state,
+            is_created,
+            has_committed: false,
+            is_inner_unsynced: false,
+            active,
+            table_write,
+            written_table: None,
+        })
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    pub fn commit(&mut self, batch: Batch, durability: Durability) -> Result<()> {
+        if batch.is_empty() {
+            return if durability == Durability::Synced { self.sync() } else { Ok(()) };
+        }
+        self.create()?;
+        self.has_committed = true;
+
+        let batch_bytes = Table::size_of(&batch);
+        let table_bytes = self.active.table.size_bytes();
+        let fits = table_bytes + batch_bytes <= self.sizes.table_bytes;
+        // Emptying a table early would make a small run, so a batch bypasses only at these times.
+        let may_bypass = batch_bytes >= self.sizes.table_bytes / BYPASS_DIVISOR
+            && (!fits || (table_bytes == 0 && self.table_write.is_none()));
+        if batch_bytes > self.sizes.table_bytes {
+            // It counts as a table, so that a merge keeps pace with the run that it may become.
+            self.begin_next_table()?;
+            return self.bypass_tables(batch, durability);
+        } else if may_bypass && self.placement()?.is_all_direct(&batch)? {
+            return self.bypass_tables(batch, durability);
+        } else if !fits {
+            self.begin_next_table()?;
+        }
+
+        self.active.table.append(&batch)?;
+        // This comes before the sync, so that a commit which fails here is not stored.
+        self.keep_table_write_in_pace()?;
+        self.keep_merge_in_pace()?;
+        if durability == Durability::Synced {
+            self.sync()?;
+        }
+        let mut view = self.shared.view()?;
+        view.commits = view.layers.gaps.lock().note_commit(&batch);
+        view.active = TableView::of(&self.active.table);
+        self.shared.publish(view);
+        Ok(())
+    }
+
+    /// Makes every commit durable.
+    pub fn sync(&mut self) -> Result<()> {
+        if self.is_inner_unsynced {
+            self.shared.inner.flush()?;
+            self.is_inner_unsynced = false;
+        }
+        let ActiveTable { table, number, synced_bytes, replayed_bytes } = &mut self.active;
+        table.with_log(|log| {
+            if *synced_bytes < *replayed_bytes {
+                self.journal.write_again(*number, &log[*synced_bytes..*replayed_bytes])?;
+                *synced_bytes = *replayed_bytes;
+            }
+            if *synced_bytes < log.len() {
+                self.journal.append(*number, &log[*synced_bytes..])?;
+                *synced_bytes = log.len();
+            }
+            Ok(())
+        })
+    }
+
+    /// Prepares for a close. The next open then replays one table, and knows where it must end.
+    pub fn finish(mut self) -> Result<()> {
+        if !self.has_committed {
+            return Ok(());
+        }
+        self.sync()?;
+        self.finish_table_write()?;
+        if self.state.journal_ends != self.journal.synced_ends() {
+            self.state.journal_ends = self.journal.synced_ends();
+            self.commit_inner(Batch::new(), Durability::Synced, |_| {})?;
+        }
+        Ok(())
+    }
+
+    /// The files come first, so that a state always has them.
+    fn create(&mut self) -> Result<()> {
+        if !self.is_created {
+            self.journal.create()?;
+            self.commit_inner(Batch::new(), Durability::Synced, |_| {})?;
+            self.is_created = true;
+        }
+        Ok(())
+    }
+
+    /// Ends the active table, which is then written into the inner backend in slices.
+    fn begin_next_table(&mut self) -> Result<()> {
+        self.finish_table_write()?;
+        self.sync()?;
+        self.journal.finish(self.active.number)?;
+        self.state.journal_ends = self.journal.synced_ends();
+
+        let release = |it: Arc<Table>| it.release(self.journal.files(), &self.shared.file_bytes);
+        let log = self.written_table.take().map(release).unwrap_or_default();
+        let builder = RunBuilder::new(self.state.salt, self.state.next_run);
+        let table_write = TableWrite::new(&self.active.table, builder);
+        self.active = ActiveTable {
+            table: Arc::new(Table::new(self.state.salt, log, self.sizes.table_bytes)?),
+            number: self.active.number + 1,
+            synced_bytes: 0,
+            replayed_bytes: 0,
+        };
+
+        let mut view = self.shared.view()?;
+        Arc::make_mut(&mut view.layers).full = Some(table_write.table.clone());
+        view.active = TableView::of(&self.active.table);
+        self.shared.publish(view);
+        self.table_write = Some(table_write);
+        Ok(())
+    }
+
+    /// Writes both tables into the inner backend.
+    fn empty_tables(&mut self) -> Result<()> {
+        if self.active.table.log_bytes() > 0 {
+            self.begin_next_table()?;
+        }
+        self.finish_table_write()
+    }
+
+    /// Commits a large batch straight to the inner backend, as an import's are.
+    fn bypass_tables(&mut self, batch: Batch, durability: Durability) -> Result<()> {
+        self.empty_tables()?;
+        self.keep_merge_in_pace()?;
+        let commits = self.shared.view()?.layers.gaps.lock().note_commit(&batch);
+        let mut builder = RunBuilder::new(self.state.salt, self.state.next_run);
+        let mut batch = self.placement()?.divide(batch, &mut builder)?;
+        let add_run = self.finish_run(builder, &mut batch);
+        self.commit_inner(batch, durability, |view| {
+            add_run(view);
+            view.commits = commits;
+        })?;
+        self.begin_merge_if_due()
+    }
+
+    /// Commits `batch` and the state to the inner backend. Readers then see that, and whatever
+    /// `change` does to their view, at one instant.
+    fn commit_inner(
+        &mut self,
+        mut batch: Batch,
+        durability: Durability,
+        change: impl FnOnce(&mut View),
+    ) -> Result<()> {
+        self.state.put(&mut batch);
+        self.shared.inner.commit(batch, durability)?;
+        self.is_inner_unsynced = durability == Durability::Deferred;
+        let mut view = self.shared.view()?;
+        Arc::make_mut(&mut view.layers).inner = self.shared.inner.snapshot()?.into();
+        change(&mut view);
+        self.shared.publish(view);
+        Ok(())
+    }
+
+    fn layers(&self) -> Result<Arc<Layers>> {
+        self.shared.with_view(|view| Ok(view.layers.clone()))
+    }
+}
+
+/// Reads the table that was being written out, if there is one, and the active table.
+fn replay(journal: &mut Journal, state: &State) -> Result<(Option<Replayed>, Replayed)> {
+    let mut replay = |table| journal.replay(table, state.journal_ends[file_of(table)]);
+    let older = replay(state.oldest_table)?;
+    let newer = replay(state.oldest_table + 1)?;
+    if newer.rows.is_empty() && state.unwritten_from.is_empty() {
+        return Ok((None, older));
+    }
+    if !older.is_sealed {
+        return Err(journal.damage(state.oldest_table, "its end is lost"));
+    }
+    Ok((Some(older), newer))
+}
