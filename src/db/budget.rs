@@ -7,7 +7,7 @@ const MIB: usize = 1 << 20;
 const RESERVE_BYTES: usize = 12 * MIB;
 const MIN_BYTES: usize = 16 * MIB;
 
-/// Each consumer's share, in bytes. The shares leave a seventh for fragmentation.
+/// Each consumer's share, in bytes. The shares leave a tenth for fragmentation.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
     /// The whole budget, reserve included.
@@ -15,6 +15,8 @@ pub(crate) struct Budget {
     pub total: usize,
     /// The backend's page cache.
     pub cache: usize,
+    /// The write buffer's tables and filters.
+    pub buffer: usize,
     /// Tables for repeat signers.
     pub signers: usize,
     /// Records on their way to a commit.
@@ -37,8 +39,9 @@ impl Budget {
             #[cfg(feature = "node")]
             total,
             cache: 20 * percent,
-            signers: 15 * percent,
-            queue: 35 * percent,
+            buffer: 20 * percent,
+            signers: 10 * percent,
+            queue: 25 * percent,
             sort: 5 * percent,
             #[cfg(feature = "node")]
             connections: 10 * percent,

@@ -85,6 +85,8 @@ impl Database {
                 return database;
             }
         }
+        #[cfg(feature = "redb")]
+        let backend = super::buffer::refuse_if_bare(backend);
         let database = Arc::new(Self::new(backend));
         open.push((Some(address), Arc::downgrade(&database)));
         database

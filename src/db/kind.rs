@@ -33,7 +33,16 @@ pub(crate) enum Access {
     ReadOnly,
 }
 
-/// Opens a backend at a path, with a cache of so many bytes.
+/// What a data directory's backend may take.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "redb"), expect(dead_code, reason = "only redb has a write buffer"))]
+pub(crate) struct BackendLimits {
+    pub cache_bytes: usize,
+    pub buffer_bytes: usize,
+    pub max_disk_bytes: u64,
+}
+
+/// Opens a backend at a path, with a cache of so many bytes and no write buffer.
 pub(crate) type Opener = fn(&Path, usize) -> Result<Arc<dyn Backend>>;
 
 impl BackendKind {
@@ -64,17 +73,6 @@ impl BackendKind {
                 Some(|path, cache| Ok(Arc::new(sealkv_rocksdb::Rocksdb::open(path, cache)?)))
             }
             #[allow(unreachable_patterns)]
-            _ => None,
-        }
-    }
-
-    /// Opens without changing a file. `None` if the backend's library cannot do that.
-    pub(super) fn read_only_opener(self) -> Option<Opener> {
-        match self {
-            #[cfg(feature = "redb")]
-            Self::Redb => {
-                Some(|path, cache| Ok(Arc::new(sealkv_redb::Redb::open_read_only(path, cache)?)))
-            }
             _ => None,
         }
     }

@@ -13,6 +13,8 @@
 
 pub(crate) mod backup;
 mod budget;
+#[cfg(feature = "redb")]
+pub(crate) mod buffer;
 pub(crate) mod copy;
 mod database;
 mod directory;
@@ -47,7 +49,7 @@ pub(crate) use {
     directory::{DirectoryLock, FORMAT, OLDEST_FORMAT},
     failure::is_shortage,
     group_commit::GroupCommit,
-    kind::Access,
+    kind::{Access, BackendLimits},
     reopener::AfterReopen,
     rows::{Decoded, Row, RowWalk, Rows, damaged},
     sort::{Combine, SortedRows, Sorter},

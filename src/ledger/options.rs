@@ -119,14 +119,20 @@ impl Options {
     /// Opens a ledger on redb in a fresh directory, which is deleted when the last clone is dropped.
     #[cfg(feature = "tempfile")]
     pub fn open_temporary(self) -> Result<Ledger> {
+        use crate::db::{Access, BackendLimits, buffer::open_redb};
+
         const CACHE_BYTES: usize = 16 * MIB;
+        const BUFFER_BYTES: usize = 8 * MIB;
         let directory = tempfile::tempdir().map_err(sealkv_backend::Error::from)?;
         let cache_bytes = match (self.memory_bytes, self.profile) {
             (Some(budget), _) => budget / 4,
             (None, profile) => profile.map_or(CACHE_BYTES, |profile| profile.cache_bytes),
         };
-        let backend = sealkv_redb::Redb::open(directory.path().join("data.redb"), cache_bytes)?;
-        let mut state = self.into_state(Arc::new(backend))?;
+        let buffer_bytes = self.memory_bytes.map_or(BUFFER_BYTES, |budget| budget / 8);
+        let limits = BackendLimits { cache_bytes, buffer_bytes, max_disk_bytes: u64::MAX };
+        let path = directory.path().join("data.redb");
+        let backend = open_redb(&path, directory.path(), limits, Access::ReadWrite)?;
+        let mut state = self.into_state(backend)?;
         state.directory = Some(directory);
         start(state)
     }

@@ -55,11 +55,12 @@ impl Options {
 
 /// Opens the database with a ledger's profile. A memory budget wins over the profile's sizes.
 fn open_tuned(opening: &Opening, profile: Profile, has_budget: bool) -> Result<Arc<Database>> {
-    let Opening { directory, budget, .. } = opening;
+    let Opening { directory, .. } = opening;
+    let mut limits = opening.limits;
     let kind = directory.backend();
     #[cfg(feature = "rocksdb")]
     if kind == crate::db::BackendKind::Rocksdb && opening.access == crate::db::Access::ReadWrite {
-        let mut tuning = sealkv_rocksdb::Tuning::within(budget.cache);
+        let mut tuning = sealkv_rocksdb::Tuning::within(limits.cache_bytes);
         if !has_budget {
             tuning.block_cache_bytes = profile.cache_bytes;
             tuning.write_buffer_bytes = profile.write_buffer_bytes;
@@ -67,7 +68,7 @@ fn open_tuned(opening: &Opening, profile: Profile, has_budget: bool) -> Result<A
         tuning.max_open_files = profile.max_open_files;
         tuning.compression = profile.compression;
         return directory.open_database(opening.access, move |directory, access| match access {
-            crate::db::Access::ReadOnly => directory.open_backend(tuning.block_cache_bytes, access),
+            crate::db::Access::ReadOnly => directory.open_backend(limits, access),
             crate::db::Access::ReadWrite => {
                 Ok(Arc::new(sealkv_rocksdb::Rocksdb::open_tuned(directory.current_path(), tuning)?))
             }
@@ -75,8 +76,10 @@ fn open_tuned(opening: &Opening, profile: Profile, has_budget: bool) -> Result<A
     }
     let ignored = kind.inapplicable_settings().join(", ");
     log::info!("these settings of the profile do not apply to {kind}: {ignored}");
-    let cache_bytes = if has_budget { budget.cache } else { profile.cache_bytes };
-    opening.open_with_cache(cache_bytes)
+    if !has_budget {
+        limits.cache_bytes = profile.cache_bytes;
+    }
+    opening.open_within(limits)
 }
 
 fn as_store_error(error: ledger::Error) -> Error {

@@ -6,7 +6,7 @@ use sealkv_backend::Backend;
 
 use crate::{
     Error, Network, Options, Result, Store,
-    db::{Access, Budget, DataDir, Database, DirectoryLock},
+    db::{Access, BackendLimits, Budget, DataDir, Database, DirectoryLock},
     store::{
         FeePolicy, Fees,
         schema::column,
@@ -18,7 +18,8 @@ use crate::{
 /// A data directory that is locked, and whose database is about to be opened.
 pub(super) struct Opening {
     pub directory: DataDir,
-    pub budget: Budget,
+    budget: Budget,
+    pub limits: BackendLimits,
     pub access: Access,
     fees: Fees,
     lock: Option<DirectoryLock>,
@@ -72,16 +73,20 @@ impl Opening {
             (Access::ReadWrite, Some(directory.claim()?))
         };
         directory.refuse_if_emptied(!directory.current_path().exists())?;
-        Ok(Self { directory, budget, access, fees, lock })
+        let limits = BackendLimits {
+            cache_bytes: budget.cache,
+            buffer_bytes: budget.buffer,
+            max_disk_bytes: options.policy.max_disk_bytes,
+        };
+        Ok(Self { directory, budget, limits, access, fees, lock })
     }
 
-    /// Opens the database with the budget's share for its cache.
     pub fn open_database(&self) -> Result<Arc<Database>> {
-        self.open_with_cache(self.budget.cache)
+        self.open_within(self.limits)
     }
 
-    pub fn open_with_cache(&self, cache_bytes: usize) -> Result<Arc<Database>> {
-        let open = move |directory: &DataDir, access| directory.open_backend(cache_bytes, access);
+    pub fn open_within(&self, limits: BackendLimits) -> Result<Arc<Database>> {
+        let open = move |directory: &DataDir, access| directory.open_backend(limits, access);
         self.directory.open_database(self.access, open)
     }
 

@@ -36,6 +36,18 @@ pub fn open(kind: BackendKind, path: impl AsRef<Path>, cache_bytes: usize) -> Ar
     }
 }
 
+/// Opens the database of a data directory as the store would, with its write buffer.
+pub fn open_in(directory: &Path, kind: BackendKind) -> Arc<dyn Backend> {
+    const BYTES: usize = 2 << 20;
+    let path = directory.join(format!("data.{kind}"));
+    if kind != BackendKind::Redb {
+        return open(kind, path, BYTES);
+    }
+    let limits = sealkv_buffered::Limits { memory_bytes: BYTES, disk_bytes: u64::MAX };
+    let redb = sealkv_redb::Redb::open(path, BYTES).unwrap();
+    Arc::new(sealkv_buffered::Buffered::open(redb, directory, limits).unwrap())
+}
+
 /// Every column, key and value.
 pub fn rows(backend: &dyn Backend) -> Vec<(String, Vec<u8>, Vec<u8>)> {
     let snapshot = backend.snapshot().unwrap();

@@ -95,15 +95,21 @@ impl Journal {
 
     /// Hands the file of a table that is durable elsewhere to the next table but one.
     pub fn cut(&mut self, table: u64, table_bytes: usize) -> Result<()> {
-        let file = file_of(table);
-        self.synced_ends[file] = 0;
+        self.synced_ends[file_of(table)] = 0;
         // A file is this long only if the limits were higher once.
-        let needed = table_bytes.next_multiple_of(STEP_BYTES) as u64;
-        if self.lengths[file] > 2 * needed {
-            self.files.shorten(file, needed)?;
-            self.note_length(file, needed);
-        }
+        self.shorten(table, 2 * table_bytes)?;
         self.seal(table + 2)
+    }
+
+    /// Gives back the room beyond `max_bytes` in the file of a table that has no entry.
+    pub fn shorten(&mut self, table: u64, max_bytes: usize) -> Result<()> {
+        let file = file_of(table);
+        let length = max_bytes.max(HEADER_BYTES).next_multiple_of(STEP_BYTES) as u64;
+        if self.lengths[file] > length {
+            self.files.shorten(file, length)?;
+            self.note_length(file, length);
+        }
+        Ok(())
     }
 
     /// Reads the entries of a table, which are known to reach `recorded_end` at least.

@@ -92,6 +92,11 @@ impl Buffered {
         Ok(Self { shared: writer.shared().clone(), writer: Mutex::new(Ok(writer)) })
     }
 
+    /// Whether `backend` is one that a buffer has written to, and so is not whole by itself.
+    pub fn is_needed_by(backend: &dyn Backend) -> Result<bool> {
+        state::State::exists(backend)
+    }
+
     /// Moves everything that is buffered into the real columns. Other commits wait meanwhile.
     pub fn merge_all(&self) -> Result<()> {
         self.write(Writer::merge_all)
@@ -149,7 +154,7 @@ impl Backend for Buffered {
     }
 
     fn compact(&self) -> Result<()> {
-        self.merge_all()?;
+        self.write(Writer::shrink)?;
         // The lock keeps commits out while the view is away.
         let _writer = self.lock_writer();
         self.shared.compact_inner()

@@ -2,7 +2,7 @@
 //!
 //! Each slice of work changes this in the same commit as its rows, so it goes on after a crash.
 
-use sealkv_backend::{Batch, Result, Snapshot};
+use sealkv_backend::{Backend, Batch, Result, Snapshot};
 
 use crate::row::{Reader, garbled, put_bytes, put_number};
 
@@ -47,6 +47,10 @@ pub(crate) fn is_reserved(column: &str) -> bool {
 }
 
 impl State {
+    pub fn exists(inner: &dyn Backend) -> Result<bool> {
+        Ok(inner.get(COLUMN, &[])?.is_some())
+    }
+
     /// `None` if no buffer has ever written to this backend.
     pub fn get(inner: &dyn Snapshot) -> Result<Option<Self>> {
         let Some(row) = inner.get(COLUMN, &[])? else { return Ok(None) };

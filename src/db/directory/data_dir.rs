@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     BackupProblem, DirectoryProblem, Error, Network, Result,
-    db::kind::{Access, BackendKind, Opener},
+    db::kind::{Access, BackendKind, BackendLimits, Opener},
     record::Signer,
 };
 
@@ -245,19 +245,23 @@ impl DataDir {
         Ok(Self { path, marker: Marker { is_filled: true, ..self.marker.clone() } })
     }
 
-    /// Opens the directory's own backend, with a cache of so many bytes.
+    /// Opens the directory's own backend.
     pub(crate) fn open_backend(
         &self,
-        cache_bytes: usize,
+        limits: BackendLimits,
         access: Access,
     ) -> Result<Arc<dyn Backend>> {
-        let kind = self.backend();
-        let needs_writing = || self.problem(DirectoryProblem::NeedsWriting(kind.to_string()));
-        let open = match access {
-            Access::ReadWrite => self.opener(kind)?,
-            Access::ReadOnly => kind.read_only_opener().ok_or_else(needs_writing)?,
-        };
-        open(&self.current_path(), cache_bytes)
+        let path = self.current_path();
+        match (self.backend(), access) {
+            #[cfg(feature = "redb")]
+            (BackendKind::Redb, _) => {
+                Ok(crate::db::buffer::open_redb(&path, &self.path, limits, access)?)
+            }
+            (kind, Access::ReadWrite) => self.opener(kind)?(&path, limits.cache_bytes),
+            (kind, Access::ReadOnly) => {
+                Err(self.problem(DirectoryProblem::NeedsWriting(kind.to_string())))
+            }
+        }
     }
 
     /// Where the database is. A reader cannot settle a replacement that a crash has cut short, and

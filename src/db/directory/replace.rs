@@ -29,6 +29,7 @@ impl Replacement {
     /// Puts it into a directory that has no database. The rename is the deciding step.
     pub fn become_first_database(self, directory: &mut DataDir) -> Result<()> {
         directory.fix_marker()?;
+        remove_journal(directory)?;
         rename(&self.path, &directory.database_path(directory.backend()))
     }
 
@@ -49,8 +50,20 @@ impl Replacement {
             directory.set_backend(kind)?;
             rename(&old, &outgoing)?;
         }
-        remove(&outgoing)
+        remove(&outgoing)?;
+        remove_journal(directory)
     }
+}
+
+/// A database is built without a write buffer, so any journal is that of an earlier one. Should a
+/// crash leave it, it is never read.
+#[cfg_attr(not(feature = "redb"), expect(unused_variables, reason = "only redb has a journal"))]
+fn remove_journal(directory: &DataDir) -> Result<()> {
+    #[cfg(feature = "redb")]
+    for name in sealkv_buffered::JOURNAL_NAMES {
+        remove(&directory.path().join(name))?;
+    }
+    Ok(())
 }
 
 impl Drop for Replacement {

@@ -168,5 +168,5 @@ pub fn dump(directory: &Path) -> Dump {
 
 pub fn raw(directory: &Path) -> Arc<dyn Backend> {
     let kind = DataDir::inspect(directory, None, None).unwrap().backend();
-    backends::open(kind, directory.join(format!("data.{kind}")), 2 << 20)
+    backends::open_in(directory, kind)
 }

@@ -37,7 +37,7 @@ fn expected_records(kind: BackendKind) -> Vec<Record> {
 /// The rows as format 1 left them.
 fn old_rows(kind: BackendKind) -> Rows {
     let directory = copy(&fixture(kind).join("data"));
-    let backend = backends::open(kind, directory.path().join(format!("data.{kind}")), 2 << 20);
+    let backend = backends::open_in(directory.path(), kind);
     let rows = backends::rows(&*backend);
     backend.close().unwrap();
     rows

@@ -171,6 +171,13 @@ impl Writer {
         })
     }
 
+    /// Merges everything, and gives back the room that the journal has taken.
+    pub fn shrink(&mut self) -> Result<()> {
+        self.merge_all()?;
+        self.journal.shorten(self.active.number, 0)?;
+        self.journal.shorten(self.active.number + 1, 0)
+    }
+
     /// Prepares for a close. The next open then replays one table, and knows where it must end.
     pub fn finish(mut self) -> Result<()> {
         if !self.has_committed {
