@@ -32,7 +32,11 @@ pub(crate) fn open_redb(
 /// Reading it would then give old rows, and writing it would be undone, so every call fails.
 pub(super) fn refuse_if_bare(backend: Arc<dyn Backend>) -> Arc<dyn Backend> {
     // A backend that cannot be read now will say so to its first user.
-    if Buffered::is_needed_by(&*backend).unwrap_or(false) { Arc::new(Bare(backend)) } else { backend }
+    if Buffered::is_needed_by(&*backend).unwrap_or(false) {
+        Arc::new(Bare(backend))
+    } else {
+        backend
+    }
 }
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! The files that the binary reads.
 
 use sealkv::{
-    backend::{Backend, Batch, Durability},
+    backend::{Batch, Durability},
     record::Hash,
     store::verify_backup,
 };
@@ -107,7 +107,8 @@ fn nesting_in_a_proof_or_a_configuration_ends_at_its_depth() {
 fn check_lists_100_faults_of_a_column_and_counts_all() {
     for (faults, listed) in [(100, 100), (101, 100)] {
         let (sandbox, _) = with_record();
-        let database = sealkv_redb::Redb::open(sandbox.data().join("data.redb"), 1 << 20).unwrap();
+        let database =
+            sealkv_testkit::backends::open_in(&sandbox.data(), sealkv::store::BackendKind::Redb);
         let mut batch = Batch::new();
         (0..faults).for_each(|id| batch.put("dkvs.names", format!("/name/{id}"), "garbage"));
         database.commit(batch, Durability::Synced).and_then(|()| database.close()).unwrap();
