@@ -21,7 +21,8 @@ use crate::{
         },
         schema::{column, slot::Slot},
         write::{
-            batch::naming_key, commit::Committer, context::Context, fold, staging::Staging, trees,
+            batch::naming_key, commit::Committer, context::Context, fold::Folder, staging::Staging,
+            trees,
         },
     },
 };
@@ -50,7 +51,7 @@ pub fn records(
     };
     pipeline::run(context, Source::Import, read, |group| import.write(group))?;
     trees::update(context)?;
-    fold::fold_all(context)?;
+    Folder::take(context).fold_all()?;
     let rows = context.rows()?;
     import.report.finish(|part| outcome_of_part(&rows, part))
 }

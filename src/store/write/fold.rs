@@ -5,6 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::MutexGuard;
 use sealkv_backend::{Backend, Durability};
 
 use super::context::Context;
@@ -24,42 +25,10 @@ const ROWS_PER_CHANGE: u64 = 8;
 /// Reading a change costs about this many times less than writing a row.
 const READS_PER_ROW: u64 = 4;
 
-/// Takes a fold that is due one slice further, unless another thread is doing so.
-pub fn keep_pace(context: &Context) -> Result<()> {
-    let result = if !context.has_written.swap(true, Relaxed) {
-        // A fold ends with its process. Commands that write once each would begin it for ever.
-        finish_if_due(context)
-    } else if let Some(mut fold) = context.fold.try_lock() {
-        advance(context, &mut fold, Urgency::WhenDue).map(drop)
-    } else {
-        Ok(())
-    };
-    match result {
-        // The sort may lack room for its file, and the caller's write may be what makes room.
-        Err(Error::Io(cause)) => {
-            log::warn!("the hash index could not be brought up to date: {cause}");
-            Ok(())
-        }
-        result => result,
-    }
-}
-
-/// Runs a fold that is due to its end.
-pub fn finish_if_due(context: &Context) -> Result<()> {
-    let mut fold = context.fold.lock();
-    advance(context, &mut fold, Urgency::WhenDue)?;
-    while fold.is_some() {
-        advance(context, &mut fold, Urgency::WhenDue)?;
-    }
-    Ok(())
-}
-
-/// Folds in every change so far, in slices as large as memory allows. It is for the end of an import.
-pub fn fold_all(context: &Context) -> Result<()> {
-    let head = LogState::get(&context.rows()?)?.head;
-    let mut fold = context.fold.lock();
-    while advance(context, &mut fold, Urgency::Through(head))? {}
-    Ok(())
+/// The sole right to fold. While background work holds it, no writer spends time on a fold.
+pub struct Folder<'a> {
+    context: &'a Context,
+    fold: MutexGuard<'a, Option<Fold>>,
 }
 
 #[derive(Clone, Copy)]
@@ -69,48 +38,93 @@ enum Urgency {
     Through(u64),
 }
 
-/// Does one slice, and returns whether there was one to do. After an error the fold starts anew.
-fn advance(context: &Context, place: &mut Option<Fold>, urgency: Urgency) -> Result<bool> {
-    let rows = context.rows()?;
-    let log = LogState::get(&rows)?;
-    let is_due = match urgency {
-        Urgency::WhenDue => hashes::is_fold_due(log, &context.policy),
-        Urgency::Through(change) => log.folded < change.min(log.head),
-    };
-    let mut fold = match place.take().filter(|fold| fold.continues(log)) {
-        Some(fold) => fold,
-        None if is_due => {
-            // A fold outlives a failure of the database, and the changes in it must do so too.
-            context.database.flush()?;
-            Fold::begin(log, context.sorter())
-        }
-        None => return Ok(false),
-    };
-    let new_changes = fold.take_new_changes(log);
-    let (slice_rows, mut rows_left) = match urgency {
-        Urgency::WhenDue => {
-            (new_changes.max(SLICE_ROWS), (new_changes * ROWS_PER_CHANGE).max(SLICE_ROWS))
-        }
-        Urgency::Through(_) => (u64::MAX, u64::MAX),
-    };
-    if fold.is_reading() {
-        fold.read(&rows, rows_left.saturating_mul(READS_PER_ROW))?;
+impl<'a> Folder<'a> {
+    pub fn take(context: &'a Context) -> Self {
+        Self { context, fold: context.fold.lock() }
     }
-    drop(rows);
-    while !fold.is_reading() && rows_left > 0 {
-        let (slice, row_count) = fold.next_slice(slice_rows, context.budget.sort)?;
-        rows_left = rows_left.saturating_sub(row_count);
-        let goes_on = context.in_slice(|turn| {
-            turn.run(column::PREFIX, context.budget.step(), |mut transaction| {
-                let goes_on = fold.write(slice, &mut transaction.rows)?;
-                transaction.commit(Durability::Synced)?;
-                Ok(goes_on)
-            })
-        })?;
-        if !goes_on {
-            return Ok(true);
+
+    /// Runs a fold that is due to its end.
+    pub fn finish_if_due(mut self) -> Result<()> {
+        self.advance(Urgency::WhenDue)?;
+        while self.fold.is_some() {
+            self.advance(Urgency::WhenDue)?;
         }
+        Ok(())
     }
-    *place = Some(fold);
-    Ok(true)
+
+    /// Folds in every change so far, in slices as large as memory allows. It is for the end of an
+    /// import.
+    pub fn fold_all(mut self) -> Result<()> {
+        let head = LogState::get(&self.context.rows()?)?.head;
+        while self.advance(Urgency::Through(head))? {}
+        Ok(())
+    }
+
+    /// Does what keeps pace with writers, and returns whether there was a fold. After an error the fold starts anew.
+    fn advance(&mut self, urgency: Urgency) -> Result<bool> {
+        let context = self.context;
+        let rows = context.rows()?;
+        let log = LogState::get(&rows)?;
+        let is_due = match urgency {
+            Urgency::WhenDue => hashes::is_fold_due(log, &context.policy),
+            Urgency::Through(change) => log.folded < change.min(log.head),
+        };
+        let mut fold = match self.fold.take().filter(|fold| fold.continues(log)) {
+            Some(fold) => fold,
+            None if is_due => {
+                // A fold outlives a failure of the database, and the changes in it must do so too.
+                context.database.flush()?;
+                Fold::begin(log, context.sorter())
+            }
+            None => return Ok(false),
+        };
+        let new_changes = fold.take_new_changes(log);
+        let (slice_rows, mut rows_left) = match urgency {
+            Urgency::WhenDue => {
+                (new_changes.max(SLICE_ROWS), (new_changes * ROWS_PER_CHANGE).max(SLICE_ROWS))
+            }
+            Urgency::Through(_) => (u64::MAX, u64::MAX),
+        };
+        if fold.is_reading() {
+            fold.read(&rows, rows_left.saturating_mul(READS_PER_ROW))?;
+        }
+        drop(rows);
+        while !fold.is_reading() && rows_left > 0 {
+            let (slice, row_count) = fold.next_slice(slice_rows, context.budget.sort)?;
+            rows_left = rows_left.saturating_sub(row_count);
+            let goes_on = context.in_slice(|turn| {
+                turn.run(column::PREFIX, context.budget.step(), |mut transaction| {
+                    let goes_on = fold.write(slice, &mut transaction.rows)?;
+                    transaction.commit(Durability::Synced)?;
+                    Ok(goes_on)
+                })
+            })?;
+            if !goes_on {
+                return Ok(true);
+            }
+        }
+        *self.fold = Some(fold);
+        Ok(true)
+    }
+}
+
+/// Takes a fold that is due a little further, unless another thread has the right to.
+pub fn keep_pace(context: &Context) -> Result<()> {
+    let is_first_write = !context.has_written.swap(true, Relaxed);
+    let Some(fold) = context.fold.try_lock() else { return Ok(()) };
+    let mut folder = Folder { context, fold };
+    // A fold ends with its process, so commands that write once each would begin it for ever.
+    let result = if is_first_write {
+        folder.finish_if_due()
+    } else {
+        folder.advance(Urgency::WhenDue).map(drop)
+    };
+    match result {
+        // The sort may lack room for its file, and the caller's write may be what makes room.
+        Err(Error::Io(cause)) => {
+            log::warn!("the hash index could not be brought up to date: {cause}");
+            Ok(())
+        }
+        result => result,
+    }
 }

@@ -36,12 +36,11 @@ pub fn transact<T>(
 }
 
 /// Runs one slice of background work, and syncs it so that the space which it frees can be used by
-/// the next.
+/// the next. It takes no fold further, since that needs room and the slice may be there to make some.
 pub(in crate::store) fn transact_slice<T>(
     context: &Context,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
 ) -> Result<T> {
-    fold::keep_pace(context)?;
     context.in_slice(|turn| {
         transact_bare(context, turn, Durability::Synced, |writer| with_tidying(writer, work))
     })

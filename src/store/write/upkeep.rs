@@ -10,7 +10,7 @@ use sealkv_backend::Durability;
 use super::{
     context::Context,
     expiry::{self, Allowance},
-    fold,
+    fold::Folder,
     transaction::{transact, transact_bare, transact_slice},
     writer::Writer,
 };
@@ -37,11 +37,14 @@ pub fn prune(context: &Context) -> Result<u64> {
         context.timekeeper.believe_wall_clock();
         Ok(())
     })?;
+    let _no_fold_meanwhile = Folder::take(context);
     in_slices(context, prune_within)
 }
 
 /// Does all that is due, and returns how many records were pruned.
 pub fn maintain(context: &Context) -> Result<u64> {
+    // Writers would otherwise pay for folding all the changes that a long sweep makes.
+    let folder = Folder::take(context);
     let pruned = in_slices(context, |writer, allowance| {
         log_clock(writer);
         let saved = writer.stored_confirmed_time()?.unwrap_or_default();
@@ -50,7 +53,7 @@ pub fn maintain(context: &Context) -> Result<u64> {
         }
         do_what_is_due(writer, allowance)
     })?;
-    fold::finish_if_due(context)?;
+    folder.finish_if_due()?;
     Ok(pruned)
 }
 

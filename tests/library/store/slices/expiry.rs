@@ -16,7 +16,7 @@ use sealkv::{
 };
 use sealkv_testkit::{
     alice,
-    clock::{HOUR, MINUTE, MS},
+    clock::{DAY, HOUR, MINUTE, MS, START},
     hooked::Stop,
     plain_root::plain_root,
     signers::ALICE,
@@ -186,5 +186,31 @@ fn a_check_finds_and_mends_bounds_that_leave_deadlines_out() {
     let checked = store.check(Repair::Indexes, |_| {}, |_| Ok(())).unwrap();
     assert!(checked.damage.keys().eq(["dkvs.meta"]));
     assert_eq!(store.view().unwrap().total_usage().unwrap().active_records, 0);
+    assert_sound(&store);
+}
+
+#[test]
+fn what_a_clock_that_jumped_has_hidden_comes_back_in_slices() {
+    let store = Counted::new(&SHORT_LIVED, |options| options.memory_bytes = 256 << 20);
+    store.clock.set_time(START + DAY);
+    assert_eq!(store.maintain().unwrap(), 0);
+    assert_eq!(store.view().unwrap().total_usage().unwrap().active_records, 0);
+
+    store.clock.set_time(START);
+    // The record that is still marked as hidden outranks this one.
+    assert_unchanged(store.put(alice::record("old/2559", 1)));
+    assert_eq!(store.view().unwrap().total_usage().unwrap().active_records, 2560);
+    assert_eq!(store.tree().unwrap().root().unwrap(), plain_root(&SHORT_LIVED));
+    assert!(store.commits().iter().all(|batch| keys_in(batch) <= 256));
+    assert_sound(&store);
+}
+
+#[test]
+fn a_prune_makes_its_room_before_the_hash_index_takes_any() {
+    let store = expired(&[], |options| options.policy.change_log_bytes = 100_000);
+    assert_eq!(store.prune().unwrap(), SHORT_LIVED.len() as u64);
+    assert!(store.commits().iter().all(|batch| rows_in(batch, "hashes") == 0));
+    store.maintain().unwrap();
+    assert!(store.commits().iter().any(|batch| rows_in(batch, "hashes") > 0));
     assert_sound(&store);
 }
