@@ -110,6 +110,10 @@ impl<'a> Folder<'a> {
 
 /// Takes a fold that is due a little further, unless another thread has the right to.
 pub fn keep_pace(context: &Context) -> Result<()> {
+    // The caller must get as far as its turn, which is where a failed database is opened again.
+    if !context.database.health().is_working() {
+        return Ok(());
+    }
     let is_first_write = !context.has_written.swap(true, Relaxed);
     let Some(fold) = context.fold.try_lock() else { return Ok(()) };
     let mut folder = Folder { context, fold };
