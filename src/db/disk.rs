@@ -31,9 +31,7 @@ impl Disk {
     /// How much the database may still grow. The rest of the free space is a reserve, in which
     /// deletes and pruning can work.
     pub fn room_to_grow(&self) -> u64 {
-        let Some(Space { free_bytes, total_bytes }) = self.space() else { return u64::MAX };
-        let reserve = (total_bytes / RESERVE_DIVISOR).clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES);
-        free_bytes.saturating_sub(reserve)
+        self.space().map_or(u64::MAX, Space::beyond_reserve)
     }
 
     /// Whether a small write has a chance.
@@ -49,6 +47,13 @@ impl Disk {
     }
 }
 
+impl Space {
+    fn beyond_reserve(self) -> u64 {
+        let reserve = self.total_bytes / RESERVE_DIVISOR;
+        self.free_bytes.saturating_sub(reserve.clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES))
+    }
+}
+
 #[cfg(unix)]
 fn measure(path: &Path) -> Option<Space> {
     let disk = rustix::fs::statvfs(path).ok()?;
@@ -61,4 +66,17 @@ fn measure(path: &Path) -> Option<Space> {
 #[cfg(not(unix))]
 fn measure(_: &Path) -> Option<Space> {
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reserve_is_a_sixteenth_of_the_disk_within_its_bounds() {
+        for (total, free, room) in [(16, 10, 8), (16, 1, 0), (128, 10, 2), (32_768, 20, 4)] {
+            let space = Space { total_bytes: total * MIB, free_bytes: free * MIB };
+            assert_eq!(space.beyond_reserve(), room * MIB, "{free} MiB free of {total}");
+        }
+    }
 }

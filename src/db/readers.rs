@@ -222,3 +222,57 @@ impl Cursor for PiecewiseCursor<'_> {
         Ok(Some((&self.bytes[key], &self.bytes[value])))
     }
 }
+
+#[cfg(all(test, feature = "memory"))]
+mod tests {
+    use sealkv_backend::{Backend, Batch, Durability};
+
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    fn numbers(count: u32) -> Arc<dyn Snapshot> {
+        let (backend, mut batch) = (sealkv_memory::Memory::new(), Batch::new());
+        (0..count).for_each(|number| batch.put("numbers", number.to_be_bytes(), [7; 1000]));
+        backend.commit(batch, Durability::Synced).unwrap();
+        backend.snapshot().unwrap().into()
+    }
+
+    #[test]
+    fn a_scan_in_pieces_gives_every_row_once_in_either_direction() {
+        for count in [0, 31, 32, 33, 160, 1000] {
+            let lent = Readers::new().lend(numbers(count));
+            for direction in [Direction::Forward, Direction::Backward] {
+                let mut cursor = lent.scan("numbers", &KeyRange::all(), direction).unwrap();
+                for step in 0..count {
+                    let number =
+                        if direction == Direction::Forward { step } else { count - 1 - step };
+                    let row = (&number.to_be_bytes()[..], &[7; 1000][..]);
+                    assert_eq!(cursor.next().unwrap(), Some(row));
+                }
+                assert_eq!(cursor.next().unwrap(), None);
+            }
+        }
+    }
+
+    #[test]
+    fn the_oldest_is_ended_first_and_only_once_the_files_have_grown_too_far() {
+        // The limit, the disk's room, and the sizes at the start, at the ceiling and past it.
+        let cases =
+            [(100, 1000, [10, 90, 91]), (100, 1000, [102, 103, 104]), (100, 20, [10, 20, 21])];
+        for (limit, room, [start, ceiling, beyond]) in cases {
+            let (readers, snapshot) = (Readers::new(), numbers(1));
+            readers.set_max_disk(limit * MIB);
+            let lent = [(); 2].map(|()| readers.lend(snapshot.clone()));
+            let commit = |size: u64| readers.after_commit(|| Some((size * MIB, room * MIB)));
+            let are_ended = || lent.each_ref().map(|lent| lent.columns().is_err());
+            commit(start);
+            (0..MIN_COMMITS).for_each(|_| commit(ceiling));
+            assert_eq!(are_ended(), [false, false]);
+            commit(beyond);
+            assert_eq!(are_ended(), [true, false]);
+            commit(beyond);
+            assert_eq!(Arc::strong_count(&snapshot), 1);
+        }
+    }
+}

@@ -10,6 +10,7 @@ mod cache;
 mod checksums;
 mod file;
 mod overlay;
+mod read_ahead;
 mod snapshot;
 mod storage;
 mod table;
@@ -26,7 +27,6 @@ use std::{
 
 use redb::{
     CompactionMode, Database, ReadTransaction, ReadableDatabase, ReadableTable, StorageBackend,
-    backends::FileBackend,
 };
 use sealkv_backend::{
     Backend, Batch, Durability, Error, Result, Snapshot, allocated_bytes, sync_parent,
@@ -34,6 +34,7 @@ use sealkv_backend::{
 
 use cache::Cached;
 use file::{Access, CheckedFile};
+use read_ahead::ReadAhead;
 use snapshot::RedbSnapshot;
 use table::{apply, definition};
 
@@ -54,7 +55,7 @@ const MIN_UNSYNCED_BYTES: u64 = 8 << 20;
 pub struct Redb {
     file: CheckedFile,
     /// The same file, to measure it. Other storage than a file has none.
-    on_disk: Option<File>,
+    on_disk: Option<Arc<File>>,
     /// `None` once closed. Only `compact` and `close` take the write lock.
     database: RwLock<Option<Database>>,
     /// Held for a whole commit.
@@ -89,14 +90,10 @@ impl Redb {
 
     fn open_file(path: &Path, cache_bytes: usize, access: Access) -> Result<Self> {
         let failed = |cause| Error::from(cause).at(path);
-        let on_disk = open_or_create(path, access).map_err(failed)?;
-        let storage = FileBackend::new(on_disk.try_clone().map_err(failed)?);
+        let on_disk = Arc::new(open_or_create(path, access).map_err(failed)?);
+        let storage = ReadAhead::new(on_disk.clone()).map_err(failed)?;
         let file = CheckedFile::open(Box::new(storage), path, cache_bytes, access)?;
         let mut backend = Self::start(file, path, cache_bytes)?;
-        // This comes after the walk that follows a crash, which gains from reading ahead.
-        if access == Access::ReadWrite {
-            stop_reading_ahead(&on_disk);
-        }
         backend.on_disk = Some(on_disk);
         Ok(backend)
     }
@@ -181,7 +178,6 @@ impl Backend for Redb {
         let committed = self.with_database(|database| {
             *lock(&self.before_commit) = Some(Arc::new(database.begin_read()?));
             let mut transaction = database.begin_write()?;
-            self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
             // With one phase, redb takes damage to the last commit before a crash for a write that
             // was cut short, and silently undoes a commit that was acknowledged.
             transaction.set_two_phase_commit(true);
@@ -201,10 +197,12 @@ impl Backend for Redb {
         });
         self.file.check_writes()?;
         *lock(&self.before_commit) = None;
+        committed?;
+        self.is_last_commit_deferred.store(durability == Durability::Deferred, SeqCst);
         if durability == Durability::Synced {
             self.synced_bytes.store(self.file.written_bytes(), SeqCst);
         }
-        committed
+        Ok(())
     }
 
     fn flush(&self) -> Result<()> {
@@ -228,14 +226,13 @@ impl Backend for Redb {
         let flushed = if needs_flush { self.flush() } else { Ok(()) };
         let database = self.database.write().unwrap_or_else(PoisonError::into_inner).take();
         let Some(database) = database else { return Ok(()) };
-        let written = flushed.and(self.file.check_writes());
         *lock(&self.before_commit) = None;
         let closed = database.close().map_err(|cause| self.file.explain(cause));
-        written?;
+        flushed?;
         match closed.and(self.file.check_writes()) {
             _ if self.file.is_read_only() => Ok(()),
-            // Every commit is on disk. What found no room would only have spared the next open
-            // its check.
+            // Every commit that succeeded is on disk. The want of room only costs the next open
+            // a check.
             Err(Error::OutOfSpace(_)) => Ok(()),
             closed => closed,
         }
@@ -271,17 +268,6 @@ fn open_or_create(path: &Path, access: Access) -> io::Result<File> {
     }
     Ok(file)
 }
-
-/// Linux may cache what it reads ahead in large units, and takes a whole unit for changed when
-/// one page in it is written.
-#[cfg(target_os = "linux")]
-fn stop_reading_ahead(file: &File) {
-    // This is only advice, and a file system may decline it.
-    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Random);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn stop_reading_ahead(_: &File) {}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

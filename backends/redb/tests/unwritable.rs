@@ -118,7 +118,7 @@ fn reads_show_the_state_from_before_a_commit_that_failed_at_any_point() -> Resul
         room.store(i64::MAX, SeqCst);
         assert!(matches!(write_round(&backend, 3), Err(Error::OutOfSpace(_))));
         assert_eq!([round_of(&*earlier), round_of(&*backend.snapshot()?)], [1, 1]);
-        backend.close().unwrap_err();
+        backend.close()?;
         assert_eq!(room.load(SeqCst), i64::MAX, "the file was changed after the failure");
         assert!(round_of(&*Redb::open(&path, CACHE_BYTES)?.snapshot()?) <= 2);
     }
@@ -126,12 +126,17 @@ fn reads_show_the_state_from_before_a_commit_that_failed_at_any_point() -> Resul
 }
 
 #[test]
-fn a_close_needs_no_room_if_every_commit_is_synced() -> Result<()> {
-    let directory = tempfile::tempdir()?;
-    let path = directory.path().join("data.redb");
-    let (backend, room) = open_filling(&path)?;
-    room.store(0, SeqCst);
-    backend.close()?;
-    assert_eq!(round_of(&*Redb::open(&path, CACHE_BYTES)?.snapshot()?), 1);
+fn a_close_needs_room_only_for_deferred_commits() -> Result<()> {
+    for durability in [Durability::Synced, Durability::Deferred] {
+        let directory = tempfile::tempdir()?;
+        let path = directory.path().join("data.redb");
+        let (backend, room) = open_filling(&path)?;
+        let mut batch = Batch::new();
+        batch.put("other", "key", "value");
+        backend.commit(batch, durability)?;
+        room.store(0, SeqCst);
+        assert_eq!(backend.close().is_ok(), durability == Durability::Synced);
+        assert_eq!(round_of(&*Redb::open(&path, CACHE_BYTES)?.snapshot()?), 1);
+    }
     Ok(())
 }
