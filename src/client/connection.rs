@@ -135,7 +135,7 @@ impl Client {
     /// Streams a route that has no method here, under the deadline for transfers. Nothing in it is
     /// verified, but reading fails if it is cut short.
     pub fn download(&self, route: &str) -> Result<impl Read + Send + use<>> {
-        self.stream(route, self.options.transfer_deadline)
+        self.stream(route, self.options.transfer_deadline).map(Download)
     }
 
     pub(super) fn stream(
@@ -232,4 +232,20 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
 /// Makes `text` one value of a query.
 pub(super) fn escape(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+/// A streamed reply. It has no way to say why it ends early, so this names the likely reasons.
+struct Download<R>(R);
+
+impl<R: Read> Read for Download<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.read(buffer).map_err(|cause| {
+            if cause.kind() != std::io::ErrorKind::UnexpectedEof {
+                return cause;
+            }
+            let reasons = "its reply was cut off, because it stopped or failed, or because the \
+                           reply was read so slowly that its disk would have filled; see its log";
+            std::io::Error::new(cause.kind(), reasons)
+        })
+    }
 }

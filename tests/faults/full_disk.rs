@@ -93,7 +93,8 @@ fn fill_repeatedly(kind: BackendKind) {
         );
         node.signal(rustix::process::Signal::TERM);
         let log = node.wait().stderr;
-        assert!(site.is_small || log.contains(&format!("data.{kind}")), "{log}");
+        let names_file = log.contains(&format!("data.{kind}")) || log.contains("data/journal.");
+        assert!(site.is_small || names_file, "{log}");
         assert!(!log.contains("panicked"), "{log}");
 
         // A start that fails for want of space must do no harm either.

@@ -66,7 +66,9 @@ impl Buffered {
         directory: impl AsRef<Path>,
         limits: Limits,
     ) -> Result<Self> {
-        Self::open_on(inner, Directory::open(directory.as_ref(), true)?, limits.into())
+        let mut files = Directory::open(directory.as_ref(), true)?;
+        let room = files.free_bytes().saturating_add(files.len(0)? + files.len(1)?);
+        Self::open_on(inner, files, Sizes::from(limits).within_room(room))
     }
 
     /// Like [`open`](Self::open), for a journal that must not or cannot be written. Commits fail.

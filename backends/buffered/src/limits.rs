@@ -43,6 +43,15 @@ const MEMORY_BYTES_PER_RUN: usize = 96 << 10;
 const MIN_RUNS: usize = 4;
 const MAX_RUNS: usize = 128;
 
+impl Sizes {
+    /// Keeps the journal's two files to an eighth of the `room` that the disk has for them, so that
+    /// they leave enough for the work that makes more.
+    pub(crate) fn within_room(self, room: u64) -> Self {
+        let by_room = usize::try_from(room / 16).unwrap_or(usize::MAX);
+        Self { table_bytes: self.table_bytes.min(by_room.max(MIN_TABLE_BYTES)), ..self }
+    }
+}
+
 impl From<Limits> for Sizes {
     fn from(Limits { memory_bytes, disk_bytes }: Limits) -> Self {
         let table_by_disk = usize::try_from(disk_bytes / 8).unwrap_or(usize::MAX);

@@ -13,7 +13,7 @@ mod table_write;
 
 use std::sync::{Arc, atomic::AtomicU64};
 
-use sealkv_backend::{Backend, Batch, Durability, Result, Snapshot};
+use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use crate::{
     files::Files,
@@ -184,6 +184,14 @@ impl Writer {
             return Ok(());
         }
         self.sync()?;
+        match self.record_journal_ends() {
+            // Every commit is durable, and the next open takes this for a crash.
+            Err(Error::OutOfSpace(_)) => Ok(()),
+            recorded => recorded,
+        }
+    }
+
+    fn record_journal_ends(&mut self) -> Result<()> {
         self.finish_table_write()?;
         if self.state.journal_ends != self.journal.synced_ends() {
             self.state.journal_ends = self.journal.synced_ends();
