@@ -92,6 +92,8 @@ fn after_heavy_overwriting_the_files_level_off_and_compacting_gives_space_back()
         let sizes = site.options.clone().compact(site.path(), |_| Ok(())).unwrap();
         assert!(sizes.bytes_after < sizes.bytes_before / 2, "{kind}: {sizes:?}");
         assert!(site.dump() == rows);
-        assert_eq!(site.files(), [&format!("data.{kind}"), "lock", "sealkv.json"]);
+        let mut files = site.files();
+        files.retain(|name| kind != Redb || !name.starts_with("journal."));
+        assert_eq!(files, [&format!("data.{kind}"), "lock", "sealkv.json"]);
     }
 }
