@@ -1,6 +1,12 @@
 //! Who is connected, who is banned, and who has a sync session: the limits that peers share.
 
-use std::{collections::BTreeMap, fmt, net::SocketAddr, sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -25,6 +31,8 @@ const MAX_PULLS: usize = 4;
 const SESSIONS_PER_ADDRESS: usize = 2;
 /// After a stranger made us scan the store, its address waits this many times as long.
 const PAUSE_PER_SCAN_TIME: u32 = 4;
+/// A scan seems to take hours if the host was suspended meanwhile, which is not the peer's fault.
+const LONGEST_SCAN_PAUSE: Duration = Duration::from_secs(600);
 
 /// A connected peer.
 #[derive(Clone, Debug, Serialize)]
@@ -261,7 +269,7 @@ impl Supervisor for Member {
     }
 
     fn charge_scan(&self, started: Instant, now: Instant) {
-        let until = now + (now - started) * PAUSE_PER_SCAN_TIME;
+        let until = now + ((now - started) * PAUSE_PER_SCAN_TIME).min(LONGEST_SCAN_PAUSE);
         self.roster.state.lock().paused_until.put(self.group, until);
     }
 

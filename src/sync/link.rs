@@ -61,6 +61,8 @@ pub(super) struct Link {
     pub output: Output,
     /// Tasks that the driver has not taken yet.
     pub tasks: VecDeque<Task>,
+    /// How many of our offers the peer is known to have taken.
+    pub offers_taken: u64,
     /// How many batches of the peer's records have been handed to the store.
     pub batches: u64,
     /// The numbers of those that are still on their way.
@@ -112,6 +114,7 @@ impl Link {
             wake: now,
             output: Output::default(),
             tasks: VecDeque::new(),
+            offers_taken: 0,
             batches: 0,
             in_flight: BTreeSet::new(),
             clock_doubt: None,
@@ -197,6 +200,11 @@ impl Link {
         if let Some(time) = &self.remote.time {
             self.replica.timekeeper().add_witness(time, kept_for);
         }
+    }
+
+    /// Whether the peer has given a time, and our clock agrees with it.
+    pub fn agrees_on_time(&self) -> bool {
+        self.remote.time.as_ref().is_some_and(|time| self.replica.timekeeper().agrees_with(time))
     }
 
     /// Whether a new handshake could tell us more about the time: the peer's is far from ours, or

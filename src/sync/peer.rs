@@ -165,11 +165,12 @@ impl Peer {
         }
     }
 
-    /// Ends the connection from time to time while the two clocks disagree. If ours is believed
-    /// all the same, a session may finish first.
+    /// Ends the connection from time to time while the two clocks disagree, since only a handshake
+    /// gives the peer's time. If ours is believed all the same, a session may finish first.
     fn check_clock(&mut self) -> Result<(), Fault> {
         let link = &mut self.link;
-        if !link.needs_new_time() || !link.is_past(self.opened + CLOCK_RETRY) {
+        let needs_new_time = link.needs_new_time() || self.offers.awaits_time();
+        if !needs_new_time || !link.is_past(self.opened + CLOCK_RETRY) {
             return Ok(());
         }
         let is_busy = self.puller.is_busy() || self.server.pinned().is_some();
@@ -302,7 +303,7 @@ impl Peer {
             }
             Message::Data { records, not_found } => {
                 link.supervisor.charge_items(records.len(), link.now);
-                self.offers.handle_not_found(&not_found);
+                self.offers.handle_not_found(link, &not_found);
                 let is_news = |link: &Link, record: &_| self.offers.handle_record(link, record);
                 self.gossip.handle_data(link, records, &not_found, is_news)?;
             }

@@ -67,19 +67,24 @@ impl<'a> Active<'a> {
     /// keeps records out of it. A delete goes before an expired revision, since the peer may be
     /// waiting to see that its own was taken.
     pub fn answer_for(self, key: &[u8]) -> Result<Option<Record>> {
-        match self.get(key)? {
-            Some(record) => Ok(Some(record)),
-            None => {
-                let reach = |it: &Record| (it.is_delete(), it.seq(), it.issue_time());
-                Ok(self.covers(key)?.into_iter().max_by_key(reach))
-            }
+        if let Some(record) = self.get(key)? {
+            return Ok(Some(record));
         }
+        // A revision that was retired on arrival may only have seemed expired, to a wrong clock.
+        // Showing it would confirm a write that this node has not stored.
+        let covers = self.covers_with(key, |it| it.record.is_delete() || !it.found_nothing)?;
+        Ok(covers.into_iter().max_by_key(|it| (it.is_delete(), it.seq(), it.issue_time())))
     }
 
     /// The deletes and expired revisions that are held for `key`, retired or not.
     pub fn covers(self, key: &[u8]) -> Result<Vec<Record>> {
+        self.covers_with(key, |_| true)
+    }
+
+    /// The same, with only the retired entries that `is_wanted` picks.
+    fn covers_with(self, key: &[u8], is_wanted: fn(&Retired) -> bool) -> Result<Vec<Record>> {
         let retired = Retired::of_key(self.rows, key)?;
-        let mut covers = Vec::from_iter(retired.into_iter().map(|it| it.record));
+        let mut covers = Vec::from_iter(retired.into_iter().filter(is_wanted).map(|it| it.record));
         match Slot::get(self.rows, key)? {
             Slot::Deleted(delete) => covers.push(delete.command),
             Slot::Hidden(record, notes) if notes.ends_early => covers.push(record),

@@ -1,10 +1,10 @@
 //! Applying one admitted record: it looks up what `rules::fate` needs, and carries out the answer.
 
-use std::slice;
+use std::{slice, sync::atomic::Ordering::SeqCst};
 
 use super::{
     blobs, candidate::Candidate, displace, expiry, outbox, owners, retire::retire, room,
-    succession::hand_over, writer::Writer,
+    succession::hand_over, timing, writer::Writer,
 };
 use crate::{
     Error, Result,
@@ -71,13 +71,11 @@ fn apply_once(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Appli
             None => false,
         },
         retired: &retired,
-        // Only a delete cares, and other records are spared the read. A node without a source has
-        // had none of its writes confirmed.
-        is_unconfirmed: record.is_delete()
-            && (!writer.keeps_errands || writer.errand(&object_key)? == Some(Errand::Confirm)),
-        ends_displaced: !record.is_delete()
+        // Only a delete cares, and other records are spared the read.
+        is_unconfirmed: record.is_delete() && is_unconfirmed(writer, &object_key, &slot)?,
+        ends_inactive: !record.is_delete()
             && record.is_expired(writer.now)
-            && displace::has_copy_ended_by(writer.rows(), record)?,
+            && timing::ends_inactive(writer.rows(), record, source, writer.time)?,
         manifest_slot: &manifest_slot,
         pending_manifest: pending_manifest.as_ref(),
         now: writer.now,
@@ -88,6 +86,16 @@ fn apply_once(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Appli
     let outcome = carry_out(writer, candidate, &contest, fate)?;
     outbox::note_outcome(writer, &contest, fate, outcome)?;
     Ok(Applied { outcome, is_covered: fate == Fate::Covered })
+}
+
+/// Whether `slot` holds a write of this node that no source has shown.
+fn is_unconfirmed(writer: &Writer<'_>, key: &[u8], slot: &Slot) -> Result<bool> {
+    if writer.keeps_errands {
+        return Ok(writer.errand(key)? == Some(Errand::Confirm));
+    }
+    // Without a source nothing is ever confirmed. But a record that is not marked as an own write
+    // may be a peer's, unless the store has never sent anything to one.
+    Ok(slot.notes().own_change.is_some() || writer.context.sent_through.load(SeqCst) == 0)
 }
 
 fn carry_out(
@@ -131,7 +139,12 @@ fn carry_out(
             Ok(Outcome::Stored)
         }
         Fate::Retire => {
-            retire(writer, record, !source.is_trusted())?;
+            let found_nothing = if record.is_delete() {
+                !source.is_trusted()
+            } else {
+                !displace::has_copy_ended_by(writer.rows(), record)?
+            };
+            retire(writer, record, found_nothing)?;
             displace::drop_outdated(writer, record, false)?;
             Ok(Outcome::Unchanged)
         }

@@ -10,7 +10,7 @@ use crate::{
         rules::{
             cover::{covers, supersedes},
             fate::is_chunk,
-            keeping::{self, Errand},
+            keeping::{self, Delivery, Errand},
             source::Source,
         },
         schema::{
@@ -79,11 +79,19 @@ fn must_be_displaced(
     if !source.is_replica() || !displace::is_own(writer, old)? {
         return Ok(false);
     }
-    let is_confirmed =
-        writer.keeps_errands && writer.errand(loser.key_bytes())? != Some(Errand::Confirm);
+    Ok(keeping::is_conflict(loser, winner, delivery(writer, loser, old.notes())?))
+}
+
+fn delivery(writer: &Writer<'_>, own: &Record, notes: Notes) -> Result<Delivery> {
+    let is_unconfirmed = writer.errand(own.key_bytes())? == Some(Errand::Confirm);
+    if writer.keeps_errands && !is_unconfirmed {
+        return Ok(Delivery::Arrived);
+    }
     let sent_through = writer.context.sent_through.load(SeqCst);
-    let was_sent = is_confirmed || old.notes().own_change.is_some_and(|it| it <= sent_through);
-    Ok(keeping::is_conflict(loser, winner, was_sent))
+    if notes.own_change.is_none_or(|change| change > sent_through) {
+        return Ok(Delivery::Unsent);
+    }
+    Ok(if is_unconfirmed { Delivery::Unconfirmed } else { Delivery::Arrived })
 }
 
 /// Forgets what a name's former owners have retired under the key. It covers nothing any more, and

@@ -3,7 +3,8 @@
 use super::{context::Context, displace};
 use crate::{
     Result, Unavailable,
-    host::TimeReading,
+    db::Rows,
+    host::{ClockState, TimeReading},
     record::{Cause, Height, Moment, Record, Refusal},
     store::{
         rules::{fate, source::Source},
@@ -52,7 +53,7 @@ impl<'a> Timing<'a> {
         let deserves_it = match refusal.cause() {
             Cause::Expired if self.may_end_older(&record) => {
                 fate::ends_older(&record, &slot()?)
-                    || displace::has_copy_ended_by(&self.context.rows()?, &record)?
+                    || ends_inactive(&self.context.rows()?, &record, self.source, self.time)?
             }
             Cause::IssuedInFuture if !self.source.is_replica() => {
                 let slot = slot()?;
@@ -91,4 +92,19 @@ impl<'a> Timing<'a> {
                 record.issue_time().0 <= target.issue_time().0.saturating_add(1)
             })
     }
+}
+
+/// Whether an `expired` revision is worth keeping for the sake of a record that is not active here:
+/// one that is displaced, or one that another peer may bring later.
+pub(super) fn ends_inactive(
+    rows: &Rows,
+    expired: &Record,
+    source: Source,
+    time: TimeReading,
+) -> Result<bool> {
+    // To a clock that is far ahead, every revision with a time to live would seem worth keeping.
+    if ClockState::of(time.doubt) != ClockState::Ahead && fate::may_end_unseen(expired, source) {
+        return Ok(true);
+    }
+    displace::has_copy_ended_by(rows, expired)
 }

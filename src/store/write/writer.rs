@@ -166,15 +166,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Ends the key's errand, if it has one. But no source takes a delete from a time when the
-    /// clock was ahead until that time has come, so a key with such a retired delete keeps sharing it.
+    /// clock was ahead until that time has come, so a key with such a delete keeps sharing it.
     pub fn end_errand(&mut self, key: &[u8]) -> Result<()> {
         if self.errand(key)?.is_none() {
             return Ok(());
         }
         // Half of the allowance is kept for the source's clock being behind ours.
         let latest = self.now.time + MAX_CLOCK_SKEW / 2;
-        let must_wait =
-            Retired::of_key(self.rows(), key)?.iter().any(|it| it.record.issue_time() > latest);
+        let must_wait = self.active().covers(key)?.iter().any(|it| it.issue_time() > latest);
         self.set_errand(key, must_wait.then_some(Errand::Share))
     }
 

@@ -48,6 +48,7 @@ pub(super) struct Offers {
     /// How many passes in a row offered writes and got none confirmed.
     fruitless: u32,
     sessions_to_skip: u32,
+    awaits_time: bool,
     /// The keys of new writes that have been announced, but not asked for.
     announced: VecDeque<Vec<u8>>,
     /// The chunks that must be fetched before a better blob can replace ours.
@@ -59,7 +60,8 @@ pub(super) struct Offers {
     answers: Vec<Answer>,
     settles_started: u64,
     settles_finished: u64,
-    settled: Reports<Result<()>>,
+    /// For each task that has stored answers, how many of them showed that an offer was taken.
+    settled: Reports<Result<u64>>,
 }
 
 impl Offers {
@@ -95,6 +97,12 @@ impl Offers {
         self.pass.is_some() || self.wanted_round.is_some()
     }
 
+    /// Whether an errand has been put off until the source's clock agrees with ours, and its pass
+    /// is over.
+    pub fn awaits_time(&self) -> bool {
+        self.awaits_time && self.pass.is_none()
+    }
+
     /// The change up to which the source is known to have been sent all own writes.
     pub fn heard_through(&self) -> Option<u64> {
         self.has_passed.then_some(self.heard_through)
@@ -113,6 +121,9 @@ impl Offers {
             return Ok(false);
         }
         match compare(&link.replica.store.view()?, theirs)? {
+            Comparison::Has | Comparison::Lacks if question.must_be_repeated(link) => {
+                self.awaits_time = true;
+            }
             Comparison::Has => self.note_answer(question, true),
             Comparison::Lacks => self.note_answer(question, false),
             // Storing the source's record ends the errand. If we cannot, it is tried again.
@@ -125,17 +136,20 @@ impl Offers {
     }
 
     /// Takes the hashes of the keys that the source has nothing under.
-    pub fn handle_not_found(&mut self, key_hashes: &[Hash]) {
+    pub fn handle_not_found(&mut self, link: &Link, key_hashes: &[Hash]) {
         for key_hash in key_hashes {
-            if let Some(question) = self.questions.remove(key_hash) {
-                self.note_answer(question, false);
+            match self.questions.remove(key_hash) {
+                Some(question) if question.must_be_repeated(link) => self.awaits_time = true,
+                Some(question) => self.note_answer(question, false),
+                None => {}
             }
         }
     }
 
     pub fn poll(&mut self, link: &mut Link, gossip: &mut Gossip) -> Result<()> {
-        if self.settled.pop().transpose()?.is_some() {
+        if let Some(taken) = self.settled.pop().transpose()? {
             self.settles_finished += 1;
+            link.offers_taken += taken;
         }
         self.drop_expired_questions(link);
         // A node that is not Ready may hold records that were deleted, and must Mirror first.
@@ -221,7 +235,7 @@ impl Offers {
                     settle(writer, answer)?;
                     writer.step()?;
                 }
-                Ok(())
+                Ok(answers.iter().filter(|answer| answer.is_there).count() as u64)
             })
         });
     }

@@ -6,7 +6,7 @@ use crate::{
     Result,
     record::{BlobLimits, BlobPart, Hash, Manifest, Record, Shape},
     store::{Errand, View, covers, schema::slot::Slot, supersedes},
-    sync::gossip::REQUEST_LIFETIME,
+    sync::{gossip::REQUEST_LIFETIME, link::Link},
 };
 
 /// What a key held when the source was asked about it.
@@ -44,6 +44,12 @@ impl Question {
         let own_change = slot.notes().own_change;
         Self { key, errand, held, own_change, is_of_pass, until: now + REQUEST_LIFETIME }
     }
+
+    /// Whether an answer that does not show what we offered settles nothing. These errands end
+    /// with one refusal, which must not be one that a wrong clock has caused.
+    pub fn must_be_repeated(&self, link: &Link) -> bool {
+        matches!(self.errand, Errand::Share | Errand::GiveBack) && !link.agrees_on_time()
+    }
 }
 
 impl Chunks {
@@ -71,7 +77,9 @@ pub(super) fn compare(view: &View, theirs: &Record) -> Result<Comparison> {
     };
     let is_cover = theirs.is_delete() || theirs.is_expired(view.now());
     let beats_ours = match (ours.is_delete(), is_cover) {
-        // The source gives only one of its deletes. Ours was taken, or is beaten by that one.
+        // Both sides have ended the key. A source answers with only one of its deletes, so if that
+        // outranks ours, ours would never show even if it was taken, and asking again is no use.
+        // With any lesser delete, or an expired revision, the source has not taken ours.
         (true, true) => {
             let is_as_good =
                 theirs.is_delete() && (supersedes(theirs, ours) || theirs.rank() > ours.rank());

@@ -6,6 +6,7 @@ mod session;
 mod walk;
 
 use std::{
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -55,6 +56,8 @@ pub(super) struct Puller {
     fruitless: u32,
     /// The roots of the last such session, and until when they count as equal.
     known_difference: Option<(Roots, Instant)>,
+    /// How many offers the peer had taken when the last session started.
+    offers_taken: u64,
     /// How many syncs the operator had asked for when the last session started.
     round: u64,
     /// Whether the next session is to follow as soon as the offers are done.
@@ -74,6 +77,7 @@ impl Puller {
             prefers_pages: false,
             fruitless: 0,
             known_difference: None,
+            offers_taken: 0,
             round: 0,
             needs_another: false,
             clock: Some(replica.timekeeper().own_sample()),
@@ -197,6 +201,11 @@ impl Puller {
             && link.remote.services & services::RANGES != 0
             && link.is_ready
             && !self.prefers_pages;
+        // The roots may have differed by a write that was on offer. If they do so again after the
+        // source has taken it, the source has dropped it, and we must find out why.
+        if mem::replace(&mut self.offers_taken, link.offers_taken) != link.offers_taken {
+            self.known_difference = None;
+        }
         self.round = round;
         let is_mirror = activity == Activity::Mirroring;
         let session = PullSession::start(link, is_mirror, reconciles, filters, slot);

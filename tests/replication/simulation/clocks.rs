@@ -1,6 +1,10 @@
 //! A wrong clock may hide records and hold up a Mirror, but it destroys nothing.
 
-use sealkv::{Draft, Error, Unavailable, host::ClockState, sync::Role};
+use std::time::Duration;
+
+use sealkv::{
+    Draft, Error, Unavailable, host::ClockState, record::Cause, sync::Role, wire::Message,
+};
 use sealkv_testkit::clock::{DAY, HOUR, MINUTE, SECOND};
 
 use super::{
@@ -156,4 +160,50 @@ fn a_write_made_with_the_clock_ahead_waits_and_can_be_replaced_or_deleted() {
     world.run_for(A_WHILE);
     assert_eq!(world.status(node).unconfirmed, 0);
     assert!(world.has(SOURCE, "in/replaced") && !world.has(node, "in/deleted"));
+}
+
+#[test]
+fn a_node_without_a_source_takes_back_only_its_own_writes_from_the_future() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    for node in [SOURCE, node] {
+        world.set_clock(node, ClockError::Ahead(YEAR));
+        world.restart(node);
+    }
+    world.write_key(node, "in/theirs");
+    world.write_key(SOURCE, "in/own");
+    world.run_for(A_WHILE);
+    world.crash(node);
+    world.set_clock(SOURCE, ClockError::None);
+
+    let store = world.nodes[SOURCE].store();
+    store.prune().unwrap();
+    let delete = |path| store.write(&writer(0), &Draft::delete(&key(path)));
+    assert_eq!(delete("in/theirs").unwrap_err().cause(), Some(Cause::DeleteTooOld));
+    delete("in/own").unwrap();
+    assert!(world.has(SOURCE, "in/theirs") && !world.has(SOURCE, "in/own"));
+}
+
+#[test]
+fn a_stranger_is_served_again_although_the_host_was_suspended_during_its_scan() {
+    let mut world = World::scripted();
+    world.task_delay = SECOND;
+    world.latency = Duration::from_micros(1);
+    let node = world.add(miner());
+    let has_asked = |world: &World| {
+        let mut transcript = world.transcript.iter().flatten();
+        transcript.any(|sent| sent.from == node && matches!(sent.message, Message::SyncRequest(_)))
+    };
+    assert!(world.run_until(A_WHILE, has_asked));
+    world.run_for(Duration::from_millis(5));
+    // The connection outlasts this, so the scan is charged.
+    world.skip(4 * MINUTE);
+    world.run_for(A_WHILE);
+
+    world.restart(node);
+    world.write_key(SOURCE, "a");
+    world.set_away(node, true);
+    world.skip(10 * MINUTE);
+    world.set_away(node, false);
+    assert!(world.run_until(MINUTE, |world| world.syncs(node) > 0));
 }

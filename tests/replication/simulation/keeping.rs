@@ -116,9 +116,11 @@ fn what_only_an_untrusted_peer_has_confirmed_reaches_the_first_trusted_source() 
 fn a_round_of_syncs_ends_only_when_a_restored_source_has_our_writes_again() {
     for spec in [miner(), subscriber("in"), Spec::new(Role::Ordinary, &[SOURCE])] {
         let mut world = World::scripted();
-        let node = world.join(spec);
+        // A subscriber with no subscriptions syncs only once it has written.
+        let node = world.add(spec);
         world.write_key(node, "a");
         world.run_for(A_WHILE);
+        assert!(world.is_ready(node) && world.has(SOURCE, "a"));
         // The source's own Merge would bring a miner's write back too, sooner or later.
         world.dropped = Some(|sent| {
             sent.from == SOURCE

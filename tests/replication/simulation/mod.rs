@@ -16,6 +16,7 @@ mod keeping;
 mod ledger;
 mod network;
 mod node;
+mod offers;
 mod planted;
 mod readiness;
 mod script;

@@ -37,8 +37,9 @@ pub struct Contest<'a> {
     pub retired: &'a [Retired],
     /// Whether the key holds a write of this node that no source has shown yet.
     pub is_unconfirmed: bool,
-    /// Whether the record has expired, and covers one that was displaced from its key.
-    pub ends_displaced: bool,
+    /// Whether the record has expired, and covers one that was displaced from its key or may cover
+    /// one that has yet to arrive.
+    pub ends_inactive: bool,
     /// For a chunk, what the key of its blob's manifest holds.
     pub manifest_slot: &'a Slot,
     /// For a part of a blob, the manifest of its own generation if that is pending.
@@ -91,12 +92,21 @@ pub fn ends_older(expired: &Record, slot: &Slot) -> bool {
     !is_chunk(expired) && slot.unlapsed().is_some_and(|holder| covers(expired, holder))
 }
 
+/// Whether the `expired` revision may have replaced a record that this node has not seen. A peer
+/// offers such a revision only once, which may be before another peer brings the older record.
+pub fn may_end_unseen(expired: &Record, source: Source) -> bool {
+    matches!(source, Source::Peer { .. })
+        && expired.seq() > 1
+        && !is_chunk(expired)
+        && expired.shape().is_ok_and(keeps_retired)
+}
+
 fn decide_expired(contest: &Contest<'_>) -> Result<Fate, Refusal> {
     // A writer who signs an end that has passed has made a slip, and keeps the old revision.
     if contest.source != Source::Local {
         if ends_older(contest.record, contest.slot) {
             return Ok(Fate::EndOlder);
-        } else if contest.ends_displaced {
+        } else if contest.ends_inactive {
             return Ok(Fate::Retire);
         }
     }
@@ -200,6 +210,8 @@ impl Contest<'_> {
         let in_slot = match if is_chunk { self.manifest_slot } else { self.slot } {
             Slot::Deleted(_) if self.holder_lost_permission => None,
             Slot::Deleted(delete) => Some(&delete.command),
+            // It cannot retire, so the sender could not be told of it, and would keep its record.
+            Slot::Lapsed(_) if !keeps_retired(self.shape) => None,
             slot => slot.retained().filter(|holder| holder.is_expired(self.now)),
         };
         let mut held = in_slot.into_iter().chain(self.retired.iter().map(|it| &it.record));

@@ -26,7 +26,7 @@ const SOURCES: [Source; 6] = [Local, Import, PEER, SOURCE, Snapshot, Mirror];
 #[derive(Clone, Copy)]
 enum Given<'a> {
     FormerOwner,
-    EndsDisplaced,
+    EndsInactive,
     HasRetired(&'a Record),
     Unconfirmed,
     ManifestSlot(&'a Slot),
@@ -60,7 +60,7 @@ fn assert_cases(cases: &[Case<'_>]) {
                 holder_lost_permission: false,
                 retired: &retired,
                 is_unconfirmed: false,
-                ends_displaced: false,
+                ends_inactive: false,
                 manifest_slot: &Slot::Empty,
                 pending_manifest: None,
                 now: Moment { time: NOW, height: Height(10) },
@@ -69,7 +69,7 @@ fn assert_cases(cases: &[Case<'_>]) {
             for &fact in *given {
                 match fact {
                     HasRetired(_) => {}
-                    EndsDisplaced => contest.ends_displaced = true,
+                    EndsInactive => contest.ends_inactive = true,
                     FormerOwner => contest.holder_lost_permission = true,
                     Unconfirmed => contest.is_unconfirmed = true,
                     ManifestSlot(slot) => contest.manifest_slot = slot,
@@ -171,7 +171,7 @@ fn a_record_and_a_revision_that_has_expired() {
     let refused = Err(Cause::Expired);
     assert_cases(&[
         ("the expired one, on an empty key", ANY, expired, Slot::Empty,     &[], refused),
-        ("the same, with one displaced",     NOT_LOCAL, expired, Slot::Empty,     &[EndsDisplaced], Ok(Retire)),
+        ("the same, for one not active",     NOT_LOCAL, expired, Slot::Empty,     &[EndsInactive], Ok(Retire)),
         ("the same, over an older one",      NOT_LOCAL, expired, active(older),   &[], Ok(EndOlder)),
         ("the same, by a slip",             &[Local], expired, active(older), &[], refused),
         ("the same, over one issued later",  ANY, expired, active(newer),   &[], refused),
@@ -182,6 +182,33 @@ fn a_record_and_a_revision_that_has_expired() {
         ("one issued later",                 ANY, newer,   lapsed(expired), &[], Ok(Replace)),
         ("one with a higher seq",            ANY, higher,  Slot::Empty,     &[HasRetired(expired)], Ok(Replace)),
     ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_temporary_record_and_a_revision_that_has_expired() {
+    let draft = |ttl| Draft::new(&Key::new("/tmp/a").unwrap(), "v").ttl(ttl);
+    let expired = &sign(draft(Duration::from_millis(1)), 1, 2, EARLIER);
+    let older = &sign(draft(WINDOW), 1, 1, EARLIER);
+    assert_cases(&[
+        ("while it is hidden", ANY, older, hidden(expired), &[], Ok(Covered)),
+        ("once it has lapsed", ANY, older, lapsed(expired), &[], Ok(Replace)),
+    ]);
+}
+
+#[test]
+fn the_expired_revisions_that_may_end_a_record_we_have_not_seen() {
+    let revision = |key: &Key, seq| sign(Draft::new(key, "v").ttl(WINDOW), 1, seq, LONG_AGO);
+    let from = |record: &Record| {
+        Vec::from_iter(SOURCES.into_iter().filter(|&source| may_end_unseen(record, source)))
+    };
+    let [manifest, chunk] = &blob("v", 2);
+    for record in [&revision(&personal(), 2), manifest] {
+        assert_eq!(from(record), [PEER, SOURCE]);
+    }
+    for record in [&revision(&personal(), 1), &revision(&Key::new("/tmp/a").unwrap(), 2), chunk] {
+        assert_eq!(from(record), []);
+    }
 }
 
 #[test]

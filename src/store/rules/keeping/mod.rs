@@ -47,6 +47,17 @@ pub(crate) enum Standing {
     Authority,
 }
 
+/// How far an own write has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It has not left this node.
+    Unsent,
+    /// It was sent, but no source has shown it.
+    Unconfirmed,
+    /// A source has shown it, or it was sent by a node that has no source.
+    Arrived,
+}
+
 /// An active record within a Mirror's range, and what the Mirror has staged under its key.
 #[derive(Clone, Copy)]
 pub struct Mirrored<'a> {
@@ -87,21 +98,26 @@ pub fn in_mirror(mirrored: Mirrored<'_>, standing: Standing) -> MirrorFate {
 }
 
 /// Whether an own write that loses to a peer's `winner` was unknown to the winner's author.
-///
-/// `was_sent` says whether the write had left this node.
-pub fn is_conflict(own: &Record, winner: &Record, was_sent: bool) -> bool {
+pub fn is_conflict(own: &Record, winner: &Record, delivery: Delivery) -> bool {
     let says_the_same = own.is_delete() == winner.is_delete() && own.value() == winner.value();
     if says_the_same {
         return false;
     }
-    // A winner that is much older than the write turns up when a key has been made anew.
-    let was_unseen = !was_sent || winner.issue_time() + MAX_CLOCK_SKEW < own.issue_time();
-    own.seq() == winner.seq() || (was_unseen && !winner.is_delete())
+    // Once the write has arrived, a winner that seems a little older is most likely its successor
+    // from a device with a slow clock.
+    let slack = if delivery == Delivery::Arrived { MAX_CLOCK_SKEW } else { Duration::ZERO };
+    own.seq() == winner.seq()
+        || winner.issue_time() + slack < own.issue_time()
+        || (delivery == Delivery::Unsent && !winner.is_delete())
 }
 
 /// Whether a delete command or an expired revision removes a displaced record for good. An own
-/// write goes only by a delete of a higher seq, since only its author can have seen the write.
+/// write goes only by a delete that is later in both seq and time, since only the author of such a
+/// delete can have seen the write.
 pub fn drops_displaced(cover: &Record, displaced: &Displaced) -> bool {
-    let is_later_delete = cover.is_delete() && cover.seq() > displaced.record.seq();
-    covers(cover, &displaced.record) && (is_later_delete || !displaced.is_own)
+    let Displaced { record, is_own, .. } = displaced;
+    let is_later_delete = cover.is_delete()
+        && cover.seq() > record.seq()
+        && cover.issue_time() >= record.issue_time();
+    covers(cover, record) && (is_later_delete || !is_own)
 }

@@ -13,6 +13,8 @@ use crate::{
 };
 
 const NOW: Timestamp = Timestamp(1_800_000_000_000);
+const JUST_BEFORE: Timestamp = Timestamp(NOW.0 - 1);
+const AN_HOUR_AGO: Timestamp = Timestamp(NOW.0 - 3_600_000);
 const LONG_AGO: Timestamp = Timestamp(1000);
 
 fn signer() -> Signer {
@@ -67,20 +69,24 @@ fn a_local_record_in_a_mirror() {
 #[test]
 #[rustfmt::skip]
 fn an_own_write_that_loses() {
-    let old_record = Draft::new(&key(), "b").sign(&signer(), 3, LONG_AGO).unwrap();
-    // Whether it is a conflict if the write had not been sent, and if it had.
+    let earlier = |issued| Draft::new(&key(), "b").sign(&signer(), 3, issued).unwrap();
+    // Whether it is a conflict if the write is unsent, if it is unconfirmed, and if it has arrived.
     let cases = [
-        ("to another value of its seq",   record("a", 2), record("b", 2), [true, true]),
-        ("to a delete of its seq",        record("a", 2), delete(2, NOW), [true, true]),
-        ("to a higher seq",               record("a", 2), record("b", 3), [true, false]),
-        ("to one from long before it",    record("a", 2), old_record,     [true, true]),
-        ("to the same value",             record("a", 2), record("a", 3), [false, false]),
-        ("to a delete of a higher seq",   record("a", 2), delete(3, NOW), [false, false]),
-        ("a delete, to a higher seq",     delete(2, NOW), record("", 3),  [true, false]),
-        ("a delete, to another delete",   delete(2, LONG_AGO), delete(2, NOW), [false, false]),
+        ("to another value of its seq",   record("a", 2), record("b", 2),       [true, true, true]),
+        ("to a delete of its seq",        record("a", 2), delete(2, NOW),       [true, true, true]),
+        ("to a higher seq",               record("a", 2), record("b", 3),       [true, false, false]),
+        ("to one from just before it",    record("a", 2), earlier(JUST_BEFORE), [true, true, false]),
+        ("to one from an hour before",    record("a", 2), earlier(AN_HOUR_AGO), [true, true, true]),
+        ("to the same value",             record("a", 2), record("a", 3),       [false, false, false]),
+        ("to a delete of a higher seq",   record("a", 2), delete(3, NOW),       [false, false, false]),
+        ("to one from just before it",    record("a", 2), delete(3, JUST_BEFORE), [true, true, false]),
+        ("to one from an hour before",    record("a", 2), delete(3, AN_HOUR_AGO), [true, true, true]),
+        ("a delete, to a higher seq",     delete(2, NOW), record("", 3),        [true, false, false]),
+        ("a delete, to another delete",   delete(2, LONG_AGO), delete(2, NOW),  [false, false, false]),
     ];
+    let deliveries = [Delivery::Unsent, Delivery::Unconfirmed, Delivery::Arrived];
     for (name, own, winner, expected) in cases {
-        assert_eq!([false, true].map(|was_sent| is_conflict(&own, &winner, was_sent)), expected, "{name}");
+        assert_eq!(deliveries.map(|it| is_conflict(&own, &winner, it)), expected, "{name}: {winner:?}");
     }
 }
 
@@ -95,6 +101,7 @@ fn a_delete_and_a_displaced_record() {
         ("of a lower seq",  delete(1, NOW),      [false, false]),
         ("of the same seq", delete(2, NOW),      [true, false]),
         ("of a higher seq", delete(3, NOW),      [true, true]),
+        ("from before it",  delete(3, JUST_BEFORE), [true, false]),
         ("an expired revision", record("b", 3), [true, false]),
         ("from long ago",   delete(3, LONG_AGO), [false, false]),
     ];

@@ -1,0 +1,134 @@
+//! An offer is not given up while it can still keep a write or a delete from being lost.
+
+use sealkv::{
+    Draft, Outcome,
+    store::{BackendKind, DisplacedReason},
+    sync::Role,
+    wire::{Message, services},
+};
+use sealkv_testkit::{
+    clock::{DAY, MINUTE, SECOND},
+    disk::{Disk, OUTBOX},
+};
+
+use super::{
+    node::{ClockError, SYNC_INTERVAL, Spec, writer},
+    script::{A_WHILE, SOURCE, key, subscriber},
+    world::World,
+};
+
+/// Gives the source an empty disk and a clock with `error`, and later sets that clock.
+fn empty_the_source(world: &mut World, error: ClockError) {
+    world.set_clock(SOURCE, error);
+    world.replace_disk(SOURCE, Disk::new(BackendKind::Memory));
+    world.run_for(A_WHILE);
+    world.set_clock(SOURCE, ClockError::None);
+    world.run_for(3 * MINUTE);
+}
+
+#[test]
+fn an_emptied_source_learns_of_an_expired_revision_before_the_older_one_returns() {
+    for error in [ClockError::None, ClockError::Unset { since: A_WHILE }] {
+        let mut world = World::scripted();
+        let node = world.join(subscriber("in"));
+        world.write_key(node, "out/a");
+        let holder = world.join(Spec::new(Role::Core, &[SOURCE]));
+        world.set_away(holder, true);
+        world.write_draft(node, &Draft::new(&key("out/a"), "short-lived").ttl(MINUTE));
+        world.run_for(2 * MINUTE);
+        world.maintain(node);
+
+        empty_the_source(&mut world, error);
+        assert!(world.has(holder, "out/a") && world.nodes[node].disk.rows(OUTBOX).is_empty());
+        world.set_away(holder, false);
+        world.run_for(A_WHILE);
+        assert!(!world.has(SOURCE, "out/a") && !world.has(holder, "out/a"), "{error:?}");
+    }
+}
+
+#[test]
+fn a_record_is_not_displaced_because_its_source_started_in_1970() {
+    let mut world = World::scripted();
+    world.write_key(SOURCE, "in/theirs");
+    let node = world.join(subscriber("in"));
+    empty_the_source(&mut world, ClockError::Unset { since: A_WHILE });
+    assert_eq!(world.displaced(node), []);
+    assert!(world.has(SOURCE, "in/theirs"));
+}
+
+#[test]
+fn a_delete_from_the_future_is_delivered_in_time_although_the_source_has_a_higher_one() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    world.set_away(node, true);
+    // Each key gives the source's answer and its delete another chance to be stored in either order.
+    let paths = Vec::from_iter((0..8).map(|number| format!("out/{number}")));
+    world.set_clock(node, ClockError::Ahead(30 * DAY));
+    for path in &paths {
+        world.delete_key(node, path);
+        world.write_key(SOURCE, path);
+        world.delete_key(SOURCE, path);
+    }
+    world.set_clock(node, ClockError::None);
+    world.set_away(node, false);
+    world.run_for(A_WHILE);
+    let between_the_deletes = world.moment().time + 20 * DAY;
+    world.skip(30 * DAY);
+    world.run_for(A_WHILE);
+
+    for path in &paths {
+        let replay = Draft::new(&key(path), "old").sign(&writer(0), 1, between_the_deletes);
+        assert_eq!(world.nodes[SOURCE].store().put(replay.unwrap()).unwrap(), Outcome::Unchanged);
+    }
+    assert!(world.nodes[node].disk.rows(OUTBOX).is_empty());
+}
+
+#[test]
+fn a_write_that_the_source_takes_late_and_then_drops_is_no_known_difference() {
+    let source = Spec { hidden_services: services::RANGES, ..Spec::new(Role::Bootstrap, &[]) };
+    let mut world = World::scripted_from(source);
+    let node = world.join(subscriber("in"));
+    world.dropped = Some(|sent| matches!(sent.message, Message::Notify { .. }));
+    world.write_key(node, "in/a");
+    world.run_for(2 * SYNC_INTERVAL);
+    world.dropped =
+        Some(|sent| sent.from == SOURCE && matches!(sent.message, Message::Notify { .. }));
+    assert!(world.run_until(10 * MINUTE, |world| world.status(node).unconfirmed == 0));
+
+    // Both roots are then as they were while the write was on offer.
+    world.write_draft(SOURCE, &Draft::new(&key("in/a"), "short-lived").ttl(SECOND));
+    world.run_for(2 * SECOND);
+    world.dropped = None;
+    assert!(world.has(node, "in/a"));
+    assert!(world.run_until(10 * MINUTE, |world| !world.has(node, "in/a")));
+}
+
+#[test]
+fn a_write_that_was_never_sent_is_displaced_by_an_earlier_delete_of_a_higher_seq() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    world.set_away(node, true);
+    world.write_key(SOURCE, "in/a");
+    world.delete_key(SOURCE, "in/a");
+    world.run_for(SECOND);
+    let own = world.write_key(node, "in/a");
+    world.set_away(node, false);
+    world.run_for(3 * SYNC_INTERVAL);
+    assert!(!world.has(node, "in/a"));
+    assert_eq!(world.displaced(node), [(DisplacedReason::Conflict, own)]);
+}
+
+#[test]
+fn a_revision_that_only_seems_expired_to_the_source_stays_unconfirmed() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    world.set_clock(SOURCE, ClockError::Ahead(30 * DAY));
+    let draft = Draft::new(&key("out/a"), "lease").ttl(DAY);
+    world.put(node, vec![draft.sign(&writer(0), 2, world.moment().time).unwrap()]);
+    world.run_for(A_WHILE);
+    assert_eq!(world.status(node).unconfirmed, 1);
+
+    world.set_clock(SOURCE, ClockError::None);
+    world.run_for(5 * MINUTE);
+    assert!(world.has(SOURCE, "out/a") && world.status(node).unconfirmed == 0);
+}
