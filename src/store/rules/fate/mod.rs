@@ -210,8 +210,8 @@ impl Contest<'_> {
         let in_slot = match if is_chunk { self.manifest_slot } else { self.slot } {
             Slot::Deleted(_) if self.holder_lost_permission => None,
             Slot::Deleted(delete) => Some(&delete.command),
-            // It cannot retire, so the sender could not be told of it, and would keep its record.
-            Slot::Lapsed(_) if !keeps_retired(self.shape) => None,
+            // It cannot retire, so a peer could not be told of it, and the two would disagree.
+            Slot::Lapsed(_) if self.source.is_replica() && !keeps_retired(self.shape) => None,
             slot => slot.retained().filter(|holder| holder.is_expired(self.now)),
         };
         let mut held = in_slot.into_iter().chain(self.retired.iter().map(|it| &it.record));

@@ -192,7 +192,8 @@ fn a_temporary_record_and_a_revision_that_has_expired() {
     let older = &sign(draft(WINDOW), 1, 1, EARLIER);
     assert_cases(&[
         ("while it is hidden", ANY, older, hidden(expired), &[], Ok(Covered)),
-        ("once it has lapsed", ANY, older, lapsed(expired), &[], Ok(Replace)),
+        ("once it has lapsed", OWN, older, lapsed(expired), &[], Ok(Covered)),
+        ("the same", REPLICAS, older, lapsed(expired), &[], Ok(Replace)),
     ]);
 }
 
