@@ -6,9 +6,11 @@ use std::{
     io::{self, BufRead, BufReader, BufWriter, Write},
     path::{Path, PathBuf},
     process::Command,
+    thread,
     time::Duration,
 };
 
+use rustix::fs::{Advice, fadvise};
 use sealkv::{Record, record::Hash};
 use sealkv_testkit::bench::{self, Author, Bare, VALUE_BYTES};
 use serde::{Deserialize, Serialize};
@@ -16,11 +18,14 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
+    buffer,
     process::{Cost, SEALKV, run, sealkv, thread_cpu},
-    scratch::{cache, scratch},
+    scratch::{cache, lock, scratch},
 };
 
 pub const SIGNERS: usize = 100;
+/// How many records a core may sign before they are written.
+const SIGNED_AHEAD: usize = 256;
 /// A trial run has this many times fewer records than its labels say. It is set at build time.
 pub const DIVISOR: usize = match option_env!("SUITE_DIVISOR") {
     Some(text) => match usize::from_str_radix(text, 10) {
@@ -38,6 +43,8 @@ pub struct Series {
     pub count: usize,
     pub signers: usize,
     pub value_bytes: usize,
+    /// The height at which the records expire, or 0 for none.
+    pub expiry_height: u64,
 }
 
 /// The checkpoint that a store of a whole series must report. It is worked out without a store.
@@ -52,13 +59,21 @@ impl Series {
     /// fast as any other, so it needs as many of these.
     pub const EXTRA: Self = Self { first: 1 << 30, count: 200_000, ..Self::of(0) };
     pub const MILLION: Self = Self::of(1_000_000);
+    pub const FIVE_MILLION: Self = Self::of(5_000_000);
 
     pub const fn of(count: usize) -> Self {
-        Self { first: 0, count: count / DIVISOR, signers: SIGNERS, value_bytes: VALUE_BYTES }
+        Self {
+            first: 0,
+            count: count / DIVISOR,
+            signers: SIGNERS,
+            value_bytes: VALUE_BYTES,
+            expiry_height: 0,
+        }
     }
 
     /// The records as JSON Lines, made by another process so that this one stays small.
     pub fn file(&self) -> PathBuf {
+        let _lock = lock(&self.path("jsonl"));
         if !self.path("root").exists() {
             eprintln!("signing {} records, once", self.count);
             let series = serde_json::to_string(self).unwrap();
@@ -74,11 +89,26 @@ impl Series {
         let authors: Vec<_> = (0..self.signers).map(Author::new).collect();
         let mut output = BufWriter::new(File::create(self.path("jsonl")).unwrap());
         let mut hashes = Vec::with_capacity(self.count);
-        for number in self.first..self.first + self.count {
-            let record = authors[number % self.signers].revision(number, 1, self.value_bytes);
-            writeln!(output, "{}", serde_json::to_string(&record).unwrap()).unwrap();
-            hashes.push(*record.hash().as_bytes());
-        }
+        let sign = |number| {
+            let record = self.record(&authors[number % self.signers], number);
+            (serde_json::to_string(&record).unwrap(), *record.hash().as_bytes())
+        };
+        let cores = thread::available_parallelism().unwrap().get();
+        thread::scope(|scope| {
+            // The cores take the records in turn, and their results are read in the same turn.
+            let start = |core| {
+                let (sender, signed) = crossbeam_channel::bounded(SIGNED_AHEAD);
+                let numbers = (self.first..self.first + self.count).skip(core).step_by(cores);
+                scope.spawn(move || numbers.for_each(|number| sender.send(sign(number)).unwrap()));
+                signed
+            };
+            let queues: Vec<_> = (0..cores).map(start).collect();
+            for queue in queues.iter().cycle().take(self.count) {
+                let (line, hash) = queue.recv().unwrap();
+                writeln!(output, "{line}").unwrap();
+                hashes.push(hash);
+            }
+        });
         output.into_inner().unwrap().sync_all().unwrap();
         hashes.sort_unstable();
         let root = Hash::of(hashes.as_flattened());
@@ -86,8 +116,24 @@ impl Series {
         fs::write(self.path("root"), serde_json::to_vec(&expected).unwrap()).unwrap();
     }
 
+    /// Removes the file of the records.
+    pub fn forget(&self) {
+        for extension in ["root", "jsonl"] {
+            fs::remove_file(self.path(extension)).unwrap();
+        }
+    }
+
+    pub fn last(&self) -> Record {
+        let number = self.first + self.count - 1;
+        self.record(&Author::new(number % self.signers), number)
+    }
+
+    fn record(&self, author: &Author, number: usize) -> Record {
+        author.expiring(number, 1, self.value_bytes, self.expiry_height)
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = String> + Send + use<> {
-        BufReader::new(File::open(self.file()).unwrap()).lines().map(Result::unwrap)
+        lines_of(&self.file())
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record> + Send + use<> {
@@ -109,32 +155,53 @@ impl Series {
         finished.cost
     }
 
-    /// A store of the series, for the caller to change.
+    /// A store of the series with nothing in its buffer, for the caller to change.
     pub fn store(&self) -> TempDir {
-        let stamp = fs::read_to_string(self.path("stamp")).ok();
-        if stamp != Some(binary_stamp()) {
+        kept_store(&self.path("store"), || {
             eprintln!("importing {} records, once for this build", self.count);
             let store = scratch();
             self.import(sealkv(store.path()));
-            self.keep(store.path());
-        }
-        let copy = scratch();
-        copy_files(&self.path("store"), copy.path());
-        copy
+            buffer::merge_apart(store.path());
+            store
+        })
     }
 
     /// Keeps a copy of a store that was just imported, for later scenarios.
     pub fn keep(&self, store: &Path) {
-        fs::write(self.path("stamp"), "").unwrap();
-        fs::create_dir_all(self.path("store")).unwrap();
-        copy_files(store, &self.path("store"));
-        fs::write(self.path("stamp"), binary_stamp()).unwrap();
+        buffer::merge_apart(store);
+        let _lock = lock(&self.path("store"));
+        keep_store(store, &self.path("store"));
     }
 
     pub fn path(&self, extension: &str) -> PathBuf {
-        let Self { first, count, signers, value_bytes } = self;
-        cache().join(format!("{first}-{count}-{signers}-{value_bytes}.{extension}"))
+        let Self { first, count, signers, value_bytes, expiry_height } = self;
+        cache().join(format!("{first}-{count}-{signers}-{value_bytes}-{expiry_height}.{extension}"))
     }
+}
+
+/// A copy of the store that is kept at `path`. If this build has not made it yet, `make` does.
+pub fn kept_store(path: &Path, make: impl FnOnce() -> TempDir) -> TempDir {
+    let _lock = lock(path);
+    if fs::read_to_string(path.join("stamp")).ok() != Some(binary_stamp()) {
+        keep_store(make().path(), path);
+    }
+    let copy = scratch();
+    copy_files(path, copy.path());
+    recache(&copy.path().join("data.redb"));
+    copy
+}
+
+fn keep_store(store: &Path, path: &Path) {
+    if path.exists() {
+        fs::remove_dir_all(path).unwrap();
+    }
+    fs::create_dir(path).unwrap();
+    copy_files(store, path);
+    fs::write(path.join("stamp"), binary_stamp()).unwrap();
+}
+
+pub fn lines_of(file: &Path) -> impl Iterator<Item = String> + Send + use<> {
+    BufReader::new(File::open(file).unwrap()).lines().map(Result::unwrap)
 }
 
 /// The CPU time of one verification by libsecp256k1, averaged over about a second.
@@ -159,7 +226,8 @@ pub fn disk_bytes(path: &Path) -> u64 {
 
 /// Copies a store. The copies are synced now, or the next measured commit would pay for that.
 pub fn copy_files(from: &Path, to: &Path) {
-    for name in ["sealkv.json", "data.redb"] {
+    let names = ["sealkv.json", "data.redb", "journal.0", "journal.1"];
+    for name in names.into_iter().filter(|name| from.join(name).exists()) {
         fs::copy(from.join(name), to.join(name)).unwrap();
         File::open(to.join(name)).unwrap().sync_all().unwrap();
     }
@@ -167,8 +235,19 @@ pub fn copy_files(from: &Path, to: &Path) {
 
 /// Brings a file into the kernel's page cache, so that what follows does not measure the disk.
 pub fn warm(file: &Path) {
-    io::copy(&mut BufReader::with_capacity(1 << 16, File::open(file).unwrap()), &mut io::sink())
-        .unwrap();
+    let file = File::open(file).unwrap();
+    // Without this the kernel reads ahead, into the large units that `recache` is there to avoid.
+    fadvise(&file, 0, None, Advice::Random).unwrap();
+    io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut io::sink()).unwrap();
+}
+
+/// Caches a file anew, page by page. Linux may cache a copied file in units of up to 2 MiB, and
+/// counts a whole unit as written when one page in it is.
+pub fn recache(path: &Path) {
+    let file = File::open(path).unwrap();
+    file.sync_all().unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+    warm(path);
 }
 
 /// Changes whenever `sealkv` is rebuilt, so that stores made by an older build are not reused.

@@ -70,7 +70,7 @@ pub fn large_records(report: &mut Report) {
 }
 
 pub fn five_million(report: &mut Report) {
-    run_every_job(report, Series::of(5_000_000), 64);
+    run_every_job(report, Series::FIVE_MILLION, 64);
 }
 
 fn run_every_job(report: &mut Report, series: Series, budget_mib: u8) {

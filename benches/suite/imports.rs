@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    path::PathBuf,
     process::Command,
     time::Instant,
 };
@@ -42,18 +43,8 @@ impl Import {
     /// nostr-lmdb on events of the same number, size and signers.
     fn by_nostr_lmdb(series: Series, kind: &str) -> Self {
         let program = build("peers");
-        let events = series.path(kind);
+        let events = nostr_events(series, kind);
         let store = scratch();
-        if !events.exists() {
-            let numbers = [series.count, series.signers, series.value_bytes].map(|n| n.to_string());
-            let partial = store.path().join("events");
-            let mut nice = Command::new("nice");
-            nice.arg(&program).args(["generate", kind]).args(numbers);
-            nice.stdout(File::create(&partial).unwrap());
-            wait(&mut nice.spawn().unwrap(), Instant::now());
-            File::open(&partial).unwrap().sync_all().unwrap();
-            fs::rename(partial, &events).unwrap();
-        }
         warm(&events);
         let mut import = Command::new(&program);
         let cost =
@@ -74,6 +65,23 @@ impl Import {
         self.describe(report, "sealkv");
         report.figures.last_mut().unwrap().at_most(64.0);
     }
+}
+
+/// A file of events of this kind, of the same number, size and signers as the records of `series`.
+pub fn nostr_events(series: Series, kind: &str) -> PathBuf {
+    let events = series.path(kind);
+    if !events.exists() {
+        let numbers = [series.count, series.signers, series.value_bytes].map(|n| n.to_string());
+        let folder = scratch();
+        let partial = folder.path().join("events");
+        let mut nice = Command::new("nice");
+        nice.arg(build("peers")).args(["generate", kind]).args(numbers);
+        nice.stdout(File::create(&partial).unwrap());
+        wait(&mut nice.spawn().unwrap(), Instant::now());
+        File::open(&partial).unwrap().sync_all().unwrap();
+        fs::rename(partial, &events).unwrap();
+    }
+    events
 }
 
 /// Runs `round`, which does each import once, several times. Returns the run of each import that

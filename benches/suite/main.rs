@@ -9,12 +9,15 @@
 //! SUITE_DIVISOR=100 cargo bench --profile dev --bench suite -- --print upload
 //! ```
 
+mod buffer;
 mod chart;
 mod data;
 mod footprint;
 mod imports;
 mod library;
+mod live;
 mod markdown;
+mod memory;
 mod mirror;
 mod node;
 mod notify;
@@ -25,9 +28,11 @@ mod scenarios;
 mod scratch;
 mod tree;
 mod upload;
+mod waits;
 
 use std::{
     env,
+    path::PathBuf,
     process::{Command, Stdio},
     time::Instant,
 };
@@ -40,7 +45,7 @@ use scenarios::{LONGEST, SCENARIOS, Scenario};
 /// Measure sealkv, and rewrite docs/performance.md
 #[derive(Parser)]
 struct Arguments {
-    /// What to run [default: all but five-million]
+    /// What to run [default: all but those of 5,000,000 records or more]
     #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|each| each.name)))]
     scenarios: Vec<String>,
     /// How often the compared imports take turns; the round with the least CPU counts
@@ -61,12 +66,17 @@ struct Arguments {
     /// Internal: sign the records of this series, which is given as JSON
     #[arg(long, hide = true)]
     generate: Option<String>,
+    /// Internal: merge the buffer of the store in this directory
+    #[arg(long, hide = true)]
+    merge: Option<PathBuf>,
 }
 
 fn main() {
     let arguments = Arguments::parse();
     if let Some(series) = &arguments.generate {
         serde_json::from_str::<data::Series>(series).unwrap().generate();
+    } else if let Some(directory) = &arguments.merge {
+        buffer::merge(directory);
     } else if let Some(name) = &arguments.measure {
         let mut report = Report::new(arguments.rounds);
         let scenario = SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap();
@@ -82,7 +92,7 @@ fn main() {
 fn run(arguments: &Arguments) {
     assert!(arguments.print || data::DIVISOR == 1, "a run with SUITE_DIVISOR needs --print");
     let is_chosen = |scenario: &&Scenario| match &arguments.scenarios[..] {
-        [] => scenario.name != LONGEST,
+        [] => !LONGEST.contains(&scenario.name),
         names => names.iter().any(|name| name == scenario.name),
     };
     let mut failed = Vec::new();
@@ -95,6 +105,7 @@ fn run(arguments: &Arguments) {
         };
         println!("{}\nIt took {:.0?}.\n", markdown::table(&report), started.elapsed());
         if !arguments.print {
+            let _lock = scratch::lock(&scratch::cache().join("results"));
             markdown::write(&Results::update(scenario.name, report));
         }
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::process::{Cost, sealkv, status_field, under, wait};
 
 /// How long to wait for a node. Only one that hangs takes this long.
-const DEADLINE: Duration = Duration::from_secs(1200);
+const DEADLINE: Duration = Duration::from_secs(3600);
 /// The unit of the times in `/proc/PID/stat`.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -155,7 +155,11 @@ impl Drop for Node {
 impl Client {
     /// The reply's `data`.
     pub fn get(&self, path: &str) -> Value {
-        envelope(self.agent.get(format!("{}{path}", self.url)).call())["data"].take()
+        self.reply(path)["data"].take()
+    }
+
+    pub fn reply(&self, path: &str) -> Value {
+        envelope(self.agent.get(format!("{}{path}", self.url)).call())
     }
 
     pub fn read(&self, key: &str) {

@@ -1,12 +1,12 @@
 //! Records arriving as `dkvsnotify` frames over TCP.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, BufWriter, Read, Write},
-    net::TcpStream,
-    path::PathBuf,
+    net::{Shutdown, TcpStream},
+    path::{Path, PathBuf},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use sealkv::{
@@ -16,29 +16,18 @@ use sealkv::{
 };
 
 use crate::{
+    data::Series,
     imports::{Import, USUAL},
     node::Node,
     process::Cost,
     report::Report,
-    scratch::scratch,
+    scratch::{lock, scratch},
 };
 
 const PEERS: usize = 8;
 
 pub fn run(report: &mut Report) {
-    // The frames are written to files first, so that sending them takes little CPU from the node.
-    let folder = scratch();
-    let files: Vec<_> = (0..PEERS).map(|peer| folder.path().join(peer.to_string())).collect();
-    let mut outputs: Vec<_> =
-        files.iter().map(|path| BufWriter::new(File::create(path).unwrap())).collect();
-    for (number, record) in USUAL.records().enumerate() {
-        let notify = Message::Notify { event: Event::Put as u8, data: record.as_bytes().into() };
-        outputs[number % PEERS].write_all(&frame(&notify)).unwrap();
-    }
-    for output in outputs {
-        output.into_inner().unwrap().sync_all().unwrap();
-    }
-
+    let files = frames(USUAL);
     let import = Import::of(USUAL).cost;
     let plain = deliver(&files, 0);
     let relayed = deliver(&files, services::MINER);
@@ -51,23 +40,60 @@ pub fn run(report: &mut Report) {
     report.ratio("notifies per CPU second against import", import.cpu, plain.cpu).at_least(0.75);
 }
 
-/// Sends each file from a peer that offers `services`, until the node has every record.
+/// Delivers the usual records to an empty store.
 fn deliver(files: &[PathBuf], services: u64) -> Cost {
     let store = scratch();
-    let node = Node::start(store.path(), &[]);
+    let cost = send(store.path(), files, services, USUAL.count);
+    USUAL.assert_is(&Node::start(store.path(), &[]).checkpoint());
+    cost
+}
+
+/// The records of `series` as frames, in a file for each peer. They are made ahead, so that
+/// sending them takes little CPU from the node.
+pub fn frames(series: Series) -> Vec<PathBuf> {
+    let folder = series.path("frames");
+    let _lock = lock(&folder);
+    if !folder.exists() {
+        let partial = scratch();
+        let create = |peer: usize| File::create(partial.path().join(peer.to_string())).unwrap();
+        let mut outputs: Vec<_> = (0..PEERS).map(create).map(BufWriter::new).collect();
+        for (number, record) in series.records().enumerate() {
+            let data = record.as_bytes().into();
+            let notify = Message::Notify { event: Event::Put as u8, data };
+            outputs[number % PEERS].write_all(&frame(&notify)).unwrap();
+        }
+        for output in outputs {
+            output.into_inner().unwrap().sync_all().unwrap();
+        }
+        fs::rename(partial.keep(), &folder).unwrap();
+    }
+    (0..PEERS).map(|peer| folder.join(peer.to_string())).collect()
+}
+
+/// Runs a node on `store` for as long as [`send_to`] takes.
+pub fn send(store: &Path, files: &[PathBuf], services: u64, count: usize) -> Cost {
+    let node = Node::start(store, &[]);
+    let wall = send_to(&node, files, services, count);
+    Cost { wall, ..node.stop() }
+}
+
+/// Sends each file from a peer that offers `services`, until the node has `count` records. Returns
+/// how long that took.
+pub fn send_to(node: &Node, files: &[PathBuf], services: u64, count: usize) -> Duration {
     let peers: Vec<_> = files.iter().map(|_| connect(node.p2p(), services)).collect();
     let started = Instant::now();
-    let cost = thread::scope(|scope| {
+    thread::scope(|scope| {
         for (mut peer, file) in peers.iter().zip(files) {
             scope.spawn(move || io::copy(&mut File::open(file).unwrap(), &mut peer).unwrap());
             scope.spawn(move || io::copy(&mut peer, &mut io::sink()));
         }
-        node.await_count(USUAL.count);
+        node.await_count(count);
         let wall = started.elapsed();
-        Cost { wall, ..node.stop() }
-    });
-    USUAL.assert_is(&Node::start(store.path(), &[]).checkpoint());
-    cost
+        for peer in &peers {
+            peer.shutdown(Shutdown::Both).unwrap();
+        }
+        wall
+    })
 }
 
 fn connect(address: &str, services: u64) -> TcpStream {

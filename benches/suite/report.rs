@@ -98,6 +98,12 @@ impl Results {
         }
     }
 
+    /// The saved figure with this label in a scenario.
+    pub fn value(&self, scenario: &str, label: &str) -> Option<f64> {
+        let figure = self.0.get(scenario)?.figures.iter().find(|figure| figure.label == label)?;
+        Some(figure.value)
+    }
+
     /// Saves `report` in place of the last one of its scenario, and returns all results.
     pub fn update(scenario: &str, report: Report) -> Self {
         let mut results = Self::load();

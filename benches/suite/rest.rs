@@ -101,18 +101,13 @@ pub fn crowd(report: &mut Report) {
         node.status()["http_connections"].as_u64() > Some(550)
     });
 
-    let lines = Mutex::new(lines);
     let times = thread::scope(|scope| {
         for watcher in &mut watchers {
             let events =
                 watcher.lines().map(Result::unwrap).filter(|line| line.starts_with("data: {"));
             scope.spawn(|| assert_eq!(events.take(WRITES).count(), WRITES));
         }
-        in_threads(16, || {
-            let client = node.client();
-            let next = || lines.lock().unwrap().next();
-            iter::from_fn(next).map(|line| timed(|| client.write(&line))).collect()
-        })
+        write_all(&node, 16, lines)
     });
     report.latencies("10,000 writes from 16 writers, each watched", times);
     warm(&node.database);
@@ -140,7 +135,21 @@ pub fn read_for(node: &Node, series: Series, span: Duration) -> Vec<Duration> {
     times
 }
 
-fn in_threads<T: Send>(count: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
+/// Shares `lines` among so many writers, each with one write in flight. Returns the time of each.
+pub fn write_all(
+    node: &Node,
+    writers: usize,
+    lines: impl Iterator<Item = String> + Send,
+) -> Vec<Duration> {
+    let lines = Mutex::new(lines);
+    in_threads(writers, || {
+        let client = node.client();
+        let next = || lines.lock().unwrap().next();
+        iter::from_fn(next).map(|line| timed(|| client.write(&line))).collect()
+    })
+}
+
+pub fn in_threads<T: Send>(count: usize, work: impl Fn() -> Vec<T> + Sync) -> Vec<T> {
     thread::scope(|scope| {
         let threads: Vec<_> = (0..count).map(|_| scope.spawn(&work)).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()

@@ -1,6 +1,9 @@
 //! Every scenario, in the order of `docs/performance.md`.
 
-use crate::{footprint, imports, library, mirror, notify, report::Report, rest, tree, upload};
+use crate::{
+    footprint, imports, library, live, memory, mirror, notify, report::Report, rest, tree, upload,
+    waits,
+};
 
 pub struct Scenario {
     /// What the command line and `results.json` call it.
@@ -13,10 +16,16 @@ const fn scenario(name: &'static str, title: &'static str, run: fn(&mut Report))
     Scenario { name, title, run }
 }
 
-/// This scenario takes so long that it runs only when it is named.
-pub const LONGEST: &str = "five-million";
+/// These scenarios take so long that they run only when they are named.
+pub const LONGEST: [&str; 3] = ["live-five-million", "five-million", "ten-million"];
 
 pub const SCENARIOS: &[Scenario] = &[
+    scenario("live", "Live writes to a store of 1,000,000", live::million),
+    scenario("live-nostr", "Live writes to nostr-lmdb with 1,000,000 events", live::nostr_lmdb),
+    scenario("live-five-million", "Live writes to a store of 5,000,000", live::five_million),
+    scenario("merge-waits", "64 REST writers during a merge", waits::during_a_merge),
+    scenario("expiry-waits", "64 REST writers while 500,000 records expire", waits::during_expiry),
+    scenario("put", "`sealkv put` with the journal at its fullest", live::put_as_a_process),
     scenario("import", "Import of 200,000 records from 100 signers", imports::repeat_signers),
     scenario("signers", "Import of 100,000 records, each from a new signer", imports::new_signers),
     scenario("cores", "The import of 200,000 on one core and on two", imports::cores),
@@ -29,11 +38,19 @@ pub const SCENARIOS: &[Scenario] = &[
         upload::against_mirrors,
     ),
     scenario("small-budget", "1,000,000 records with `--memory 24MiB`", footprint::small_budget),
+    scenario("small-node", "A busy node of 1,000,000 with `--memory 24MiB`", memory::small_node),
+    scenario("embedded", "A program that uses the library from 8 threads", memory::embedded),
     scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
-    scenario(LONGEST, "5,000,000 records", footprint::five_million),
+    scenario("five-million", "5,000,000 records", footprint::five_million),
+    scenario(
+        "ten-million",
+        "Peak memory for 10,000,000 with `--memory 32MiB`",
+        memory::ten_million,
+    ),
     scenario("tree", "The Merkle tree of 1,000,000 records", tree::roots_and_proofs),
     scenario("reconcile", "Two miners comparing their trees", tree::reconciliation),
     scenario("reads", "Library reads among 1,000,000 records", library::reads),
+    scenario("buffered-reads", "The same before and after a merge", library::around_a_merge),
     scenario("latency", "REST reads from a busy node of 1,000,000 records", mirror::read_latency),
     scenario("rest", "REST writes and reads", rest::throughput),
     scenario(

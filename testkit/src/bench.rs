@@ -1,7 +1,7 @@
 //! Seeded records and the yardstick that the benchmarks share.
 
 use sealkv::{
-    record::{AccountId, Fields, Hash, Key, PublicKey, Record},
+    record::{AccountId, Fields, Hash, Key, PublicKey, Record, Signer},
     verify::Claim,
 };
 
@@ -23,6 +23,11 @@ impl Author {
         Self { secret, account: public.account_id(), public }
     }
 
+    /// The same key, for the library to sign with.
+    pub fn signer(&self) -> Signer {
+        Signer::from_secret(&self.secret.to_secret_bytes()).unwrap()
+    }
+
     /// The key of record `number` of an endless series with random keys and values.
     pub fn key(&self, number: usize) -> Key {
         let name = fastrand::Rng::with_seed(number as u64).u64(..);
@@ -36,6 +41,17 @@ impl Author {
 
     /// Revision `seq` of record `number`.
     pub fn revision(&self, number: usize, seq: u64, value_bytes: usize) -> Record {
+        self.expiring(number, seq, value_bytes, 0)
+    }
+
+    /// The same for a record that expires at `expiry_height`, unless that is 0.
+    pub fn expiring(
+        &self,
+        number: usize,
+        seq: u64,
+        value_bytes: usize,
+        expiry_height: u64,
+    ) -> Record {
         let (key, mut value) = (self.key(number), vec![0; value_bytes]);
         fastrand::Rng::with_seed(!(number as u64)).fill(&mut value);
         let unsigned = Fields {
@@ -45,6 +61,7 @@ impl Author {
             pubkey: self.public.as_bytes(),
             seq,
             issue_time: 1_750_000_000_000,
+            expiry_height,
             ..Fields::default()
         };
         let digest = secp256k1::Message::from_digest(*unsigned.signing_hash().as_bytes());

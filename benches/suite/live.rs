@@ -1,0 +1,200 @@
+//! What a running store writes to the disk for each record, and the CPU that it takes.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use cpu_time::ProcessTime;
+use sealkv::{Draft, Signer, Store};
+use sealkv_testkit::bench::Author;
+
+use crate::{
+    buffer::{self, RECORDS_PER_MERGE},
+    data::{DIVISOR, Series, bare_verification, lines_of, recache, warm},
+    imports::nostr_events,
+    node::Node,
+    notify,
+    process::{Cost, build, bytes_written, run, sealkv},
+    report::{Report, Results},
+    rest,
+    scratch::scratch,
+};
+
+/// What each way in writes. It is enough for one whole merge.
+pub const LOAD: Series = Series { first: 1 << 29, ..Series::of(RECORDS_PER_MERGE) };
+
+/// A way in for records.
+struct Way {
+    name: &'static str,
+    /// The most that it may write for each record, on a store of a million.
+    target_kib: f64,
+    /// Adds the load to the store in a directory that has so many records. Returns the CPU time.
+    write: fn(&Path, usize) -> Duration,
+}
+
+const WAYS: [Way; 4] = [
+    Way { name: "1 REST writer", target_kib: 16.0, write: |store, _| over_rest(store, 1) },
+    Way { name: "`Store::write` in a loop", target_kib: 16.0, write: |store, _| in_a_loop(store) },
+    Way { name: "64 REST writers", target_kib: 10.0, write: |store, _| over_rest(store, 64) },
+    Way { name: "notifies", target_kib: 7.0, write: as_notifies },
+];
+
+pub fn million(report: &mut Report) {
+    for way in &WAYS {
+        let kib = measure(report, Series::MILLION, way);
+        report.add(written_label(way), kib, "KiB").at_most(way.target_kib);
+    }
+}
+
+pub fn five_million(report: &mut Report) {
+    for way in &WAYS {
+        let kib = measure(report, Series::FIVE_MILLION, way);
+        report.add(written_label(way), kib, "KiB");
+        // A trial run has no saved figures of its own size to compare with.
+        if DIVISOR == 1
+            && let Some(at_a_million) = Results::load().value("live", &written_label(way))
+        {
+            let label = format!("{}: that against 1,000,000", way.name);
+            report.add(label, kib / at_a_million, "×").at_most(1.5);
+        }
+    }
+}
+
+fn written_label(way: &Way) -> String {
+    format!("{}: written per record", way.name)
+}
+
+/// Reports the CPU and the rate of one way in, and returns the KiB written for each record.
+fn measure(report: &mut Report, base: Series, way: &Way) -> f64 {
+    // All that the benchmark itself writes is written before the count begins.
+    let last = LOAD.last();
+    notify::frames(LOAD);
+    warm(&LOAD.file());
+    let store = base.store();
+    let bare = bare_verification();
+
+    let bytes_before = bytes_written();
+    let started = Instant::now();
+    let writing_cpu = (way.write)(store.path(), base.count);
+    let wall = started.elapsed();
+    let settling = ProcessTime::now();
+    buffer::settle(store.path(), &last);
+    let cpu = writing_cpu + settling.elapsed();
+    let bytes = bytes_written() - bytes_before;
+
+    let usage = Store::open(store.path()).unwrap().view().unwrap().total_usage().unwrap();
+    assert_eq!(usage.active_records as usize, base.count + LOAD.count);
+    let name = way.name;
+    report.add(format!("{name}: records"), LOAD.count as f64 / wall.as_secs_f64(), "/s");
+    report.ratio(
+        format!("{name}: CPU per record, in verifications"),
+        cpu / LOAD.count as u32,
+        bare,
+    );
+    bytes as f64 / 1024.0 / LOAD.count as f64
+}
+
+fn over_rest(store: &Path, writers: usize) -> Duration {
+    let node = Node::start(store, &[]);
+    rest::write_all(&node, writers, LOAD.lines());
+    node.stop().cpu
+}
+
+/// The store signs these records itself, so the time includes that.
+fn in_a_loop(directory: &Path) -> Duration {
+    let signers: Vec<Signer> = (0..LOAD.signers).map(|n| Author::new(n).signer()).collect();
+    let authors: Vec<_> = (0..LOAD.signers).map(Author::new).collect();
+    let started = ProcessTime::now();
+    let store = Store::open(directory).unwrap();
+    let upkeep = store.maintain_every(Duration::from_secs(1)).unwrap();
+    // The last record is put as it was signed, so that it can be looked up by its hash.
+    for number in (LOAD.first..).take(LOAD.count - 1) {
+        let signer = number % LOAD.signers;
+        let draft = Draft::new(&authors[signer].key(number), vec![number as u8; LOAD.value_bytes]);
+        store.write(&signers[signer], &draft).unwrap();
+    }
+    store.put(LOAD.last()).unwrap();
+    drop(upkeep);
+    store.close().unwrap();
+    started.elapsed()
+}
+
+fn as_notifies(store: &Path, stored: usize) -> Duration {
+    notify::send(store, &notify::frames(LOAD), 0, stored + LOAD.count).cpu
+}
+
+/// nostr-lmdb puts off no work, so a short run shows what it writes.
+pub fn nostr_lmdb(report: &mut Report) {
+    const WAYS: [(&str, &str, usize); 2] =
+        [("one event to a commit", "1", 5_000), ("64 in flight", "64", 30_000)];
+    let program = build("peers");
+    let base = Series::MILLION;
+    let extra: usize = WAYS.iter().map(|(_, _, count)| count / DIVISOR).sum();
+    let events = nostr_events(Series { count: base.count + extra, ..base }, "keyed");
+    let mut lines = lines_of(&events);
+    let store = scratch();
+    let folder = scratch();
+    // Returns the cost of storing the next `count` events, and the bytes that it wrote.
+    let mut save = |count: usize, in_flight: &str| -> (Cost, u64) {
+        let input = folder.path().join("events");
+        let mut output = BufWriter::new(File::create(&input).unwrap());
+        for line in lines.by_ref().take(count) {
+            writeln!(output, "{line}").unwrap();
+        }
+        output.into_inner().unwrap().sync_all().unwrap();
+        let before = bytes_written();
+        let mut import = Command::new(&program);
+        let cost = run(import.arg("import").arg(input).arg(store.path()).arg(in_flight)).cost;
+        (cost, bytes_written() - before)
+    };
+
+    save(base.count, "65536");
+    let bare = bare_verification();
+    for (name, in_flight, count) in WAYS {
+        let count = count / DIVISOR;
+        recache(&store.path().join("data.mdb"));
+        let (cost, bytes) = save(count, in_flight);
+        report.add(format!("{name}: events"), count as f64 / cost.wall.as_secs_f64(), "/s");
+        let cpu = cost.cpu / count as u32;
+        report.ratio(format!("{name}: CPU per event, in verifications"), cpu, bare);
+        report.add(
+            format!("{name}: written per event"),
+            bytes as f64 / 1024.0 / count as f64,
+            "KiB",
+        );
+    }
+    let count = run(Command::new(program).arg("count").arg(store.path())).json();
+    assert_eq!(count, base.count + extra);
+}
+
+/// `sealkv put` must replay the journal each time that it starts.
+pub fn put_as_a_process(report: &mut Report) {
+    const PUTS: usize = 21;
+    /// The journal is left so many records short of its limit, so that it lasts for the puts.
+    const SPARE_RECORDS: usize = 128;
+    let until_first_run =
+        buffer::fill(Series::MILLION.store().path(), |buffer, _| buffer.runs() > 0);
+    let full = Series::MILLION.store();
+    buffer::fill(full.path(), |_, written| written + SPARE_RECORDS >= until_first_run);
+    let empty = scratch();
+
+    let put = |store: &Path, number: usize| {
+        run(sealkv(store).args(["put", &format!("note-{number}"), "a value"])).cost.wall
+    };
+    let mut times = [Vec::new(), Vec::new()];
+    for number in 0..PUTS {
+        times[0].push(put(empty.path(), number));
+        times[1].push(put(full.path(), number));
+    }
+    assert_eq!(buffer::with_buffer(full.path(), |buffer| buffer.runs()), 0, "the journal was cut");
+
+    let [on_empty, on_full] = times.map(|mut times| *times.select_nth_unstable(PUTS / 2).1);
+    report.add("records in the journal", (until_first_run - SPARE_RECORDS) as f64, "");
+    report.micros("on an empty store: median", on_empty);
+    report.micros("with that journal: median", on_full);
+    report.ratio("the second against the first", on_full, on_empty).at_most(3.0);
+}
