@@ -67,9 +67,9 @@ pub fn during_expiry(report: &mut Report) {
     let node = Node::start(store.path(), &[]);
     let client = node.client();
     let state = || client.reply(&format!("/v3/dkvs/key?key={last_key}"));
-    eventually("the node knows the height", || state()["now"]["height"] == 1);
+    eventually("the node knows the height", || node.status()["height"] == 1);
     HEIGHT.store(EXPIRY_HEIGHT, SeqCst);
-    eventually("the records have expired", || state()["now"]["height"] == EXPIRY_HEIGHT);
+    eventually("the records have expired", || state()["data"]["record"].is_null());
     let started = Instant::now();
     let is_pruned = AtomicBool::new(false);
     let times = thread::scope(|scope| {
