@@ -3,23 +3,8 @@
 use std::{env, path::Path, process::Command, sync::Arc};
 
 use sealkv::{Options, Outcome, Record, Store, backend::Backend};
-// STUB
-pub struct Buffered(sealkv::Store);
-impl Buffered {
-    pub fn runs(&self) -> usize {
-        0
-    }
-    pub fn is_merging(&self) -> bool {
-        false
-    }
-    fn merge_all(&self) -> Result<(), ()> {
-        Ok(())
-    }
-    fn close(&self) -> sealkv::Result<()> {
-        self.0.close()
-    }
-}
-// END
+use sealkv_buffered::{Buffered, Limits};
+use sealkv_redb::Redb;
 use sealkv_testkit::bench::Author;
 use tempfile::TempDir;
 
@@ -31,7 +16,9 @@ use crate::{
 /// How many usual records the buffer takes from one merge to the next, with the default budget.
 pub const RECORDS_PER_MERGE: usize = 400_000;
 /// The backend's cache with the default budget.
-pub const CACHE_BYTES: usize = (52 << 20) / 100 * 20;
+pub const CACHE_BYTES: usize = (50 << 20) / 100 * 20;
+/// The buffer's memory with the default budget.
+const BUFFER_BYTES: usize = (50 << 20) / 100 * 20;
 /// How many records a commit has while the buffer is being filled, as with 64 writers.
 const COMMIT_RECORDS: usize = 64;
 
@@ -84,7 +71,7 @@ pub fn fill(directory: &Path, is_full: impl Fn(&Buffered, usize) -> bool) -> usi
     let Series { count: first, signers, .. } = Series::MILLION;
     let authors: Vec<_> = (0..signers).map(Author::new).collect();
     with_buffer(directory, |buffer| {
-        let store = Options::default().open_backend(buffer.0.backend()).unwrap();
+        let store = Options::default().open_backend(buffer.clone()).unwrap();
         let mut written = 0;
         while !is_full(buffer, written) {
             let numbers = (first + written..).take(COMMIT_RECORDS);
@@ -101,5 +88,7 @@ pub fn fill(directory: &Path, is_full: impl Fn(&Buffered, usize) -> bool) -> usi
 
 /// Opens the database as a store with the default budget does.
 fn open(directory: &Path) -> Buffered {
-    Buffered(Store::open(directory).unwrap())
+    let inner = Redb::open(directory.join("data.redb"), CACHE_BYTES).unwrap();
+    let limits = Limits { memory_bytes: BUFFER_BYTES, disk_bytes: u64::MAX };
+    Buffered::open(inner, directory, limits).unwrap()
 }
