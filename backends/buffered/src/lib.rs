@@ -141,7 +141,9 @@ impl Backend for Buffered {
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.shared.with_view(|view| view.get(column, key))
+        // The buffer's own rows are hidden, or it would seem to need another buffer around it.
+        let is_hidden = state::is_reserved(column);
+        self.shared.with_view(|view| if is_hidden { Ok(None) } else { view.get(column, key) })
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
