@@ -4,7 +4,9 @@ use crate::{Error, Result};
 
 const MIB: usize = 1 << 20;
 /// Kept back for code, thread stacks, the verifier's fixed table and the allocator.
-const RESERVE_BYTES: usize = 12 * MIB;
+const RESERVE_BYTES: usize = 14 * MIB;
+/// A small budget keeps back less, or a peer's page of records would not fit.
+const MIN_SHARED_BYTES: usize = 8 * MIB;
 const MIN_BYTES: usize = 16 * MIB;
 
 /// Each consumer's share, in bytes. The shares leave a tenth for fragmentation.
@@ -33,8 +35,7 @@ impl Budget {
         if total < MIN_BYTES {
             return Err(Error::Settings("the memory budget must be at least 16 MiB".into()));
         }
-        // A small budget keeps back only half, or a peer's page of records would not fit.
-        let percent = (total - RESERVE_BYTES.min(total / 2)) / 100;
+        let percent = (total - RESERVE_BYTES).max(MIN_SHARED_BYTES) / 100;
         Ok(Self {
             #[cfg(feature = "node")]
             total,
