@@ -72,6 +72,12 @@ impl Journal {
         Ok(())
     }
 
+    /// Makes durable what an earlier handle wrote without a sync, before this one relies on it. That
+    /// may be room at the end of a file, or the seal that took back a failed entry.
+    pub fn take_over(&mut self) -> Result<()> {
+        (0..2).try_for_each(|file| self.files.sync(file))
+    }
+
     /// Adds an entry, and returns once it is durable. If that fails, the entry is taken back.
     pub fn append(&mut self, table: u64, rows: &[u8]) -> Result<()> {
         let written = self.write_entry(table, rows);
@@ -97,7 +103,7 @@ impl Journal {
     pub fn cut(&mut self, table: u64, table_bytes: usize) -> Result<()> {
         self.synced_ends[file_of(table)] = 0;
         // A file is this long only if the limits were higher once.
-        self.shorten(table, 2 * table_bytes)?;
+        self.shorten(table + 2, 2 * table_bytes)?;
         self.seal(table + 2)
     }
 
@@ -106,6 +112,8 @@ impl Journal {
         let file = file_of(table);
         let length = max_bytes.max(HEADER_BYTES).next_multiple_of(STEP_BYTES) as u64;
         if self.lengths[file] > length {
+            // The header of a torn entry must go first, or the file would seem to be cut short.
+            self.finish(table)?;
             self.files.shorten(file, length)?;
             self.note_length(file, length);
         }

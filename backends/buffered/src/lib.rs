@@ -45,6 +45,7 @@ use writer::Writer;
 pub use {
     files::{Directory, Files},
     limits::Sizes,
+    writer::Progress,
 };
 
 /// A [`Backend`] that buffers the writes to another.
@@ -112,6 +113,12 @@ impl Buffered {
     /// Whether a merge has begun and not ended.
     pub fn is_merging(&self) -> bool {
         self.lock_writer().as_ref().is_ok_and(Writer::is_merging)
+    }
+
+    /// How far the work on runs and merges has come.
+    #[doc(hidden)]
+    pub fn progress(&self) -> Result<Progress> {
+        self.lock_writer().as_ref().map_err(Error::clone)?.progress()
     }
 
     /// A panic may have left the writer half-way through a change, so it counts as a failure.

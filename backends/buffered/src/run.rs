@@ -197,6 +197,10 @@ impl RunBuilder {
         Ok(builder)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
     /// Has `batch` write the next row of the run.
     pub fn write(
         &mut self,
@@ -215,7 +219,7 @@ impl RunBuilder {
 
     /// Has `batch` write the summary, unless the run has no rows.
     pub fn finish(self, batch: &mut Batch) -> Option<(Run, Filter)> {
-        if self.hashes.is_empty() {
+        if self.is_empty() {
             return None;
         }
         let mut filter = Filter::with_room_for(self.hashes.len());

@@ -105,6 +105,9 @@ impl View {
 
 impl Snapshot for View {
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        if state::is_reserved(column) {
+            return Ok(None);
+        }
         let Layers { salt, runs, inner, .. } = &*self.layers;
         let full_key = full_key(column, key);
         let probe = KeyHash::of(*salt, &full_key).probe();
@@ -130,7 +133,7 @@ impl Snapshot for View {
         let full_keys = prefixed(&full_key(column, &[]), &keys);
 
         let mut rows = NewestRows::new(direction);
-        if !keys.is_empty() {
+        if !keys.is_empty() && !state::is_reserved(column) {
             for table in self.tables() {
                 rows.add(Source::Table(table, full_keys.clone()))?;
             }
@@ -173,6 +176,8 @@ impl Snapshot for View {
 
 impl Cursor for LayeredCursor<'_> {
     fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        // It is taken first, since a call that fails may have passed over a row.
+        let empty_so_far = self.empty_so_far.take();
         let mut deleted_rows = 0;
         let mut has_row = self.rows.advance()?;
         while has_row && self.rows.current().value().is_none() {
@@ -185,7 +190,7 @@ impl Cursor for LayeredCursor<'_> {
             _ => None,
         };
 
-        if let Some(mut gap) = self.empty_so_far.take()
+        if let Some(mut gap) = empty_so_far
             && deleted_rows >= MIN_DELETED_ROWS
         {
             if let Some((key, _)) = found {

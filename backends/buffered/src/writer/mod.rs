@@ -35,8 +35,8 @@ pub(crate) struct Writer {
     sizes: Sizes,
     journal: Journal,
     state: State,
-    /// Whether the journal's files and the state exist.
-    is_created: bool,
+    /// Whether the journal's files and the state existed when this handle was opened.
+    was_created: bool,
     /// Whether this handle has committed. If not, closing it writes nothing.
     has_committed: bool,
     /// Whether a deferred commit has bypassed the tables since the inner backend's last sync.
@@ -46,6 +46,19 @@ pub(crate) struct Writer {
     /// The last table that was written out. It keeps its memory until the next table needs it, by
     /// when nearly all readers have let go of it.
     written_table: Option<Arc<Table>>,
+}
+
+/// How far a buffer's work has come. Tests use it to show where their faults fell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// How many runs have been merged, ever.
+    pub merged_runs: u64,
+    /// Some rows of a run are written, and others are not.
+    pub is_writing_run: bool,
+    /// A merge has moved some of its rows.
+    pub is_moving_rows: bool,
+    /// A merge has moved all of its rows, and is removing them from the runs.
+    pub is_removing_runs: bool,
 }
 
 /// The table that commits go to.
@@ -63,7 +76,7 @@ impl Writer {
     pub fn open(inner: Box<dyn Backend>, files: Box<dyn Files>, sizes: Sizes) -> Result<Self> {
         let snapshot: Arc<dyn Snapshot> = inner.snapshot()?.into();
         let stored = State::get(&*snapshot)?;
-        let is_created = stored.is_some();
+        let was_created = stored.is_some();
         let state = match stored {
             Some(state) => state,
             None => {
@@ -74,7 +87,7 @@ impl Writer {
         let mut journal = Journal::open(files, state.salt, file_bytes.clone())?;
         // Without a state, any files are left from another database, or from a cut-short creation.
         let (full, active) =
-            if is_created { replay(&mut journal, &state)? } else { (None, Replayed::default()) };
+            if was_created { replay(&mut journal, &state)? } else { (None, Replayed::default()) };
 
         let make_table = |rows| Table::new(state.salt, rows, sizes.table_bytes).map(Arc::new);
         let mut table_write = None;
@@ -101,7 +114,7 @@ impl Writer {
             sizes,
             journal,
             state,
-            is_created,
+            was_created,
             has_committed: false,
             is_inner_unsynced: false,
             active,
@@ -114,12 +127,24 @@ impl Writer {
         &self.shared
     }
 
+    pub fn progress(&self) -> Result<Progress> {
+        let unmoved_from = self.state.merge.as_ref().map(|merge| merge.unmoved_from.as_deref());
+        Ok(Progress {
+            merged_runs: self.state.next_run.saturating_sub(self.layers()?.runs.len() as u64),
+            is_writing_run: self.table_write.as_ref().is_some_and(TableWrite::has_begun_run),
+            is_moving_rows: matches!(unmoved_from, Some(Some([_, ..]))),
+            is_removing_runs: matches!(unmoved_from, Some(None)),
+        })
+    }
+
     pub fn commit(&mut self, batch: Batch, durability: Durability) -> Result<()> {
         if batch.is_empty() {
             return if durability == Durability::Synced { self.sync() } else { Ok(()) };
         }
-        self.create()?;
-        self.has_committed = true;
+        if !self.has_committed {
+            self.prepare_files()?;
+            self.has_committed = true;
+        }
 
         let batch_bytes = Table::size_of(&batch);
         let table_bytes = self.active.table.size_bytes();
@@ -200,14 +225,14 @@ impl Writer {
         Ok(())
     }
 
-    /// The files come first, so that a state always has them.
-    fn create(&mut self) -> Result<()> {
-        if !self.is_created {
-            self.journal.create()?;
-            self.commit_inner(Batch::new(), Durability::Synced, |_| {})?;
-            self.is_created = true;
+    /// Comes before a handle's first commit.
+    fn prepare_files(&mut self) -> Result<()> {
+        if self.was_created {
+            return self.journal.take_over();
         }
-        Ok(())
+        // The files come first, so that a state always has them.
+        self.journal.create()?;
+        self.commit_inner(Batch::new(), Durability::Synced, |_| {})
     }
 
     /// Ends the active table, which is then written into the inner backend in slices.

@@ -28,6 +28,10 @@ impl TableWrite {
     pub fn new(table: &Arc<Table>, run: RunBuilder) -> Self {
         Self { table: TableView::of(table), run, written_bytes: 0 }
     }
+
+    pub fn has_begun_run(&self) -> bool {
+        !self.run.is_empty()
+    }
 }
 
 impl Writer {

@@ -211,7 +211,7 @@ fn a_buffer_that_is_only_read_writes_nothing() {
 }
 
 #[test]
-fn its_own_columns_are_refused_and_it_goes_on() {
+fn its_own_columns_are_hidden_and_refused_and_it_goes_on() {
     let rig = Rig::new(TINY);
     let (buffered, mut model) = filled(&rig, 10);
     let mut batch = Batch::new();
@@ -219,5 +219,11 @@ fn its_own_columns_are_refused_and_it_goes_on() {
     let refusal = buffered.commit(batch, Durability::Synced).unwrap_err();
     assert!(refusal.to_string().contains("reserved"), "{refusal}");
     commit(&buffered, &mut model, [(1, None)]);
-    assert_eq!(buffered.snapshot().unwrap().columns().unwrap(), ["data"]);
+
+    let snapshot = buffered.snapshot().unwrap();
+    assert_eq!(snapshot.columns().unwrap(), ["data"]);
+    let mut own_rows = snapshot.scan("buffer.state", &KeyRange::all(), Direction::Forward).unwrap();
+    assert!(own_rows.next().unwrap().is_none());
+    assert!(Buffered::is_needed_by(&rig.inner).unwrap());
+    assert!(!Buffered::is_needed_by(&buffered).unwrap());
 }
