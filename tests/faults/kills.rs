@@ -12,25 +12,40 @@ use sealkv::{
 };
 use sealkv_testkit::{sandbox::Sandbox, wait::eventually};
 
-use crate::{count, load::Writer, on_each_backend};
+use crate::{
+    buffer::{Coverage, inspect},
+    count,
+    load::Writer,
+    on_each_backend,
+};
 
 const LONGEST_LOAD_MILLIS: u64 = 500;
+/// How many kills may be added until the write buffer has merged some runs.
+const MOST_EXTRA_ROUNDS: u64 = 60;
 
 on_each_backend!(no_acknowledged_write_is_lost, kill_repeatedly);
 
 fn kill_repeatedly(kind: BackendKind) {
     let (sandbox, rounds) = (Sandbox::new(), count("SEALKV_KILLS", 2));
     let (mut writers, mut rng) = ([1, 2, 3, 4].map(Writer::new), fastrand::Rng::with_seed(1));
+    // The write buffer's tables follow the limit on the disk, so this one makes them small.
+    let is_buffered = kind == BackendKind::Redb;
+    let limit = if is_buffered { "--max-disk 12MiB" } else { "" };
     let restart = |writers: &mut [Writer]| {
-        let node = sandbox.serve(&format!("--backend {kind} --memory 16MiB"));
+        let node = sandbox.serve(&format!("--backend {kind} --memory 16MiB {limit}"));
         let client = Client::new(node.url()).unwrap();
         writers.iter_mut().for_each(|writer| writer.verify(&client));
         (node, client)
     };
     let check = || assert!(sandbox.ok("check --dry-run").contains("damage   none"));
 
-    for round in 0..rounds {
+    let (mut round, mut merged_runs, mut coverage) = (0, 0, Coverage::default());
+    while round < rounds || (is_buffered && merged_runs == 0) {
+        assert!(round < rounds + MOST_EXTRA_ROUNDS, "the load leads to no merge");
         let (node, client) = restart(&mut writers);
+        if is_buffered && round == 0 {
+            writers.iter_mut().for_each(|writer| writer.scatter(&client).unwrap());
+        }
         let (has_written, is_killed) = (AtomicBool::new(false), AtomicBool::new(false));
         thread::scope(|scope| {
             for writer in &mut writers {
@@ -51,13 +66,22 @@ fn kill_repeatedly(kind: BackendKind) {
             is_killed.store(true, SeqCst);
             drop(node);
         });
+        if is_buffered {
+            let progress = inspect(&sandbox.data()).progress().unwrap();
+            coverage.note(progress);
+            merged_runs = progress.merged_runs;
+        }
         // The node and the check take turns at being the first to open what the kill left.
         if round % 2 == 0 {
             drop(restart(&mut writers));
         }
         check();
+        round += 1;
     }
     restart(&mut writers);
     let writes: u64 = writers.iter().map(|writer| writer.writes).sum();
-    println!("{kind}: {rounds} kills, {writes} acknowledged writes");
+    println!("{kind}: {round} kills, {writes} acknowledged writes");
+    if is_buffered {
+        println!("{kind}: {merged_runs} runs merged, {coverage:?}");
+    }
 }

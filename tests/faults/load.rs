@@ -50,6 +50,16 @@ impl Writer {
         self.write(node, key, Some(value))
     }
 
+    /// Puts a large record after each key that `change` writes. Those then lie too far apart to go
+    /// straight into their column, so the write buffer makes runs of them.
+    pub fn scatter(&mut self, node: &Client) -> client::Result<()> {
+        (0..KEYS).try_for_each(|number| {
+            let key = Key::personal(self.signer.account_id(), &format!("{number}/gap")).unwrap();
+            let value = self.value(10_000);
+            self.write(node, key, Some(value))
+        })
+    }
+
     /// Checks that the node holds every acknowledged write, and the one in doubt whole or not at all.
     #[track_caller]
     pub fn verify(&mut self, node: &Client) {

@@ -3,6 +3,7 @@
 //! Each test is brief by default, and a campaign with a count from the environment.
 //! `docs/guarantees.md` has the commands.
 
+mod buffer;
 mod damage;
 mod failing_calls;
 mod full_disk;

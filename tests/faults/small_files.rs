@@ -58,9 +58,18 @@ fn a_damaged_marker_is_named_and_never_gives_other_settings() {
 
 #[test]
 fn commands_name_a_database_whose_value_has_changed_and_exit_with_3() {
-    for (backend, file) in [("redb", "data.redb"), ("sled", "data.sled/db")] {
+    let cases = [
+        ("redb", "journal.0", "journal.0"),
+        ("redb", "data.redb", "data.redb"),
+        ("sled", "data.sled/db", "data.sled"),
+    ];
+    for (backend, file, name) in cases {
         let (sandbox, file) = (Sandbox::new(), format!("sealkv-data/{file}"));
         sandbox.ok(&format!("--backend {backend} put note the-only-value"));
+        if name == "data.redb" {
+            // This moves the value out of the journal.
+            sandbox.ok("compact");
+        }
         let mut bytes = sandbox.read(&file);
         while let Some(at) = bytes.windows(14).position(|found| found == b"the-only-value") {
             bytes[at] = b'T';
@@ -68,7 +77,7 @@ fn commands_name_a_database_whose_value_has_changed_and_exit_with_3() {
         sandbox.write(&file, bytes);
         for line in ["get note", "export", "checkpoint", "check", "backup saved", "put note new"] {
             let finished = sandbox.run(line);
-            finished.says(3, "is damaged").says(3, &format!("data.{backend}"));
+            finished.says(3, "is damaged").says(3, name);
             assert!(finished.stdout.is_empty() && !finished.stderr.contains("panicked"), "{line}");
         }
     }
