@@ -19,13 +19,26 @@ use sealkv::{
 use sealkv_testkit::{process::Running, sandbox::Sandbox};
 use tempfile::TempDir;
 
-use crate::{count, load::Writer, on_each_backend};
+use crate::{buffer::inspect, count, load::Writer, on_each_backend};
 
 const MOST_SMALL_DISK_BYTES: u64 = 256 << 20;
 /// What the sled backend keeps free.
 const SLED_SPARE: u64 = 8 << 20;
 
 on_each_backend!(writes_are_refused_and_a_restart_with_space_mends_all, fill_repeatedly);
+
+/// With its usual sizes, the write buffer would meet the full disk in its first journal file.
+#[test]
+fn a_disk_that_fills_among_runs_and_merges_loses_nothing() {
+    fill_with(BackendKind::Redb, Tables::Small);
+}
+
+/// The size of the write buffer's tables.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Tables {
+    Usual,
+    Small,
+}
 
 struct Site {
     sandbox: Sandbox,
@@ -35,10 +48,15 @@ struct Site {
 }
 
 impl Site {
-    fn new(kind: BackendKind) -> Self {
+    fn new(kind: BackendKind, tables: Tables) -> Self {
         let small = env::var_os("SEALKV_SMALL_DISK").map(PathBuf::from);
         let root = TempDir::new_in(small.clone().unwrap_or_else(env::temp_dir)).unwrap();
-        let flags = format!("--json --backend {kind} --data {}/data", root.path().display());
+        let mut flags = format!("--json --backend {kind} --data {}/data", root.path().display());
+        if tables == Tables::Small {
+            // Tables follow these limits. The disk still fills before `--max-disk` is reached.
+            let max_disk = if small.is_some() { "32MiB" } else { "12MiB" };
+            flags += &format!(" --memory 16MiB --max-disk {max_disk}");
+        }
         Self { sandbox: Sandbox::new(), root, is_small: small.is_some(), flags }
     }
 
@@ -68,10 +86,15 @@ impl Site {
 }
 
 fn fill_repeatedly(kind: BackendKind) {
+    fill_with(kind, Tables::Usual);
+}
+
+fn fill_with(kind: BackendKind, tables: Tables) {
     let (rounds, mut writes) = (count("SEALKV_FILLS", 1), 0);
     for round in 0..rounds {
-        let (site, mut writer) = (Site::new(kind), Writer::new(round));
+        let (site, mut writer) = (Site::new(kind, tables), Writer::new(round));
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
+        let room = if tables == Tables::Small { room + 3_200_000 } else { room };
         let spare = if kind == BackendKind::Sled { SLED_SPARE } else { 0 };
         let room = room + if site.is_small { spare + MOST_SMALL_DISK_BYTES / 16 } else { 0 };
         // Or the lack of room could first be met when the key is made.
@@ -79,6 +102,9 @@ fn fill_repeatedly(kind: BackendKind) {
         let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");
         let greeting: serde_json::Value = serde_json::from_str(&node.output_line()).unwrap();
         let client = Client::new(greeting["url"].as_str().unwrap()).unwrap();
+        if tables == Tables::Small {
+            writer.scatter(&client).unwrap();
+        }
 
         let mut attempts =
             (0..1000).map(|_| writer.change(&client).and_then(|()| writer.grow(&client)));
@@ -96,6 +122,10 @@ fn fill_repeatedly(kind: BackendKind) {
         let names_file = log.contains(&format!("data.{kind}")) || log.contains("data/journal.");
         assert!(site.is_small || names_file, "{log}");
         assert!(!log.contains("panicked"), "{log}");
+        if tables == Tables::Small {
+            let progress = inspect(&site.root.path().join("data")).progress().unwrap();
+            assert!(progress.merged_runs > 0, "the disk was full before a merge: {progress:?}");
+        }
 
         // A start that fails for want of space must do no harm either.
         site.sandbox.write("large", vec![7; 1 << 20]);
@@ -111,7 +141,7 @@ fn fill_repeatedly(kind: BackendKind) {
         site.sandbox.ok(&format!("{} check --dry-run", site.flags));
         writes += writer.writes;
     }
-    println!("{kind}: {rounds} full disks, {writes} acknowledged writes");
+    println!("{kind}, {tables:?} tables: {rounds} full disks, {writes} acknowledged writes");
 }
 
 #[track_caller]
