@@ -171,6 +171,11 @@ impl Database {
         Ok(within_limit.min(self.room_on_disk()))
     }
 
+    /// Whether so little of the disk's reserve is left that it must be kept for making room.
+    pub fn is_reserve_low(&self) -> bool {
+        self.disk.as_ref().is_some_and(Disk::is_reserve_low)
+    }
+
     /// Makes a snapshot fit to be read at any pace: it is ended before it can fill the disk.
     pub fn lend(&self, snapshot: Arc<dyn Snapshot>) -> Arc<dyn Snapshot> {
         Arc::new(self.readers.lend(snapshot))

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 const MIB: u64 = 1 << 20;
 /// The reserve is the disk's size divided by this, within the two bounds below.
-const RESERVE_DIVISOR: u64 = 16;
-const MIN_RESERVE_BYTES: u64 = 2 * MIB;
-const MAX_RESERVE_BYTES: u64 = 16 * MIB;
+const RESERVE_DIVISOR: u64 = 8;
+const MIN_RESERVE_BYTES: u64 = 6 * MIB;
+const MAX_RESERVE_BYTES: u64 = 32 * MIB;
 /// With less than this free, a write that has failed would only fail again.
 const MIN_USEFUL_BYTES: u64 = MIB / 2;
 
@@ -34,6 +34,11 @@ impl Disk {
         self.space().map_or(u64::MAX, Space::beyond_reserve)
     }
 
+    /// Whether half of the reserve is gone.
+    pub fn is_reserve_low(&self) -> bool {
+        self.space().is_some_and(|space| space.free_bytes < space.reserve_bytes() / 2)
+    }
+
     /// Whether a small write has a chance.
     pub fn has_any_room(&self) -> bool {
         self.space().is_none_or(|space| space.free_bytes >= MIN_USEFUL_BYTES)
@@ -49,8 +54,11 @@ impl Disk {
 
 impl Space {
     fn beyond_reserve(self) -> u64 {
-        let reserve = self.total_bytes / RESERVE_DIVISOR;
-        self.free_bytes.saturating_sub(reserve.clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES))
+        self.free_bytes.saturating_sub(self.reserve_bytes())
+    }
+
+    fn reserve_bytes(&self) -> u64 {
+        (self.total_bytes / RESERVE_DIVISOR).clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES)
     }
 }
 
@@ -73,8 +81,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_reserve_is_a_sixteenth_of_the_disk_within_its_bounds() {
-        for (total, free, room) in [(16, 10, 8), (16, 1, 0), (128, 10, 2), (32_768, 20, 4)] {
+    fn the_reserve_is_an_eighth_of_the_disk_within_its_bounds() {
+        for (total, free, room) in [(16, 10, 4), (16, 1, 0), (128, 20, 4), (32_768, 40, 8)] {
             let space = Space { total_bytes: total * MIB, free_bytes: free * MIB };
             assert_eq!(space.beyond_reserve(), room * MIB, "{free} MiB free of {total}");
         }

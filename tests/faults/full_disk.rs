@@ -78,6 +78,12 @@ impl Site {
         Running::start(shell.current_dir(self.sandbox.path("")))
     }
 
+    /// What a store keeps free on the small disk.
+    fn reserve(&self) -> u64 {
+        let disk = rustix::fs::statvfs(self.root.path()).unwrap();
+        (disk.f_blocks * disk.f_frsize / 8).max(6 << 20)
+    }
+
     fn free_space(&self) {
         if self.is_small {
             fs::remove_file(self.root.path().join("ballast")).unwrap();
@@ -96,7 +102,7 @@ fn fill_with(kind: BackendKind, tables: Tables) {
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
         let room = if tables == Tables::Small { room + 3_200_000 } else { room };
         let spare = if kind == BackendKind::Sled { SLED_SPARE } else { 0 };
-        let room = room + if site.is_small { spare + MOST_SMALL_DISK_BYTES / 16 } else { 0 };
+        let room = room + if site.is_small { spare + site.reserve() } else { 0 };
         // Or the lack of room could first be met when the key is made.
         site.sandbox.ok(&format!("{} id", site.flags));
         let node = site.spawn_with(room, "serve --listen 127.0.0.1:0 --http 127.0.0.1:0");

@@ -160,6 +160,8 @@ fn an_import_that_a_full_disk_cuts_short_ends_up_whole_or_not_at_all() {
         let found = active(&store);
         assert!(found.is_empty() || found == all, "{} records are there", found.len());
         *(if found.is_empty() { &mut undone } else { &mut finished }) += 1;
+        let columns = store.backend().snapshot().unwrap().columns().unwrap();
+        assert!(!columns.contains(&"dkvs.staging".into()), "staged rows were left");
         assert_sound(&store);
     }
     assert!(undone > 0 && finished > 0, "{undone} were cut before the install, {finished} in it");

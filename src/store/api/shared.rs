@@ -1,5 +1,7 @@
 //! What all clones of a store, and their views and watches, share.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::{
     Result,
     db::DataDir,
@@ -17,6 +19,8 @@ pub struct Shared {
     pub directory: Option<DataDir>,
     pub checkpoints: Checkpoints,
     pub tail: TailIndex,
+    /// Set by a reopening. The failure before it may have kept staged rows from being removed.
+    pub may_have_staged_rows: AtomicBool,
 }
 
 impl Shared {

@@ -82,6 +82,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         directory,
         checkpoints: Default::default(),
         tail: Default::default(),
+        may_have_staged_rows: Default::default(),
     }))
 }
 
@@ -113,6 +114,7 @@ impl AfterReopen for Shared {
     fn after_reopen(&self) -> Result<()> {
         let context = self.context();
         self.checkpoints.clear();
+        self.may_have_staged_rows.store(true, SeqCst);
         load_sent_through(context)?;
         let finished = finish_writes(self);
         context.listeners.wake();

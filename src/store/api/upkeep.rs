@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    sync::atomic::Ordering::SeqCst,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -17,7 +18,7 @@ use crate::{
             check,
             findings::{Checked, Damage, Repair},
         },
-        write::upkeep,
+        write::{staging::Staging, upkeep},
     },
 };
 
@@ -44,7 +45,14 @@ impl Store {
     /// It destroys only by confirmed time, so a clock that has jumped ahead does no harm.
     /// Expired records are hidden from reads whether it is called or not.
     pub fn maintain(&self) -> Result<u64> {
-        upkeep::maintain(self.context())
+        let pruned = upkeep::maintain(self.context())?;
+        // Whoever has the staging area now removes what was left in it.
+        if self.0.may_have_staged_rows.swap(false, SeqCst)
+            && let Some(staging) = Staging::begin(self.context())
+        {
+            staging.discard()?;
+        }
+        Ok(pruned)
     }
 
     /// Starts a thread that calls [`maintain`](Self::maintain) every `period`, and logs failures.

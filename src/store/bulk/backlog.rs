@@ -32,7 +32,7 @@ use crate::{
 
 /// The backlog is written after this many groups, which bounds the disk that it takes.
 const MAX_GROUPS: usize = 96;
-/// It is also written once it has the database's room divided by this. Its file is on the disk
+/// It never takes more than the database's room divided by this. Its file is on the disk
 /// until its records are stored, and stored they take two or three times as much.
 const ROOM_DIVISOR: u64 = 8;
 const BYTES_PER_SYNC: u64 = 16 << 20;
@@ -41,17 +41,21 @@ pub struct Backlog {
     sorter: Sorter,
     groups: usize,
     bytes: u64,
+    /// Whether the database had room for a backlog when this one began.
+    has_room: bool,
 }
 
 impl Backlog {
-    pub fn new(context: &Context) -> Self {
-        Self { sorter: context.sorter(), groups: 0, bytes: 0 }
+    pub fn new(context: &Context) -> Result<Self> {
+        let has_room = has_room_for_group(context, 0)?;
+        Ok(Self { sorter: context.sorter(), groups: 0, bytes: 0, has_room })
     }
 
     /// Whether `record` can be put off. Its fate must not depend on what other keys hold, which
     /// rules out quotas, owners and blobs.
-    pub fn takes(context: &Context, record: &Record) -> bool {
-        matches!(context.fees.policy(), FeePolicy::Free)
+    pub fn takes(&self, context: &Context, record: &Record) -> bool {
+        self.has_room
+            && matches!(context.fees.policy(), FeePolicy::Free)
             && context.database.is_persistent()
             && record.key_bytes().starts_with(b"/personal/")
     }
@@ -61,8 +65,7 @@ impl Backlog {
     }
 
     pub fn is_full(&self, context: &Context) -> Result<bool> {
-        Ok(self.groups >= MAX_GROUPS
-            || self.bytes >= context.database.room_to_grow()? / ROOM_DIVISOR)
+        Ok(self.groups >= MAX_GROUPS || !has_room_for_group(context, self.bytes)?)
     }
 
     pub fn add(&mut self, mut group: Vec<(InputPlace, Record)>) -> io::Result<()> {
@@ -126,6 +129,11 @@ impl Backlog {
         }
         Ok(())
     }
+}
+
+/// Whether a backlog of so many bytes can take another group, which the queue's share bounds.
+fn has_room_for_group(context: &Context, bytes: u64) -> Result<bool> {
+    Ok(bytes + context.budget.queue as u64 <= context.database.room_to_grow()? / ROOM_DIVISOR)
 }
 
 fn decode(key: &[u8], value: &[u8]) -> Decoded<(InputPlace, Record)> {

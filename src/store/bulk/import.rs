@@ -42,7 +42,7 @@ pub fn records(
 ) -> Result<Imported> {
     let context = &*committer.context;
     let report = ImportReport::new(on_rejected, context.sorter());
-    let mut import = Import { committer, report, backlog: Backlog::new(context) };
+    let mut import = Import { committer, report, backlog: Backlog::new(context)? };
     let read = |inlet: &mut Inlet| {
         Splitter::new(input).records(|piece, may_pause| {
             inlet.push(piece)?;
@@ -82,7 +82,7 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
 
         // An import that fits in one group is sorted by its commit, and needs no backlog.
         let is_long = group.has_sequel || !self.backlog.is_empty();
-        let goes_to_backlog = |record: &Record| is_long && Backlog::takes(context, record);
+        let goes_to_backlog = |record: &Record| is_long && self.backlog.takes(context, record);
         let withdrawn: Vec<_> = intakes.iter_mut().map(|it| it.withdraw(goes_to_backlog)).collect();
         self.committer.finish(&mut intakes)?;
 
@@ -104,7 +104,7 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
 
         self.backlog.add(put_off)?;
         if !group.has_sequel || self.backlog.is_full(context)? {
-            let backlog = mem::replace(&mut self.backlog, Backlog::new(context));
+            let backlog = mem::replace(&mut self.backlog, Backlog::new(context)?);
             backlog.commit(context, |place, verdict| self.report.count(place, verdict))?;
         }
         Ok(())

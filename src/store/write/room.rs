@@ -79,7 +79,10 @@ pub fn check_absent_delete(writer: &Writer<'_>, command: &Record) -> Result<()> 
 pub fn check_disk(writer: &Writer<'_>, growth_bytes: u64) -> Result<()> {
     if writer.is_disk_full {
         let stored_bytes = counters::stored_bytes(writer.rows())?;
-        quota::check_full_disk(stored_bytes, growth_bytes, writer.high_water)?;
+        // A record that takes the place of deleted ones still needs new room until it is merged.
+        let is_reserve_low = writer.context.database.is_reserve_low();
+        let high_water = if is_reserve_low { 0 } else { writer.high_water };
+        quota::check_full_disk(stored_bytes, growth_bytes, high_water)?;
     }
     Ok(())
 }

@@ -23,6 +23,14 @@ const REMOVALS_PER_MOVE: u64 = 16;
 /// The largest slice has this many times the rows of the smallest.
 const MAX_SLICE_FACTOR: u64 = 8;
 const MAX_SLICE_BYTES: usize = 768 << 10;
+/// With less free space than this, every commit takes a merge one slice further, since the room
+/// that deletes free comes back only then. More slices would not help: the caller's snapshot may
+/// keep the pages that they free from being used again.
+const SCARCE_BYTES: u64 = 8 << 20;
+/// A slice copies pages before it frees any. So it moves one row for each so many bytes that are
+/// free, but never fewer than the second number.
+const FREE_BYTES_PER_ROW: u64 = 64 << 10;
+const MIN_SCARCE_ROWS: u64 = 4;
 
 impl Writer {
     pub fn is_merging(&self) -> bool {
@@ -60,6 +68,9 @@ impl Writer {
 
     /// Does the work that is due by now, once that is enough for a slice.
     pub(super) fn keep_merge_in_pace(&mut self) -> Result<()> {
+        if self.is_merging() && self.journal.files().free_bytes() < SCARCE_BYTES {
+            self.merge_slice(u64::MAX)?;
+        }
         let now = self.tick();
         while let Some(merge) = &self.state.merge {
             let rows = if now >= merge.end_tick {
@@ -110,7 +121,8 @@ impl Writer {
     /// Each slice is synced, since only then can the inner backend reuse the pages that it freed.
     fn merge_slice(&mut self, rows: u64) -> Result<()> {
         let Some(merge) = self.state.merge.take() else { return Ok(()) };
-        let rows = rows.min(self.sizes.slice_rows * MAX_SLICE_FACTOR);
+        let fitting = (self.journal.files().free_bytes() / FREE_BYTES_PER_ROW).max(MIN_SCARCE_ROWS);
+        let rows = rows.min(self.sizes.slice_rows * MAX_SLICE_FACTOR).min(fitting);
         match merge.unmoved_from.clone() {
             Some(from) => self.move_rows(merge, &from, rows),
             None => self.remove_run_rows(merge, rows),
