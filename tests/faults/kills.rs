@@ -20,8 +20,8 @@ use crate::{
 };
 
 const LONGEST_LOAD_MILLIS: u64 = 500;
-/// How many kills may be added until the write buffer has merged some runs.
-const MOST_EXTRA_ROUNDS: u64 = 60;
+/// With so many changes from each writer, the write buffer has made runs and merged some.
+const FIRST_CHANGES: usize = 100;
 
 on_each_backend!(no_acknowledged_write_is_lost, kill_repeatedly);
 
@@ -39,12 +39,11 @@ fn kill_repeatedly(kind: BackendKind) {
     };
     let check = || assert!(sandbox.ok("check --dry-run").contains("damage   none"));
 
-    let (mut round, mut merged_runs, mut coverage) = (0, 0, Coverage::default());
-    while round < rounds || (is_buffered && merged_runs == 0) {
-        assert!(round < rounds + MOST_EXTRA_ROUNDS, "the load leads to no merge");
+    let (mut merged_runs, mut coverage) = (0, Coverage::default());
+    for round in 0..rounds {
         let (node, client) = restart(&mut writers);
         if is_buffered && round == 0 {
-            writers.iter_mut().for_each(|writer| writer.scatter(&client).unwrap());
+            prepare_buffer(&mut writers, &client);
         }
         let (has_written, is_killed) = (AtomicBool::new(false), AtomicBool::new(false));
         thread::scope(|scope| {
@@ -76,12 +75,20 @@ fn kill_repeatedly(kind: BackendKind) {
             drop(restart(&mut writers));
         }
         check();
-        round += 1;
     }
     restart(&mut writers);
     let writes: u64 = writers.iter().map(|writer| writer.writes).sum();
-    println!("{kind}: {round} kills, {writes} acknowledged writes");
+    println!("{kind}: {rounds} kills, {writes} acknowledged writes");
     if is_buffered {
         println!("{kind}: {merged_runs} runs merged, {coverage:?}");
+        assert!(merged_runs > 0, "the load leads to no merge");
+    }
+}
+
+/// Makes even the first kill fall among runs and merges.
+fn prepare_buffer(writers: &mut [Writer], node: &Client) {
+    writers.iter_mut().for_each(|writer| writer.scatter(node).unwrap());
+    for _ in 0..FIRST_CHANGES {
+        writers.iter_mut().for_each(|writer| writer.change(node).unwrap());
     }
 }
