@@ -173,28 +173,37 @@ pub fn nostr_lmdb(report: &mut Report) {
 
 /// `sealkv put` must replay the journal each time that it starts.
 pub fn put_as_a_process(report: &mut Report) {
-    const PUTS: usize = 21;
-    /// The journal is left so many records short of its limit, so that it lasts for the puts.
-    const SPARE_RECORDS: usize = 128;
     let until_first_run =
         buffer::fill(Series::MILLION.store().path(), |buffer, _| buffer.runs() > 0);
-    let full = Series::MILLION.store();
-    buffer::fill(full.path(), |_, written| written + SPARE_RECORDS >= until_first_run);
-    let empty = scratch();
+    // The puts themselves may cut a journal that is nearly full. Then a shorter one is tried.
+    let mut spare_records = 128;
+    loop {
+        let full = Series::MILLION.store();
+        let records =
+            buffer::fill(full.path(), |_, written| written + spare_records >= until_first_run);
+        assert!(records > 0, "no journal outlasts the puts");
+        let [on_empty, on_full] = median_puts([scratch().path(), full.path()]);
+        if buffer::with_buffer(full.path(), |buffer| buffer.runs()) == 0 {
+            report.add("records at which the journal is cut", until_first_run as f64, "");
+            report.add("records in the journal", records as f64, "");
+            report.micros("on an empty store: median", on_empty);
+            report.micros("with that journal: median", on_full);
+            report.ratio("the second against the first", on_full, on_empty).at_most(3.0);
+            return;
+        }
+        spare_records += spare_records / 2;
+    }
+}
 
-    let put = |store: &Path, number: usize| {
-        run(sealkv(store).args(["put", &format!("note-{number}"), "a value"])).cost.wall
-    };
+/// Runs `sealkv put` on both stores in turn, and returns the median wall time of each.
+fn median_puts(stores: [&Path; 2]) -> [Duration; 2] {
+    const PUTS: usize = 21;
     let mut times = [Vec::new(), Vec::new()];
     for number in 0..PUTS {
-        times[0].push(put(empty.path(), number));
-        times[1].push(put(full.path(), number));
+        for (store, times) in stores.iter().zip(&mut times) {
+            let key = format!("note-{number}");
+            times.push(run(sealkv(store).args(["put", &key, "a value"])).cost.wall);
+        }
     }
-    assert_eq!(buffer::with_buffer(full.path(), |buffer| buffer.runs()), 0, "the journal was cut");
-
-    let [on_empty, on_full] = times.map(|mut times| *times.select_nth_unstable(PUTS / 2).1);
-    report.add("records in the journal", (until_first_run - SPARE_RECORDS) as f64, "");
-    report.micros("on an empty store: median", on_empty);
-    report.micros("with that journal: median", on_full);
-    report.ratio("the second against the first", on_full, on_empty).at_most(3.0);
+    times.map(|mut times| *times.select_nth_unstable(PUTS / 2).1)
 }
