@@ -92,7 +92,8 @@ impl Shared {
             let layers = Arc::new(Layers { salt, full, runs, inner: inner.into(), gaps });
             View { layers, active, commits }
         });
-        compacted
+        compacted?;
+        slot.as_ref().map(drop).map_err(Error::clone)
     }
 }
 

@@ -78,3 +78,12 @@ fn an_entry_whose_sync_failed_does_not_come_back_over_a_later_commit() {
     let end = history.storage.calls_made();
     history.cut_power(|made| made == end, &mut Coverage::default()).unwrap();
 }
+
+#[test]
+fn a_compaction_that_cannot_read_afterwards_says_so() {
+    let mut history = History::new(TINY);
+    // With nothing to merge, its only call is for the new snapshot.
+    history.storage.countdown.store(1, SeqCst);
+    history.buffered().compact().unwrap_err();
+    history.open(TINY).unwrap();
+}
