@@ -51,7 +51,8 @@ pub fn million(report: &mut Report) {
 }
 
 pub fn five_million(report: &mut Report) {
-    for way in &WAYS {
+    // The library's loop makes the same commits as the one REST writer.
+    for way in [&WAYS[0], &WAYS[2], &WAYS[3]] {
         let kib = measure(report, Series::FIVE_MILLION, way);
         report.add(written_label(way), kib, "KiB");
         // A trial run has no saved figures of its own size to compare with.

@@ -176,6 +176,11 @@ impl Database {
         self.disk.as_ref().is_some_and(Disk::is_reserve_low)
     }
 
+    /// Whether slow readers have left room in the files that only a compaction gives back.
+    pub fn was_grown_by_readers(&self) -> bool {
+        self.readers.has_grown_files.load(SeqCst)
+    }
+
     /// Makes a snapshot fit to be read at any pace: it is ended before it can fill the disk.
     pub fn lend(&self, snapshot: Arc<dyn Snapshot>) -> Arc<dyn Snapshot> {
         Arc::new(self.readers.lend(snapshot))
@@ -322,6 +327,7 @@ impl Backend for Database {
         let _turn = self.take_turn();
         self.failure.check()?;
         let compacted = self.backend.read().compact();
+        self.readers.has_grown_files.fetch_and(compacted.is_err(), SeqCst);
         // The backend has stopped writing too, and only a reopening brings it back.
         compacted.inspect_err(|cause| {
             if is_shortage(cause) {

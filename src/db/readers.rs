@@ -7,7 +7,7 @@ use std::{
     ops::Range,
     sync::{
         Arc, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -27,6 +27,8 @@ pub(super) struct Readers {
     /// Oldest first.
     loans: Mutex<Vec<Loan>>,
     max_disk_bytes: AtomicU64,
+    /// Whether one was ended for making the files grow, since they were last compacted.
+    pub has_grown_files: AtomicBool,
 }
 
 struct Loan {
@@ -61,7 +63,11 @@ struct PiecewiseCursor<'a> {
 
 impl Readers {
     pub fn new() -> Self {
-        Self { loans: Mutex::default(), max_disk_bytes: u64::MAX.into() }
+        Self {
+            loans: Mutex::default(),
+            max_disk_bytes: u64::MAX.into(),
+            has_grown_files: false.into(),
+        }
     }
 
     pub fn set_max_disk(&self, bytes: u64) {
@@ -109,6 +115,7 @@ impl Readers {
         let Some(oldest) = loans.iter().position(is_overdue) else { return };
         let loan = loans.remove(oldest);
         drop(loans);
+        self.has_grown_files.store(true, Relaxed);
         log::warn!("a slow reader was ended, since it made the database grow to {size} bytes");
         loan.end("it was so slow that the database would have outgrown its size limit or its disk");
     }

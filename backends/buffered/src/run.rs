@@ -27,12 +27,18 @@ pub(crate) struct Run {
     pub rows: u64,
     /// The size of its rows, and of those in the real columns that its deletes will remove.
     pub bytes: u64,
-    spans: Vec<Arc<Span>>,
+    spans: Vec<Span>,
 }
 
 /// The first and the last key that a run has in one column.
+#[derive(Clone)]
 pub(crate) struct Span {
+    /// A get goes through the spans of all runs and needs only this, so it is kept inline.
     pub run: u64,
+    keys: Arc<SpanKeys>,
+}
+
+struct SpanKeys {
     column: String,
     first: Vec<u8>,
     last: Vec<u8>,
@@ -44,7 +50,7 @@ pub(crate) struct Runs {
     /// Oldest first. Their numbers have no gaps.
     runs: Vec<Arc<Run>>,
     /// Each column's spans, oldest first.
-    columns: Vec<(String, Vec<Arc<Span>>)>,
+    columns: Vec<(String, Vec<Span>)>,
     /// The filters of the runs that exist now. A snapshot does not keep those of merged runs,
     /// since each slow reader would then hold its own set.
     filters: Arc<RwLock<Filters>>,
@@ -62,13 +68,13 @@ pub(crate) struct RunBuilder {
     number: u64,
     bytes: u64,
     hashes: Vec<KeyHash>,
-    spans: Vec<Span>,
+    spans: Vec<SpanKeys>,
 }
 
 impl Span {
     pub fn overlaps(&self, range: &KeyRange) -> bool {
         let (start, end) = ends(range);
-        start <= &self.last[..] && end.is_none_or(|end| &self.first[..] < end)
+        start <= &self.keys.last[..] && end.is_none_or(|end| &self.keys.first[..] < end)
     }
 }
 
@@ -101,7 +107,7 @@ impl Runs {
     }
 
     /// Oldest first.
-    pub fn spans_of(&self, column: &str) -> &[Arc<Span>] {
+    pub fn spans_of(&self, column: &str) -> &[Span] {
         self.columns.iter().find(|(name, _)| name == column).map_or(&[], |(_, spans)| spans)
     }
 
@@ -161,15 +167,15 @@ impl Runs {
 
     fn list(&mut self, run: Arc<Run>) {
         for span in &run.spans {
-            match self.columns.iter_mut().find(|(name, _)| *name == span.column) {
+            match self.columns.iter_mut().find(|(name, _)| *name == span.keys.column) {
                 Some((_, spans)) => spans.push(span.clone()),
-                None => self.columns.push((span.column.clone(), vec![span.clone()])),
+                None => self.columns.push((span.keys.column.clone(), vec![span.clone()])),
             }
         }
         self.runs.push(run);
     }
 
-    fn last_that_may_hold(&self, spans: &[Arc<Span>], probe: &Probe) -> Option<usize> {
+    fn last_that_may_hold(&self, spans: &[Span], probe: &Probe) -> Option<usize> {
         if spans.is_empty() {
             return None;
         }
@@ -226,7 +232,8 @@ impl RunBuilder {
         for hash in &self.hashes {
             filter.insert(&hash.probe());
         }
-        let spans = self.spans.into_iter().map(Arc::new).collect();
+        let span = |keys| Span { run: self.number, keys: Arc::new(keys) };
+        let spans = self.spans.into_iter().map(span).collect();
         let run =
             Run { number: self.number, rows: self.hashes.len() as u64, bytes: self.bytes, spans };
         batch.put(SUMMARIES, run.number.to_be_bytes(), encode_summary(&run, &filter));
@@ -244,8 +251,7 @@ impl RunBuilder {
         self.hashes.push(KeyHash::of(self.salt, full_key));
         match self.spans.last_mut() {
             Some(span) if span.column == column => key.clone_into(&mut span.last),
-            _ => self.spans.push(Span {
-                run: self.number,
+            _ => self.spans.push(SpanKeys {
                 column: column.to_owned(),
                 first: key.to_vec(),
                 last: key.to_vec(),
@@ -294,9 +300,9 @@ fn encode_summary(run: &Run, filter: &Filter) -> Vec<u8> {
     put_number(&mut summary, run.rows);
     put_number(&mut summary, run.bytes);
     put_bytes(&mut summary, &filter.to_bytes());
-    for span in &run.spans {
-        put_bytes(&mut summary, &row::full_key(&span.column, &span.first));
-        put_bytes(&mut summary, &span.last);
+    for Span { keys, .. } in &run.spans {
+        put_bytes(&mut summary, &row::full_key(&keys.column, &keys.first));
+        put_bytes(&mut summary, &keys.last);
     }
     summary
 }
@@ -308,7 +314,7 @@ fn decode_summary(number: u64, summary: &[u8]) -> Result<(Run, Filter)> {
     while !summary.0.is_empty() {
         let (column, first) = row::split(summary.bytes()?)?;
         let (column, first, last) = (column.to_owned(), first.to_vec(), summary.bytes()?.to_vec());
-        run.spans.push(Arc::new(Span { run: number, column, first, last }));
+        run.spans.push(Span { run: number, keys: Arc::new(SpanKeys { column, first, last }) });
     }
     Ok((run, filter))
 }

@@ -110,6 +110,9 @@ impl Snapshot for View {
             return Ok(None);
         }
         let Layers { salt, runs, inner, .. } = &*self.layers;
+        if self.tables().all(|table| table.log_bytes == 0) && runs.len() == 0 {
+            return inner.get(column, key);
+        }
         let full_key = full_key(column, key);
         let probe = KeyHash::of(*salt, &full_key).probe();
         for table in self.tables() {

@@ -73,6 +73,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         slice: Default::default(),
         fold: Default::default(),
         has_written: Default::default(),
+        compaction_refused_at: Default::default(),
         tree_update: Default::default(),
         outline: Default::default(),
     };

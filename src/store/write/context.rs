@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64},
     },
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -62,6 +63,8 @@ pub(crate) struct Context {
     pub has_written: AtomicBool,
     /// Held while the stored Merkle trees are changed.
     pub tree_update: Mutex<()>,
+    /// When upkeep last tried in vain to compact the database.
+    pub compaction_refused_at: Mutex<Option<Instant>>,
     pub outline: OutlineCache,
 }
 

@@ -19,6 +19,7 @@ pub(super) mod batch;
 mod blobs;
 pub(super) mod candidate;
 pub(super) mod commit;
+mod compaction;
 mod conditional;
 pub(super) mod context;
 pub(super) mod displace;

@@ -8,6 +8,7 @@ use std::{
 use sealkv_backend::Durability;
 
 use super::{
+    compaction::compact_if_stuck,
     context::Context,
     expiry::{self, Allowance},
     fold::Folder,
@@ -54,6 +55,7 @@ pub fn maintain(context: &Context) -> Result<u64> {
         do_what_is_due(writer, allowance)
     })?;
     folder.finish_if_due()?;
+    compact_if_stuck(context)?;
     Ok(pruned)
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use sealkv::{Draft, Error, Options, Store, backend};
+use sealkv::{Draft, Error, Options, Store, Unavailable, backend};
 use sealkv_testkit::{
     records::{key, record, records, sign},
     signers::ALICE,
@@ -65,6 +65,21 @@ fn a_stalled_export_or_backup_is_ended_and_new_records_are_still_taken() {
         assert!(output.largest_size <= MAX_DISK_BYTES / 10 * 11, "{}", output.largest_size);
         store.put(record(&ALICE, "new", [0; VALUE_BYTES])).unwrap();
     }
+}
+
+#[test]
+fn upkeep_gives_back_what_stalled_readers_have_taken_once_it_keeps_new_records_out() {
+    let directory = TempDir::new().unwrap();
+    let store = open(&directory);
+    let mut output = Stalling { store: &store, seqs: 0..0, largest_size: 0 };
+    while output.largest_size < MAX_DISK_BYTES {
+        output.seqs = output.seqs.end.max(2)..output.seqs.end + 18;
+        assert!(store.view().unwrap().export(&mut output).is_err() && output.seqs.end < 500);
+    }
+    let new = record(&ALICE, "new", [0; VALUE_BYTES]);
+    assert!(matches!(store.put(new.clone()), Err(Error::Unavailable(Unavailable::DiskFull))));
+    store.maintain().unwrap();
+    store.put(new).unwrap();
 }
 
 #[test]
