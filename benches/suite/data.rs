@@ -187,7 +187,9 @@ pub fn kept_store(path: &Path, make: impl FnOnce() -> TempDir) -> TempDir {
     }
     let copy = scratch();
     copy_files(path, copy.path());
-    recache(&copy.path().join("data.redb"));
+    for file in fs::read_dir(copy.path()).unwrap() {
+        recache(&file.unwrap().path());
+    }
     copy
 }
 

@@ -45,7 +45,9 @@ const WAYS: [Way; 4] = [
 
 pub fn million(report: &mut Report) {
     for way in &WAYS {
-        let kib = measure(report, Series::MILLION, way);
+        let Measured { records_per_second, verifications, kib } = measure(Series::MILLION, way);
+        report.add(format!("{}: records", way.name), records_per_second, "/s");
+        report.add(format!("{}: CPU per record, in verifications", way.name), verifications, "×");
         report.add(written_label(way), kib, "KiB").at_most(way.target_kib);
     }
 }
@@ -53,7 +55,7 @@ pub fn million(report: &mut Report) {
 pub fn five_million(report: &mut Report) {
     // The library's loop makes the same commits as the one REST writer.
     for way in [&WAYS[0], &WAYS[2], &WAYS[3]] {
-        let kib = measure(report, Series::FIVE_MILLION, way);
+        let kib = measure(Series::FIVE_MILLION, way).kib;
         report.add(written_label(way), kib, "KiB");
         // A trial run has no saved figures of its own size to compare with.
         if DIVISOR == 1
@@ -69,8 +71,16 @@ fn written_label(way: &Way) -> String {
     format!("{}: written per record", way.name)
 }
 
-/// Reports the CPU and the rate of one way in, and returns the KiB written for each record.
-fn measure(report: &mut Report, base: Series, way: &Way) -> f64 {
+/// What one way in costs.
+struct Measured {
+    records_per_second: f64,
+    /// The CPU time for each record, in bare verifications.
+    verifications: f64,
+    /// What is written for each record.
+    kib: f64,
+}
+
+fn measure(base: Series, way: &Way) -> Measured {
     // All that the benchmark itself writes is written before the count begins.
     let last = LOAD.last();
     notify::frames(LOAD);
@@ -89,14 +99,12 @@ fn measure(report: &mut Report, base: Series, way: &Way) -> f64 {
 
     let usage = Store::open(store.path()).unwrap().view().unwrap().total_usage().unwrap();
     assert_eq!(usage.active_records as usize, base.count + LOAD.count);
-    let name = way.name;
-    report.add(format!("{name}: records"), LOAD.count as f64 / wall.as_secs_f64(), "/s");
-    report.ratio(
-        format!("{name}: CPU per record, in verifications"),
-        cpu / LOAD.count as u32,
-        bare,
-    );
-    bytes as f64 / 1024.0 / LOAD.count as f64
+    let records = LOAD.count as f64;
+    Measured {
+        records_per_second: records / wall.as_secs_f64(),
+        verifications: cpu.div_duration_f64(bare) / records,
+        kib: bytes as f64 / 1024.0 / records,
+    }
 }
 
 fn over_rest(store: &Path, writers: usize) -> Duration {

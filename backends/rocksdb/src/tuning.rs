@@ -15,6 +15,14 @@ const MAX_WRITE_BUFFER_BYTES: usize = 64 * MIB;
 const WRITE_BUFFERS: usize = 2;
 const BLOOM_BITS_PER_KEY: f64 = 10.0;
 const MAX_OPEN_FILES: u32 = 256;
+/// The bindings take these only as text.
+const OPTIONS_WITHOUT_SETTERS: [&str; 2] = [
+    // Each log names the one before it. Otherwise a manifest that has lost its end would silently
+    // drop the newest tables.
+    "track_and_verify_wals=true",
+    // Otherwise megabytes are set aside for the log and the manifest, and count against `max_disk`.
+    "allow_fallocate=false",
+];
 
 /// The settings that a caller can choose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +63,8 @@ fn options(tuning: Tuning) -> Options {
     let write_buffer = tuning.write_buffer_bytes;
     let cache_bytes = tuning.block_cache_bytes + WRITE_BUFFERS * write_buffer;
 
-    // With this option each log names the one before it. Without it, a manifest that has lost its
-    // end would silently drop the newest tables. The bindings have no setter for it.
-    let tracking = Options::default().get_options_from_string("track_and_verify_wals=true");
-    let mut options = tracking.expect("the pinned version of RocksDB has this option");
+    let parsed = Options::default().get_options_from_string(OPTIONS_WITHOUT_SETTERS.join(";"));
+    let mut options = parsed.expect("the pinned version of RocksDB has these options");
     options.create_if_missing(true);
     // Replay stops at the first torn commit, so a crash never keeps a later one without it.
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
