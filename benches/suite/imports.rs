@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     path::PathBuf,
     process::Command,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use sealkv_testkit::backends::BACKENDS;
@@ -14,6 +14,7 @@ use crate::{
     process::{Cost, build, run, sealkv, under, wait},
     report::Report,
     scratch::scratch,
+    verify::target,
 };
 
 pub const USUAL: Series = Series::of(200_000);
@@ -92,32 +93,40 @@ fn best<const N: usize>(rounds: u8, mut round: impl FnMut() -> [Import; N]) -> [
 }
 
 pub fn repeat_signers(report: &mut Report) {
-    let mut verifications = Vec::new();
+    let mut bare = Duration::MAX;
     let [own, notes, keyed] = best(report.rounds, || {
-        verifications.push(bare_verification());
+        bare = bare.min(bare_verification());
         [
             Import::of(USUAL),
             Import::by_nostr_lmdb(USUAL, "notes"),
             Import::by_nostr_lmdb(USUAL, "keyed"),
         ]
     });
-    let bare = verifications.into_iter().min().unwrap();
     own.describe_within_budget(report);
     notes.describe(report, "nostr-lmdb, notes");
     keyed.describe(report, "nostr-lmdb, keyed");
     report.micros("one bare verification", bare);
     let cpu = own.cost.cpu;
-    report.ratio("CPU per record against that", cpu / USUAL.count as u32, bare).at_most(1.8);
+    report
+        .ratio("CPU per record against that", cpu / USUAL.count as u32, bare)
+        .at_most(target(0.55, 0.85));
     report.ratio("records per CPU second against notes", notes.cost.cpu, cpu).at_least(2.0);
-    report.ratio("records per CPU second against keyed events", keyed.cost.cpu, cpu).at_least(2.0);
+    report
+        .ratio("records per CPU second against keyed events", keyed.cost.cpu, cpu)
+        .at_least(target(5.0, 3.5));
 }
 
 pub fn new_signers(report: &mut Report) {
     let series = Series { signers: 100_000, ..Series::of(100_000) };
-    let [own, notes] =
-        best(report.rounds, || [Import::of(series), Import::by_nostr_lmdb(series, "notes")]);
+    let mut bare = Duration::MAX;
+    let [own, notes] = best(report.rounds, || {
+        bare = bare.min(bare_verification());
+        [Import::of(series), Import::by_nostr_lmdb(series, "notes")]
+    });
     own.describe_within_budget(report);
     notes.describe(report, "nostr-lmdb, notes");
+    let cpu = own.cost.cpu / series.count as u32;
+    report.ratio("CPU per record, in verifications", cpu, bare).at_most(target(0.7, 1.4));
     report
         .ratio("records per CPU second against notes", notes.cost.cpu, own.cost.cpu)
         .at_least(1.0);
@@ -130,7 +139,7 @@ pub fn cores(report: &mut Report) {
         report.seconds(format!("{name}: CPU"), import.cost.cpu);
         report.seconds(format!("{name}: wall time"), import.cost.wall);
     }
-    report.ratio("speed on two against one", one.cost.wall, two.cost.wall).at_least(1.6);
+    report.ratio("speed on two against one", one.cost.wall, two.cost.wall).at_least(1.7);
 }
 
 pub fn backends(report: &mut Report) {

@@ -22,6 +22,7 @@ use crate::{
     report::{Report, Results},
     rest,
     scratch::scratch,
+    verify::target,
 };
 
 /// What each way in writes. It is enough for one whole merge.
@@ -32,22 +33,43 @@ struct Way {
     name: &'static str,
     /// The most that it may write for each record, on a store of a million.
     target_kib: f64,
+    /// The most CPU that it may take for each record, in verifications: with IFMA, and without.
+    target_cpu: Option<(f64, f64)>,
     /// Adds the load to the store in a directory that has so many records. Returns the CPU time.
     write: fn(&Path, usize) -> Duration,
 }
 
 const WAYS: [Way; 4] = [
-    Way { name: "1 REST writer", target_kib: 16.0, write: |store, _| over_rest(store, 1) },
-    Way { name: "`Store::write` in a loop", target_kib: 16.0, write: |store, _| in_a_loop(store) },
-    Way { name: "64 REST writers", target_kib: 10.0, write: |store, _| over_rest(store, 64) },
-    Way { name: "notifies", target_kib: 7.0, write: as_notifies },
+    Way {
+        name: "1 REST writer",
+        target_kib: 16.0,
+        target_cpu: None,
+        write: |store, _| over_rest(store, 1),
+    },
+    Way {
+        name: "`Store::write` in a loop",
+        target_kib: 16.0,
+        target_cpu: None,
+        write: |store, _| in_a_loop(store),
+    },
+    Way {
+        name: "64 REST writers",
+        target_kib: 10.0,
+        target_cpu: Some((2.5, 3.0)),
+        write: |store, _| over_rest(store, 64),
+    },
+    Way { name: "notifies", target_kib: 7.0, target_cpu: Some((1.1, 1.6)), write: as_notifies },
 ];
 
 pub fn million(report: &mut Report) {
     for way in &WAYS {
         let Measured { records_per_second, verifications, kib } = measure(Series::MILLION, way);
         report.add(format!("{}: records", way.name), records_per_second, "/s");
-        report.add(format!("{}: CPU per record, in verifications", way.name), verifications, "×");
+        let label = format!("{}: CPU per record, in verifications", way.name);
+        let cpu = report.add(label, verifications, "×");
+        if let Some((with_ifma, portable)) = way.target_cpu {
+            cpu.at_most(target(with_ifma, portable));
+        }
         report.add(written_label(way), kib, "KiB").at_most(way.target_kib);
     }
 }

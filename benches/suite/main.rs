@@ -12,8 +12,10 @@
 mod buffer;
 mod chart;
 mod data;
+mod flood;
 mod footprint;
 mod imports;
+mod ledger;
 mod library;
 mod live;
 mod markdown;
@@ -21,6 +23,7 @@ mod memory;
 mod mirror;
 mod node;
 mod notify;
+mod private;
 mod process;
 mod report;
 mod rest;
@@ -28,6 +31,7 @@ mod scenarios;
 mod scratch;
 mod tree;
 mod upload;
+mod verify;
 mod waits;
 
 use std::{
@@ -69,6 +73,9 @@ struct Arguments {
     /// Internal: merge the buffer of the store in this directory
     #[arg(long, hide = true)]
     merge: Option<PathBuf>,
+    /// Internal: work out the state root of the ledger in this directory
+    #[arg(long, hide = true)]
+    state_root: Option<PathBuf>,
 }
 
 fn main() {
@@ -77,6 +84,8 @@ fn main() {
         serde_json::from_str::<data::Series>(series).unwrap().generate();
     } else if let Some(directory) = &arguments.merge {
         buffer::merge(directory);
+    } else if let Some(directory) = &arguments.state_root {
+        ledger::state_root(directory);
     } else if let Some(name) = &arguments.measure {
         let mut report = Report::new(arguments.rounds);
         let scenario = SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap();

@@ -171,6 +171,14 @@ impl Client {
         let reply = envelope(request.content_type("application/json").send(record_json));
         assert_eq!(reply["changed"], true);
     }
+
+    /// Sends an import, and does not care what becomes of it.
+    pub fn flood(&self, body: &str) {
+        let request = self.agent.post(format!("{}/v3/dkvs/import", self.url));
+        if let Ok(mut reply) = request.content_type("application/json").send(body) {
+            reply.body_mut().read_to_vec().unwrap();
+        }
+    }
 }
 
 /// Adds up the user and system time in a `stat` file. They are the 12th and 13th fields after the

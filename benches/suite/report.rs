@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf, thread, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::process::status_field;
+use crate::{process::status_field, verify::verifier};
 
 /// What one run of a scenario measured.
 #[derive(Serialize, Deserialize)]
@@ -43,7 +43,9 @@ impl Report {
         let memory = status_field("/proc/meminfo", "MemTotal") >> 20;
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
         let kernel = kernel.trim().split('-').next().unwrap();
-        let machine = format!("{model}, {cores} cores, {memory} GiB, Linux {kernel}");
+        let verifier = verifier().name();
+        let machine =
+            format!("{model}, {cores} cores, {memory} GiB, Linux {kernel}, {verifier} verifier");
         Self { machine, rounds, figures: Vec::new() }
     }
 

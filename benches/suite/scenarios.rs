@@ -1,8 +1,8 @@
 //! Every scenario, in the order of `docs/performance.md`.
 
 use crate::{
-    footprint, imports, library, live, memory, mirror, notify, report::Report, rest, tree, upload,
-    waits,
+    flood, footprint, imports, ledger, library, live, memory, mirror, notify, private,
+    report::Report, rest, tree, upload, verify, waits,
 };
 
 pub struct Scenario {
@@ -26,6 +26,8 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("merge-waits", "64 REST writers during a merge", waits::during_a_merge),
     scenario("expiry-waits", "64 REST writers while 500,000 records expire", waits::during_expiry),
     scenario("put", "`sealkv put` with the journal at its fullest", live::put_as_a_process),
+    scenario("verify", "Signature checks on one core", verify::against_libsecp256k1),
+    scenario("flood", "An honest write's wait during a flood", flood::honest_waits),
     scenario("import", "Import of 200,000 records from 100 signers", imports::repeat_signers),
     scenario("signers", "Import of 100,000 records, each from a new signer", imports::new_signers),
     scenario("cores", "The import of 200,000 on one core and on two", imports::cores),
@@ -59,6 +61,8 @@ pub const SCENARIOS: &[Scenario] = &[
         rest::crowd,
     ),
     scenario("idle", "An idle node of 1,000,000 records", rest::idle),
+    scenario("ledger", "The ledger against the bare library", ledger::against_bare_libraries),
+    scenario("private", "1,000,000 private events", private::against_verifications),
     scenario("backends", "Import of 100,000 records on each backend", imports::backends),
     scenario("size", "Stripped programs", footprint::program_size),
 ];

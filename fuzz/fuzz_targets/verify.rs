@@ -1,5 +1,5 @@
-//! A script of signatures for one verifier. On every tier, its verdict and that of the plain path
-//! must be libsecp256k1's, followed by the low-S rule.
+//! A script of signatures for one verifier. On every kind of lanes and every tier, its verdict
+//! and that of the plain path must be libsecp256k1's, followed by the low-S rule.
 
 #![no_main]
 
@@ -7,7 +7,7 @@ use k256::{
     FieldBytes, ProjectivePoint, Scalar, U256,
     elliptic_curve::{ops::Reduce, point::AffineCoordinates},
 };
-use sealkv::verify::{Claim, Verifier};
+use sealkv::verify::{Claim, Lanes, Verifier};
 use sealkv_fuzz::Input;
 use sealkv_testkit::signatures::{Case, G, point};
 
@@ -17,7 +17,9 @@ const LAMBDA: U256 =
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let input = &mut Input(bytes);
     // With no memory there is room for one signer's table, so that tables are evicted.
-    let verifier = Verifier::new(*input.pick(&[0, 1 << 20]));
+    let memory_bytes = *input.pick(&[0, 1 << 20]);
+    let lanes = *input.pick(&Lanes::all());
+    let verifier = Verifier::with_lanes(memory_bytes, Some(lanes));
     verifier.verify(&[Claim { pubkey: &[], signature: &[], digest: Default::default() }; 128]);
 
     let (mut batch, mut key) = (Vec::<Case>::new(), G);
@@ -32,8 +34,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             2 | 3 => batch.push(Case::with_factors(key, scalar(input), nonzero(input))),
             4 => batch.push(reaching(input)),
             5 => batch.extend(batch.last().map(|case| altered(case, input))),
-            // Eight valid signatures earn a table.
-            6 => _ = batch.last().map(|case| verifier.verify(&[case.claim(); 8])),
+            // So many valid signatures earn a table.
+            6 => _ = batch.last().map(|it| verifier.verify(&vec![it.claim(); 16 * lanes.count()])),
             _ => judge(&verifier, &std::mem::take(&mut batch)),
         }
         if input.is_empty() {

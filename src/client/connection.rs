@@ -89,7 +89,9 @@ impl Client {
         if !spans.contains(&options.deadline) || !spans.contains(&options.transfer_deadline) {
             return Err(Error::Settings("a deadline must be from a millisecond to a week".into()));
         }
-        let verifier = Arc::new(Verifier::new(VERIFIER_BYTES));
+        let verifier = Verifier::from_env(VERIFIER_BYTES)
+            .map(Arc::new)
+            .map_err(|unknown| Error::Settings(unknown.to_string()))?;
         let is_local =
             options.is_local.unwrap_or_else(|| is_loopback(url) || options.admin_token.is_some());
         Ok(Self { url: url.into(), agent: crate::remote::agent(), options, verifier, is_local })

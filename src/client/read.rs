@@ -14,6 +14,7 @@ use crate::{
     merkle::{Proof, SignedRoot},
     record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape, Timestamp},
     store::{Checkpoint, Cursor, KeyState, PathMeta, Usage},
+    verify::Unchecked,
 };
 
 /// Enough for all parts of any blob, so that they come from one view.
@@ -154,19 +155,35 @@ impl Client {
         Ok(reply)
     }
 
-    /// Checks a record that the node returned. Expiry is not checked, because an honest node's
-    /// record can expire on its way here.
+    /// Checks a record that the node returned.
     pub(super) fn check(&self, record: &Record, was_asked_for: bool) -> Result<()> {
-        if !was_asked_for {
-            let key = record.key();
-            return Err(Error::untrusted(format!("{key} is not what was asked for")));
+        check_asked_for(record, was_asked_for)?;
+        self.verify(vec![record.clone()]).map(drop)
+    }
+
+    /// Verifies records that the node returned, and hands them back. Expiry is not checked, because
+    /// an honest node's record can expire on its way here.
+    pub(super) fn verify(&self, records: Vec<Record>) -> Result<Vec<Record>> {
+        let now = self.now().time;
+        let as_issued = |record: Record| {
+            // A local node shares our clock, and may have stored the record when that was ahead.
+            let time =
+                if self.is_local { record.issue_time() } else { record.issue_time().min(now) };
+            Unchecked { record, now: Moment { time, height: Height(0) }, from_peer: true }
+        };
+        let mut verified = Vec::with_capacity(records.len());
+        for checked in self.verifier.check_each(records.into_iter().map(as_issued).collect()) {
+            let (record, verdict) = match checked {
+                Ok(record) => {
+                    let verdict = record.check_signer();
+                    (record.into_record(), verdict)
+                }
+                Err((record, refusal)) => (record, Err(refusal)),
+            };
+            verdict.map_err(|refusal| Error::untrusted(refusal.about(record.key_bytes())))?;
+            verified.push(record);
         }
-        // A local node shares our clock, and may have stored the record when that was ahead.
-        let latest = if self.is_local { record.issue_time() } else { self.now().time };
-        let issued = Moment { time: record.issue_time().min(latest), height: Height(0) };
-        let verdict = self.verifier.check(vec![record.clone()], issued, true).remove(0);
-        let verdict = verdict.map_err(|(_, refusal)| refusal).and_then(|it| it.check_signer());
-        verdict.map_err(|refusal| Error::untrusted(refusal.about(record.key_bytes())))
+        Ok(verified)
     }
 
     fn find(&self, query: &str, fits: impl Fn(&Record) -> bool) -> Result<Option<Record>> {
@@ -186,9 +203,10 @@ impl Client {
         let mut last = after.as_bytes();
         for record in &page.data {
             let key = record.key_bytes();
-            self.check(record, prefix.matches(key) && key > last && !record.is_delete())?;
+            check_asked_for(record, prefix.matches(key) && key > last && !record.is_delete())?;
             last = key;
         }
+        page.data = self.verify(page.data)?;
         // The next page starts after the last checked key, whatever the node's `next` says, so
         // that a node cannot lead a listing in a circle.
         page.next = page.next.and(page.data.last()).map(|last| last.key().into_owned());
@@ -196,4 +214,11 @@ impl Client {
         page.data.retain(|record| !record.is_expired(now));
         Ok(page)
     }
+}
+
+pub(super) fn check_asked_for(record: &Record, was_asked_for: bool) -> Result<()> {
+    if was_asked_for {
+        return Ok(());
+    }
+    Err(Error::untrusted(format!("{} is not what was asked for", record.key())))
 }

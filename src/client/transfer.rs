@@ -6,10 +6,11 @@ use std::{
     iter, mem,
 };
 
+use itertools::Itertools;
 use serde::Deserialize;
 use ureq::SendBody;
 
-use super::{Client, Error, Result, connection::parse};
+use super::{Client, Error, Result, connection::parse, read::check_asked_for};
 use crate::{
     Record,
     db::Sorter,
@@ -23,6 +24,7 @@ use crate::{
             split::{Piece, Splitter},
         },
     },
+    verify::VERIFY_RUN,
 };
 
 /// The memory for remembering an import's pending parts. More of them go to a temporary file.
@@ -36,6 +38,13 @@ struct RemoteImport<'a, F> {
     /// not among `records`.
     lines: Vec<(u64, Option<Refusal>)>,
     records: Vec<Record>,
+}
+
+/// A node's records as they arrive. They must be in key order, and are verified in runs.
+struct Download<'a> {
+    client: &'a Client,
+    last_key: Vec<u8>,
+    unverified: Vec<Record>,
 }
 
 /// Why reading a node's snapshot stopped. The reader's own errors are the node's fault, and this
@@ -66,18 +75,15 @@ impl Client {
     /// their number. The node must be on this machine.
     pub fn export(&self, output: impl Write) -> Result<u64> {
         let mut input = Splitter::new(self.download("/v3/dkvs/export")?);
-        let mut last_key = Vec::new();
-        let mut next_live_record = || {
-            while input.peek().map_err(Error::unreachable)?.is_some() {
-                let piece = input.line().map_err(Error::unreachable)?;
-                let record = self.check_next_record(piece, &mut last_key)?;
-                if !record.is_expired(self.now()) {
-                    return Ok(Some(record));
-                }
+        let mut download = Download::new(self);
+        let mut next_run = || {
+            while !download.is_full() && input.peek().map_err(Error::unreachable)?.is_some() {
+                download.push(input.line().map_err(Error::unreachable)?)?;
             }
-            Ok(None)
+            download.take_verified().map(|run| (!run.is_empty()).then_some(run))
         };
-        lines::write(iter::from_fn(|| next_live_record().transpose()), output)
+        let records = iter::from_fn(|| next_run().transpose()).flatten_ok();
+        lines::write(records.filter_ok(|record| !record.is_expired(self.now())), output)
     }
 
     /// Writes the node's snapshot. Its signatures and its count are checked here, and its
@@ -87,7 +93,7 @@ impl Client {
         let mut output = Some(output);
         let mut writer = None;
         let mut records_left = 0;
-        let mut last_key = Vec::new();
+        let mut download = Download::new(self);
         let mut created_at = None;
         let mut copy = |part: SnapshotPart<'_>| -> Result<()> {
             match part {
@@ -98,8 +104,12 @@ impl Client {
                 }
                 SnapshotPart::Record(piece) => {
                     records_left = records_left.checked_sub(1).ok_or_else(malformed)?;
-                    let record = self.check_next_record(piece, &mut last_key)?;
-                    writer.as_mut().ok_or_else(malformed)?.push(&record)?;
+                    download.push(piece)?;
+                    if download.is_full() || records_left == 0 {
+                        for record in download.take_verified()? {
+                            writer.as_mut().ok_or_else(malformed)?.push(&record)?;
+                        }
+                    }
                 }
                 SnapshotPart::CreatedAt(time) => created_at = Some(time),
             }
@@ -126,13 +136,27 @@ impl Client {
         let reply = self.post("/v3/dkvs/snapshot", body, self.options.transfer_deadline)?;
         parse(&reply).map(|Applied { applied }| applied)
     }
+}
 
-    /// Checks a record of a stream that must be in key order.
-    fn check_next_record(&self, piece: Piece, last_key: &mut Vec<u8>) -> Result<Record> {
+impl<'a> Download<'a> {
+    fn new(client: &'a Client) -> Self {
+        Self { client, last_key: Vec::new(), unverified: Vec::new() }
+    }
+
+    fn push(&mut self, piece: Piece) -> Result<()> {
         let record = piece.into_record().map_err(Error::untrusted)?;
-        self.check(&record, &last_key[..] < record.key_bytes() && !record.is_delete())?;
-        *last_key = record.key_bytes().into();
-        Ok(record)
+        check_asked_for(&record, &self.last_key[..] < record.key_bytes() && !record.is_delete())?;
+        self.last_key = record.key_bytes().into();
+        self.unverified.push(record);
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.unverified.len() >= VERIFY_RUN
+    }
+
+    fn take_verified(&mut self) -> Result<Vec<Record>> {
+        self.client.verify(mem::take(&mut self.unverified))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select_biased, unbounded};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, never, select_biased, unbounded};
 use mio::Token;
 use parking_lot::Mutex;
 
@@ -32,8 +32,8 @@ pub(super) struct Hub {
     next_reactor: AtomicUsize,
     /// One queue for each [`Lane`].
     lanes: [(Sender<Job>, Receiver<Job>); 4],
-    /// How many checks are queued or running. The committer may wait for them to join its group.
-    checking: AtomicUsize,
+    /// The lone jobs of the commit lane, which go before its others.
+    lone_commits: (Sender<Job>, Receiver<Job>),
     /// Dropping the sender tells every thread to end.
     running: Mutex<Option<Sender<()>>>,
     pub stopped: Receiver<()>,
@@ -45,11 +45,14 @@ pub(super) struct Job {
     pub owner: Owner,
 }
 
-/// Where a connection lives.
+/// The connection that a task is of.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Owner {
     pub reactor: usize,
     pub token: Token,
+    /// Whether the task is small, and the only one of its connection. Somebody is then likely to be
+    /// waiting for it, so it goes ahead of streams and floods.
+    pub is_lone: bool,
 }
 
 impl Hub {
@@ -64,7 +67,7 @@ impl Hub {
             reactors,
             next_reactor: 0.into(),
             lanes: std::array::from_fn(|_| unbounded()),
-            checking: 0.into(),
+            lone_commits: unbounded(),
             running: Some(running).into(),
             stopped,
         })
@@ -83,10 +86,14 @@ impl Hub {
             return;
         };
         let lane = task.lane();
+        let (queue, _) = match lane {
+            Lane::Commit if owner.is_lone => &self.lone_commits,
+            _ => &self.lanes[lane as usize],
+        };
         // A reactor that queues a check goes on to run one itself. The other reactors are woken to
         // help only if there are more.
-        let has_backlog = lane == Lane::Check && self.checking.fetch_add(1, SeqCst) > 0;
-        self.lanes[lane as usize].0.send(Job { task, owner }).expect("the hub holds the receiver");
+        let has_backlog = lane == Lane::Check && !queue.is_empty();
+        queue.send(Job { task, owner }).expect("the hub holds the receiver");
         if has_backlog {
             self.wake_reactors();
         }
@@ -98,31 +105,28 @@ impl Hub {
         self.route(task.run_observed(&self.replica.store, count), owner);
     }
 
-    /// Runs one check, if one is queued.
-    pub fn run_check(&self) {
-        if let Ok(Job { task, owner }) = self.queue(Lane::Check).try_recv() {
-            self.run(task, owner);
-            self.checking.fetch_sub(1, SeqCst);
-        }
-    }
-
-    pub fn is_checking(&self) -> bool {
-        self.checking.load(SeqCst) > 0
-    }
-
     /// Whether enough checks are queued to keep every core busy.
     pub fn is_backlogged(&self) -> bool {
         self.queue(Lane::Check).len() >= 2 * self.reactors.len()
     }
 
-    pub fn queue(&self, lane: Lane) -> &Receiver<Job> {
-        &self.lanes[lane as usize].1
+    /// How many jobs are queued for a lane.
+    pub fn queue_length(&self, lane: Lane) -> usize {
+        self.queue(lane).len() + if lane == Lane::Commit { self.lone_commits.1.len() } else { 0 }
+    }
+
+    /// The next job of a lane, if one is queued.
+    pub fn queued_job(&self, lane: Lane) -> Option<Job> {
+        let lone = if lane == Lane::Commit { self.lone_commits.1.try_recv().ok() } else { None };
+        lone.or_else(|| self.queue(lane).try_recv().ok())
     }
 
     /// Waits for a job, or for the node to stop.
     pub fn next_job(&self, lane: Lane) -> Option<Job> {
+        let lone = if lane == Lane::Commit { &self.lone_commits.1 } else { &never() };
         select_biased! {
             recv(self.stopped) -> _ => None,
+            recv(lone) -> job => job.ok(),
             recv(self.queue(lane)) -> job => job.ok(),
         }
     }
@@ -166,13 +170,17 @@ impl Hub {
 
     /// Drops the jobs that are still queued. A job may refer to the hub, and so keep it alive.
     pub fn clear(&self) {
-        for (_, queue) in &self.lanes {
+        for (_, queue) in self.lanes.iter().chain([&self.lone_commits]) {
             while queue.try_recv().is_ok() {}
         }
     }
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.try_recv() == Err(TryRecvError::Disconnected)
+    }
+
+    fn queue(&self, lane: Lane) -> &Receiver<Job> {
+        &self.lanes[lane as usize].1
     }
 
     fn wake_reactors(&self) {

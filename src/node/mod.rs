@@ -15,6 +15,7 @@
 
 mod acceptor;
 mod address;
+mod checker;
 mod connection;
 mod dialer;
 mod http;

@@ -11,11 +11,11 @@ use mio::{Events, Interest, Token};
 
 use super::{
     acceptor::Acceptor,
+    checker::{Checker, LONE_RECORDS},
     connection::Connection,
-    hub::{Hub, Owner},
+    hub::{Hub, Job, Owner},
     inbox::{Inbox, ReactorCommand},
 };
-use crate::sync::Lane;
 
 const READ_BUFFER_BYTES: usize = 128 << 10;
 /// How many turns in a row a connection gets. Three are enough to answer a request, to see the
@@ -36,6 +36,7 @@ pub(super) struct Reactor {
     due: BTreeSet<Token>,
     /// No connection wants a poll before this.
     next_wake: Instant,
+    checker: Checker,
 }
 
 impl Reactor {
@@ -55,6 +56,7 @@ impl Reactor {
             connections: HashMap::new(),
             due: BTreeSet::new(),
             next_wake: Instant::now(),
+            checker: Checker::default(),
         })
     }
 
@@ -76,12 +78,12 @@ impl Reactor {
             for token in mem::take(&mut self.due) {
                 self.drive(hub, token, &mut buffer);
             }
-            hub.run_check();
+            self.checker.take_turn(hub);
         }
     }
 
     fn timeout(&self, hub: &Hub) -> Duration {
-        if !self.due.is_empty() || !hub.queue(Lane::Check).is_empty() {
+        if !self.due.is_empty() || self.checker.has_work(hub) {
             return Duration::ZERO;
         }
         let accepts = self.acceptors.iter().filter_map(|acceptor| acceptor.due);
@@ -158,15 +160,16 @@ impl Reactor {
 
     fn drive(&mut self, hub: &Hub, token: Token, buffer: &mut [u8]) {
         let Some(connection) = self.connections.get_mut(&token) else { return };
-        let owner = Owner { reactor: self.index, token };
         let mut is_busy = false;
         for _ in 0..TURNS {
             // While the cores are behind, a connection that already has tasks may not add more.
             let may_read = connection.tasks == 0 || !hub.is_backlogged();
             is_busy = connection.drive(may_read, buffer);
             while let Some(task) = connection.protocol.poll_task() {
+                let is_lone = connection.tasks == 0 && task.record_count() <= LONE_RECORDS;
                 connection.tasks += 1;
-                hub.route(Some(task), owner);
+                let owner = Owner { reactor: self.index, token, is_lone };
+                self.checker.route(Job { task, owner }, hub);
             }
             if !is_busy || connection.protocol.is_closed() {
                 break;

@@ -1,19 +1,13 @@
 //! The threads that wait, so that reactors need not.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use super::hub::{Hub, Job};
 use crate::sync::{Lane, Task};
 
-/// The longest that a commit waits for records that are still being checked.
-const MAX_LINGER: Duration = Duration::from_millis(250);
-const LINGER_STEP: Duration = Duration::from_millis(5);
-/// A group of this size is taken to be part of a stream of records. A smaller one is committed at
-/// once, since its writer is probably waiting for the answer.
-const STREAM_JOB_BYTES: usize = 20 << 10;
+/// A commit takes no further task once it has this many records, so that a writer who comes next
+/// does not wait long.
+const COMMIT_RECORDS: usize = 1024;
 
 type Work = fn(&Arc<Hub>);
 
@@ -45,26 +39,20 @@ fn commit(hub: &Arc<Hub>) {
     }
 }
 
-/// Collects the jobs for one commit. During a stream of records it also waits briefly for more,
-/// because a larger commit writes fewer disk pages for each record.
+/// Collects the jobs for one commit. It waits for none: those that arrive meanwhile form the next.
 fn gather(hub: &Hub, first: Job) -> Vec<Job> {
-    let started = Instant::now();
     // Over half of the queue's memory is left for the next group to be checked meanwhile.
-    let limit = hub.pools.queue.limit() * 2 / 5;
+    let max_bytes = hub.pools.queue.limit() * 2 / 5;
     let mut bytes = first.task.size_bytes();
+    let mut records = first.task.record_count();
     let mut group = vec![first];
-    while bytes < limit {
-        let lingers =
-            bytes >= STREAM_JOB_BYTES && hub.is_checking() && started.elapsed() < MAX_LINGER;
-        let wait = if lingers { LINGER_STEP } else { Duration::ZERO };
-        match hub.queue(Lane::Commit).recv_timeout(wait) {
-            Ok(job) => {
-                bytes += job.task.size_bytes();
-                group.push(job);
-            }
-            Err(_) if lingers => {}
-            Err(_) => break,
-        }
+    while bytes < max_bytes
+        && records < COMMIT_RECORDS
+        && let Some(job) = hub.queued_job(Lane::Commit)
+    {
+        bytes += job.task.size_bytes();
+        records += job.task.record_count();
+        group.push(job);
     }
     group
 }

@@ -13,6 +13,7 @@ use crate::{
         start::{self, StoreParts},
     },
     sync::DurableState,
+    verify::Verifier,
 };
 
 /// A data directory that is locked, and whose database is about to be opened.
@@ -22,6 +23,7 @@ pub(super) struct Opening {
     pub limits: BackendLimits,
     pub access: Access,
     fees: Fees,
+    verifier: Verifier,
     lock: Option<DirectoryLock>,
 }
 
@@ -48,9 +50,11 @@ impl Options {
             return Err(Error::Settings(mistake.into()));
         }
         let network = self.network.unwrap_or_default();
+        let budget = Budget::divide(self.memory_bytes)?;
         let parts = StoreParts {
             fees: fees_of(&self, network)?,
-            budget: Budget::divide(self.memory_bytes)?,
+            verifier: verifier_of(budget)?,
+            budget,
             database: Database::of(backend),
             directory: None,
             network,
@@ -64,6 +68,7 @@ impl Opening {
     /// Checks the settings before it makes or changes anything, and then locks the directory.
     pub fn begin(options: &Options, path: &Path) -> Result<Self> {
         let budget = Budget::divide(options.memory_bytes)?;
+        let verifier = verifier_of(budget)?;
         let mut directory = DataDir::inspect(path, options.backend, options.network)?;
         let fees = fees_of(options, directory.network())?;
         directory.opener(directory.backend())?;
@@ -78,7 +83,7 @@ impl Opening {
             buffer_bytes: budget.buffer,
             max_disk_bytes: options.policy.max_disk_bytes,
         };
-        Ok(Self { directory, budget, limits, access, fees, lock })
+        Ok(Self { directory, budget, limits, access, fees, verifier, lock })
     }
 
     pub fn open_database(&self) -> Result<Arc<Database>> {
@@ -92,7 +97,7 @@ impl Opening {
 
     /// Puts a store together. None of its rows has been read yet, so they may be damaged.
     pub fn assemble(self, options: Options, database: Arc<Database>) -> Result<Store> {
-        let Self { directory, budget, fees, lock, .. } = self;
+        let Self { directory, budget, fees, verifier, lock, .. } = self;
         database.keep_locked(lock);
         let columns = database.snapshot()?.columns()?;
         directory.refuse_if_emptied(!columns.iter().any(|it| it.starts_with(column::PREFIX)))?;
@@ -102,10 +107,15 @@ impl Opening {
             directory: Some(directory),
             budget,
             fees,
+            verifier,
             replication: Box::new(DurableState),
         };
         Ok(start::assemble(parts, options))
     }
+}
+
+fn verifier_of(budget: Budget) -> Result<Verifier> {
+    Verifier::from_env(budget.signers).map_err(|unknown| Error::Settings(unknown.to_string()))
 }
 
 fn fees_of(options: &Options, network: Network) -> Result<Fees> {

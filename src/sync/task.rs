@@ -88,6 +88,20 @@ impl Task {
         self.advance(result, observe)
     }
 
+    /// Takes tasks of the check lane further by at most `max_records` each, with their signatures
+    /// checked together. Returns what is left of each, which may be in the same lane.
+    #[cfg(feature = "node")]
+    pub(crate) fn check_observed(
+        mut tasks: Vec<Self>,
+        store: &Store,
+        max_records: usize,
+        observe: impl Fn(&Intake),
+    ) -> Vec<Option<Self>> {
+        let intakes = tasks.iter_mut().filter_map(Self::intake_mut);
+        let results = Intake::check_together(intakes, store.context(), max_records);
+        tasks.into_iter().zip(results).map(|(task, it)| task.advance(it, &observe)).collect()
+    }
+
     /// Runs tasks of the commit lane as one durable commit, and returns what is left of each.
     pub fn commit(tasks: Vec<Self>, store: &Store) -> Vec<Option<Self>> {
         Self::commit_observed(tasks, store, |_| ())
@@ -99,12 +113,12 @@ impl Task {
         store: &Store,
         observe: impl Fn(&Intake),
     ) -> Vec<Option<Self>> {
-        let result =
-            store.committer().commit(tasks.iter_mut().filter_map(|task| match &mut task.0 {
-                Work::Records { intake, .. } => Some(intake),
-                Work::Job(_) => None,
-            }));
+        let result = store.committer().commit(tasks.iter_mut().filter_map(Self::intake_mut));
         tasks.into_iter().map(|task| task.advance(result.clone(), &observe)).collect()
+    }
+
+    fn intake_mut(&mut self) -> Option<&mut Intake> {
+        if let Work::Records { intake, .. } = &mut self.0 { Some(intake) } else { None }
     }
 
     /// Takes the result of the present lane, and either moves to the next lane or finishes.
@@ -122,7 +136,13 @@ impl Task {
         }
         let is_settled = lane == Lane::Slow || (last_lane == Lane::Commit && intake.is_done());
         if !is_settled {
-            let lane = if intake.needs_look_up() { Lane::LookUp } else { last_lane };
+            let lane = if intake.needs_check() {
+                Lane::Check
+            } else if intake.needs_look_up() {
+                Lane::LookUp
+            } else {
+                last_lane
+            };
             return Some(Self(Work::Records { lane, intake, last_lane, finish }));
         }
         if last_lane == Lane::Commit {

@@ -1,27 +1,42 @@
-//! Signature checks: the plain path through k256's ECDSA, and the tuned one on its group API.
+//! Signature checks: the plain path through k256's ECDSA, and the fast one on [`Lanes`].
 //!
 //! Both give the same verdict on every input. Nothing here is secret, so all of it takes
 //! variable time.
 
 mod claim;
 mod signers;
-mod split;
-mod table;
-mod tuned;
+mod verifier;
 
 pub use claim::Claim;
-pub use tuned::{Tier, Verifier};
+pub use sealkv_curve::Lanes;
+pub use verifier::{Tier, UnknownVerifier, Verifier};
 
 use crate::record::{Cause, Moment, Record, Refusal};
 
-/// How many signatures are best checked together, which lets them share one field inversion.
+/// How many signatures are best checked together, which fills the lanes and lets them share one inversion.
 pub(crate) const VERIFY_RUN: usize = 128;
 
-/// A record that passed every stateless check. Only this module can make one.
+/// A record that passed the checks, or one that is handed back with the reason.
+pub(crate) type Checked = Result<Verified, (Record, Refusal)>;
+
+/// A record, with what its checks depend on.
+#[derive(Debug)]
+pub(crate) struct Unchecked {
+    pub record: Record,
+    pub now: Moment,
+    pub from_peer: bool,
+}
+
+/// A record that passed every stateless check.
 #[derive(Debug)]
 pub struct Verified(Record);
 
 impl Verified {
+    /// Takes back a verified record that this process had set aside in a file of its own.
+    pub(crate) fn read_back(record: Record) -> Self {
+        Self(record)
+    }
+
     /// Gives the record back.
     pub fn into_record(self) -> Record {
         self.0
@@ -44,14 +59,20 @@ impl Verifier {
         now: Moment,
         from_peer: bool,
     ) -> Vec<Result<Verified, (Record, Refusal)>> {
+        let unchecked = |record| Unchecked { record, now, from_peer };
+        self.check_each(records.into_iter().map(unchecked).collect())
+    }
+
+    /// Like [`check`](Self::check), for records that came by different ways.
+    pub(crate) fn check_each(&self, records: Vec<Unchecked>) -> Vec<Checked> {
         let headers: Vec<_> =
-            records.iter().map(|record| record.check_header(now, from_peer)).collect();
+            records.iter().map(|it| it.record.check_header(it.now, it.from_peer)).collect();
         let with_valid_header = records.iter().zip(&headers).filter(|(_, header)| header.is_ok());
-        let claims: Vec<_> = with_valid_header.map(|(record, _)| Claim::of(record)).collect();
+        let claims: Vec<_> = with_valid_header.map(|(it, _)| Claim::of(&it.record)).collect();
         // There is one verdict for each record with a valid header, in order.
         let mut verdicts = self.verify(&claims).into_iter();
         let mut results = Vec::with_capacity(records.len());
-        for (record, header) in records.into_iter().zip(headers) {
+        for (Unchecked { record, .. }, header) in records.into_iter().zip(headers) {
             let checked = match header {
                 Ok(()) => check_signed(&record, verdicts.next() == Some(true)),
                 Err(refusal) => Err(refusal),

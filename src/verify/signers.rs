@@ -1,141 +1,216 @@
-//! What is remembered about recent signers, in bounded memory.
+//! Which signers have a table, in bounded memory.
+//!
+//! Only valid signatures count here, so forgeries neither earn a table nor keep one.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{
+    num::NonZeroUsize,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use k256::AffinePoint;
 use lru::LruCache;
+use sealkv_curve::SignerTable;
 
-use super::table::Table;
+/// More tables would not repay their memory, whatever the budget.
+const MAX_TABLES: usize = 4096;
+/// For each table, the cache has room to count the signatures of this many signers that have none.
+const CANDIDATES_PER_TABLE: usize = 16;
+const CANDIDATE_BYTES: usize = 128;
+/// A table stays until others have made this many signatures for each table. Otherwise tables would
+/// be rebuilt all the time when there are more busy signers than tables.
+const IDLE_SIGNATURES_PER_TABLE: u64 = 64;
+/// A table also stays for as long after its last use as its signer was active before, up to this.
+/// So a flood of new keys cannot evict a regular, while the signers of a sorted import soon go.
+const LONGEST_GRACE: Duration = Duration::from_secs(3600);
 
-pub(super) type SignerTable = Table<6>;
-
-/// A signer gets a table after this many valid signatures, which is about as many as it takes to
-/// repay building one. Invalid signatures do not count, so forgeries cannot cause that work.
-const VALID_BEFORE_TABLE: u32 = 8;
-/// For each table, the cache has room for the parsed keys of this many signers that have none.
-const POINTS_PER_TABLE: usize = 16;
-/// A table is replaced only once it has gone unused for this many look-ups per table. Plain LRU
-/// would rebuild tables all the time when there are more busy signers than tables.
-const IDLE_LOOKUPS_PER_TABLE: u64 = 64;
-
-/// A signer's public key in a form that is ready for arithmetic.
-#[derive(Clone, Debug)]
-pub(super) enum PreparedKey {
-    Table(Arc<SignerTable>),
-    Point(AffinePoint),
-}
+/// A public key in its SEC1 compressed form.
+pub(super) type CompressedKey = [u8; 33];
 
 #[derive(Debug)]
 pub(super) struct SignerCache {
-    /// The tables by public key, each with the value of `lookups` when it was last used.
-    tables: LruCache<Box<[u8]>, (Arc<SignerTable>, u64)>,
-    /// The parsed keys of signers that have no table, each with its count of valid signatures.
-    points: LruCache<Box<[u8]>, (AffinePoint, u32)>,
-    /// The places in `tables` that are reserved for tables being built.
-    reserved: usize,
-    lookups: u64,
+    regulars: LruCache<CompressedKey, Regular>,
+    candidates: LruCache<CompressedKey, Candidate>,
+    valid_before_table: usize,
+    /// How many valid signatures there have been.
+    signatures: u64,
+}
+
+/// A signer that has earned a table.
+#[derive(Debug)]
+struct Regular {
+    /// `None` while it is being built.
+    table: Option<Arc<SignerTable>>,
+    first_seen: Instant,
+    last_seen: Instant,
+    /// The cache's count of signatures at `last_seen`.
+    last_signature: u64,
+}
+
+/// A signer that may earn one.
+#[derive(Debug)]
+struct Candidate {
+    first_seen: Instant,
+    signatures: usize,
 }
 
 impl SignerCache {
-    pub fn new(memory_bytes: usize) -> Self {
-        const POINT_BYTES: usize = 240;
-        let tables = memory_bytes / (SignerTable::BYTES + POINTS_PER_TABLE * POINT_BYTES);
-        let capacity = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+    pub fn new(memory_bytes: usize, valid_before_table: usize) -> Self {
+        let tables = memory_bytes / (SignerTable::BYTES + CANDIDATES_PER_TABLE * CANDIDATE_BYTES);
+        let tables = tables.clamp(1, MAX_TABLES);
+        let capacity = |count| NonZeroUsize::new(count).expect("there is room for one table");
         Self {
-            tables: LruCache::new(capacity(tables)),
-            points: LruCache::new(capacity(tables.max(1) * POINTS_PER_TABLE)),
-            reserved: 0,
-            lookups: 0,
+            regulars: LruCache::new(capacity(tables)),
+            candidates: LruCache::new(capacity(tables * CANDIDATES_PER_TABLE)),
+            valid_before_table,
+            signatures: 0,
         }
     }
 
-    pub fn look_up(&mut self, pubkey: &[u8]) -> Option<PreparedKey> {
-        self.lookups += 1;
-        if let Some((table, last_used)) = self.tables.get_mut(pubkey) {
-            *last_used = self.lookups;
-            return Some(PreparedKey::Table(table.clone()));
-        }
-        self.points.peek(pubkey).map(|(point, _)| PreparedKey::Point(*point))
-    }
-
-    pub fn has_table(&self, pubkey: &[u8]) -> bool {
-        self.tables.contains(pubkey)
+    pub fn table(&self, key: &CompressedKey) -> Option<Arc<SignerTable>> {
+        self.regulars.peek(key)?.table.clone()
     }
 
     /// Counts a valid signature. After `true`, the caller builds a table and [`Self::keep`]s it.
-    pub fn count_valid(&mut self, pubkey: &[u8], point: &AffinePoint) -> bool {
-        if self.has_table(pubkey) {
+    pub fn count_valid(&mut self, key: &CompressedKey, now: Instant) -> bool {
+        self.signatures += 1;
+        if let Some(regular) = self.regulars.get_mut(key) {
+            regular.last_seen = now;
+            regular.last_signature = self.signatures;
             return false;
         }
-        let Some((_, valid)) = self.points.get_mut(pubkey) else {
-            self.points.put(pubkey.into(), (*point, 1));
+        let candidate = self
+            .candidates
+            .get_or_insert_mut(*key, || Candidate { first_seen: now, signatures: 0 });
+        candidate.signatures += 1;
+        let first_seen = candidate.first_seen;
+        // A signer that found no place asks again only after as many more signatures.
+        if !candidate.signatures.is_multiple_of(self.valid_before_table) || !self.make_place(now) {
+            return false;
+        }
+        self.candidates.pop(key);
+        let last_signature = self.signatures;
+        self.regulars
+            .put(*key, Regular { table: None, first_seen, last_seen: now, last_signature });
+        true
+    }
+
+    pub fn keep(&mut self, key: &CompressedKey, table: SignerTable) {
+        if let Some(regular) = self.regulars.peek_mut(key) {
+            regular.table = Some(Arc::new(table));
+        }
+    }
+
+    /// Evicts an idle table if there is no free place. Returns whether there is one now.
+    fn make_place(&mut self, now: Instant) -> bool {
+        let capacity = self.regulars.cap().get();
+        if self.regulars.len() < capacity {
+            return true;
+        }
+        let idle_before =
+            self.signatures.saturating_sub(IDLE_SIGNATURES_PER_TABLE * capacity as u64);
+        let oldest_first = self.regulars.iter().rev();
+        let mut idle = oldest_first.take_while(|(_, regular)| regular.last_signature < idle_before);
+        let Some((&key, _)) = idle.find(|(_, regular)| !regular.is_expected_back(now)) else {
             return false;
         };
-        *valid += 1;
-        if *valid < VALID_BEFORE_TABLE {
-            return false;
-        }
-        *valid = 0;
-        self.reserve_place()
-    }
-
-    pub fn keep(&mut self, pubkey: &[u8], table: SignerTable) {
-        self.reserved -= 1;
-        self.points.pop(pubkey);
-        self.tables.put(pubkey.into(), (Arc::new(table), self.lookups));
-    }
-
-    /// Reserves a place for a new table, evicting an idle one if needed. Returns whether it could.
-    fn reserve_place(&mut self) -> bool {
-        let capacity = self.tables.cap().get();
-        if self.tables.len() + self.reserved >= capacity {
-            let idle_before = self.lookups.saturating_sub(IDLE_LOOKUPS_PER_TABLE * capacity as u64);
-            if self.tables.peek_lru().is_none_or(|(_, (_, last_used))| *last_used >= idle_before) {
-                return false;
-            }
-            self.tables.pop_lru();
-        }
-        self.reserved += 1;
+        self.regulars.pop(&key);
         true
+    }
+}
+
+impl Regular {
+    fn is_expected_back(&self, now: Instant) -> bool {
+        now - self.last_seen < (self.last_seen - self.first_seen).min(LONGEST_GRACE)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::iter;
+
     use super::*;
 
-    /// Plays valid signatures from these signers, and returns how many tables were built.
-    fn play(signers: &mut SignerCache, ids: impl Iterator<Item = u32>) -> usize {
-        let builds = |id: &u32| {
-            let (pubkey, point) = (id.to_be_bytes(), AffinePoint::GENERATOR);
-            let has_table = matches!(signers.look_up(&pubkey), Some(PreparedKey::Table(_)));
-            let builds = !has_table && signers.count_valid(&pubkey, &point);
-            if builds {
-                signers.keep(&pubkey, SignerTable::new(&point));
+    const TABLES: usize = 4;
+    const BUSY: Duration = Duration::from_micros(20);
+
+    /// A cache with a clock of its own.
+    struct Player {
+        signers: SignerCache,
+        now: Instant,
+    }
+
+    impl Player {
+        fn new() -> Self {
+            Self {
+                signers: SignerCache::new((TABLES + 1) * SignerTable::BYTES, 16),
+                now: Instant::now(),
             }
-            builds
-        };
-        ids.filter(builds).count()
+        }
+
+        /// Plays a valid signature from each signer, and returns how many earned a table.
+        fn play(&mut self, pause: Duration, ids: impl Iterator<Item = u32>) -> usize {
+            let earns = |id: &u32| {
+                self.now += pause;
+                self.signers.count_valid(&key(*id), self.now)
+            };
+            ids.filter(earns).count()
+        }
+
+        fn has_table(&self, id: u32) -> bool {
+            self.signers.regulars.contains(&key(id))
+        }
+    }
+
+    fn key(id: u32) -> CompressedKey {
+        let mut key = [0; _];
+        key[..4].copy_from_slice(&id.to_be_bytes());
+        key
+    }
+
+    fn in_bursts(ids: impl Iterator<Item = u32>, length: usize) -> impl Iterator<Item = u32> {
+        ids.flat_map(move |id| iter::repeat_n(id, length))
     }
 
     #[test]
     fn more_busy_signers_than_tables_cause_no_rebuilding() {
-        let mut signers = SignerCache::new(5 * SignerTable::BYTES);
-        let capacity = signers.tables.cap().get();
-        assert_eq!(play(&mut signers, (0..20).cycle().take(10_000)), capacity);
+        assert_eq!(Player::new().play(BUSY, (0..20).cycle().take(10_000)), TABLES);
     }
 
     #[test]
     fn idle_tables_give_way_to_new_signers() {
-        let mut signers = SignerCache::new(5 * SignerTable::BYTES);
-        play(&mut signers, (0..4).cycle().take(100));
-        assert_eq!(play(&mut signers, (4..8).cycle().take(1000)), 4);
+        let mut player = Player::new();
+        player.play(BUSY, (0..4).cycle().take(100));
+        assert_eq!(player.play(BUSY, (4..8).cycle().take(1000)), 4);
+    }
+
+    #[test]
+    fn each_signer_of_a_sorted_import_gets_a_table() {
+        assert_eq!(Player::new().play(BUSY, in_bursts(0..50, 1000)), 50);
     }
 
     #[test]
     fn passing_signers_get_no_table_and_bounded_memory() {
-        let mut signers = SignerCache::new(5 * SignerTable::BYTES);
-        assert_eq!(play(&mut signers, 0..10_000), 0);
-        assert_eq!(signers.points.len(), 4 * POINTS_PER_TABLE);
+        let mut player = Player::new();
+        assert_eq!(player.play(BUSY, 0..10_000), 0);
+        assert_eq!(player.signers.candidates.len(), TABLES * CANDIDATES_PER_TABLE);
+    }
+
+    #[test]
+    fn a_flood_of_throwaway_signers_evicts_no_regular() {
+        let mut player = Player::new();
+        assert_eq!(player.play(Duration::from_secs(5), (0..3).cycle().take(48)), 3);
+        for round in 1..=5 {
+            player.play(BUSY, in_bursts(round * 10_000..round * 10_000 + 2000, 40));
+            assert!((0..3).all(|id| player.has_table(id)));
+            player.play(BUSY, 0..3);
+        }
+    }
+
+    #[test]
+    fn a_regular_that_has_gone_gives_way_within_an_hour() {
+        let mut player = Player::new();
+        player.play(Duration::from_secs(86_400), (0..4).cycle().take(100));
+        player.now += LONGEST_GRACE;
+        assert_eq!(player.play(BUSY, (4..8).cycle().take(1000)), 4);
     }
 }

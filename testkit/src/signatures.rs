@@ -41,6 +41,20 @@ impl Case {
         Self::with_factors(key, scalar(rng), scalar(rng))
     }
 
+    /// libsecp256k1's signature of a random digest, which is quicker to make than the others.
+    pub fn signed(secret: Scalar, rng: &mut Rng) -> Self {
+        let secret = secp256k1::SecretKey::from_secret_bytes(secret.to_bytes().into()).unwrap();
+        let digest = std::array::from_fn(|_| rng.u8(..));
+        let signature = secret.sign_ecdsa(secp256k1::Message::from_digest(digest)).serialize_der();
+        let key = secret.public_key();
+        let pubkey = match rng.u8(..16) {
+            0 => key.serialize_uncompressed().into(),
+            1 => [&[key.serialize()[0] + 4], &key.serialize_uncompressed()[1..]].concat(),
+            _ => key.serialize().into(),
+        };
+        Self { pubkey, signature: signature.to_vec(), digest }
+    }
+
     /// A signature with this `r` and `s`, under the key for which its check computes `point`.
     pub fn reaching(point: ProjectivePoint, r: Scalar, s: Scalar, rng: &mut Rng) -> Self {
         let digest = scalar(rng);

@@ -1,6 +1,6 @@
 //! The configuration file.
 
-use sealkv_testkit::sandbox::Sandbox;
+use sealkv_testkit::{process::Running, sandbox::Sandbox};
 
 #[test]
 fn a_mistake_is_named_with_its_file_and_line() {
@@ -89,5 +89,21 @@ fn the_manuals_examples_of_defaults_and_limits_are_accepted() {
         let example = examples.next().unwrap();
         assert!(example.contains(table));
         assert_eq!(Sandbox::configured(example).json("put a v")["changed"], true);
+    }
+}
+
+#[test]
+fn the_environment_chooses_the_verifier_and_status_names_it() {
+    let sandbox = Sandbox::new();
+    let run = |value: &str, line: &str| {
+        Running::start(sandbox.command(line).env("SEALKV_VERIFIER", value)).finish()
+    };
+    run("fast", "put a v").says(2, "SEALKV_VERIFIER is \"fast\": use portable or plain");
+    assert!(sandbox.files().is_empty());
+    run("plain", "put a v").says(0, "");
+    let fastest = sealkv::verify::Lanes::fastest().name();
+    for (value, name) in [("", fastest), (" Portable\r", "portable"), ("PLAIN", "plain")] {
+        assert_eq!(run(value, "status --json").json()["verifier"], name);
+        assert!(run(value, "status").text().contains(&format!("verifier   {name}")));
     }
 }

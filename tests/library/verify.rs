@@ -1,14 +1,17 @@
-//! The plain path and each tier of the tuned one give the verdict of libsecp256k1 and the low-S rule.
+//! The plain path, and each tier on each kind of lanes, give the verdict of libsecp256k1 and the
+//! low-S rule.
+//!
+//! `SEALKV_SIGNATURES` makes the random comparison longer.
 
-use std::{slice, thread};
+use std::{collections::BTreeMap, env, slice, thread};
 
 use fastrand::Rng;
 use k256::{
     FieldBytes, ProjectivePoint, Scalar, U256,
     elliptic_curve::{ops::Reduce, point::AffineCoordinates},
 };
-use sealkv::verify::{Claim, Tier, Verifier};
-use sealkv_testkit::signatures::{Case, G, compressed, der, low, point, scalar};
+use sealkv::verify::{Claim, Lanes, Tier, Verifier};
+use sealkv_testkit::signatures::{Case, G, der, low, point, scalar};
 
 const ORDER: U256 =
     U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
@@ -29,8 +32,8 @@ fn verify(verifier: &Verifier, cases: &[Case]) -> Vec<bool> {
 }
 
 /// A verifier that has left the plain path and knows no signer.
-fn warm(memory_bytes: usize) -> Verifier {
-    let verifier = Verifier::new(memory_bytes);
+fn warm(lanes: Lanes, memory_bytes: usize) -> Verifier {
+    let verifier = Verifier::with_lanes(memory_bytes, Some(lanes));
     verifier.verify(&[Claim { pubkey: &[], signature: &[], digest: Default::default() }; 128]);
     verifier
 }
@@ -40,10 +43,12 @@ fn warm(memory_bytes: usize) -> Verifier {
 fn earn_table(verifier: &Verifier, case: &Case) {
     let valid = Case::valid(case.key().unwrap(), &mut Rng::with_seed(0));
     let valid = Case { pubkey: case.pubkey.clone(), ..valid };
-    let earned = (0..200).any(|_| {
-        assert_eq!(verifier.verify(&[valid.claim()]), [true]);
-        verifier.tier(&case.pubkey) == Tier::SignerTable
-    });
+    let has_table = || verifier.tier(&case.pubkey) == Tier::SignerTable;
+    let earned = has_table()
+        || (0..10_000).any(|_| {
+            assert_eq!(verifier.verify(&[valid.claim(); 8]), [true; 8]);
+            has_table()
+        });
     assert!(earned, "no table for {case:02x?}");
 }
 
@@ -52,22 +57,25 @@ fn earn_table(verifier: &Verifier, case: &Case) {
 fn assert_on_every_path(holds: bool, cases: &[Case]) {
     assert!(!cases.is_empty());
     let neighbour = Case::valid(G.double().double(), &mut Rng::with_seed(0));
-    let tabled = warm(ROOMY);
+    let run = |verifier: &Verifier, case: &Case, tier| {
+        assert_eq!(verifier.tier(&case.pubkey), tier);
+        verify(verifier, slice::from_ref(case));
+        verify(verifier, &[neighbour.clone(), case.clone(), neighbour.clone()]);
+    };
     for case in cases {
         assert_eq!(case.should_hold(), holds, "libsecp256k1 on {case:02x?}");
         assert_eq!(case.claim().holds(), holds, "{case:02x?}");
         assert_eq!(case.claim().holds_with_any_s(), case.should_hold_with_any_s(), "{case:02x?}");
-
-        let run = |verifier: &Verifier, tier| {
-            assert_eq!(verifier.tier(&case.pubkey), tier);
-            verify(verifier, slice::from_ref(case));
-            verify(verifier, &[neighbour.clone(), case.clone(), neighbour.clone()]);
-        };
-        run(&Verifier::new(ROOMY), Tier::Plain);
-        run(&warm(ROOMY), Tier::GeneratorTable);
-        if case.key().is_some() {
-            earn_table(&tabled, case);
-            run(&tabled, Tier::SignerTable);
+        run(&Verifier::new(ROOMY), case, Tier::Plain);
+    }
+    for lanes in Lanes::all() {
+        let tabled = warm(lanes, ROOMY);
+        for case in cases {
+            run(&warm(lanes, ROOMY), case, Tier::GeneratorTable);
+            if case.key().is_some() {
+                earn_table(&tabled, case);
+                run(&tabled, case, Tier::SignerTable);
+            }
         }
     }
 }
@@ -87,26 +95,37 @@ fn points_above(start: U256) -> impl Iterator<Item = (ProjectivePoint, u32)> {
 
 #[test]
 fn random_batches_of_sound_and_altered_claims_agree() {
+    let count = env::var("SEALKV_SIGNATURES").map_or(1500, |count| count.parse().unwrap());
     let rng = &mut Rng::with_seed(1);
-    let keys: Vec<_> = (0..12).map(|_| G * scalar(rng)).collect();
+    let secrets: Vec<_> = (0..12).map(|_| scalar(rng)).collect();
     // There is room for the tables of only some of these signers.
-    let verifier = Verifier::new(400 << 10);
-    let mut seen = Vec::new();
-    for _ in 0..100 {
-        let length = rng.usize(..24);
+    let verifiers = Lanes::all().into_iter().map(|lanes| warm(lanes, 400 << 10));
+    let verifiers = Vec::from_iter(verifiers.inspect(|verifier| {
+        earn_table(verifier, &Case::signed(secrets[0], &mut Rng::with_seed(0)));
+    }));
+    let mut seen = BTreeMap::<_, usize>::new();
+    let mut compared = 0;
+    while compared < count {
+        let length = rng.usize(..40);
         let draw = |_| {
-            let key = if rng.u8(..8) == 0 { G * scalar(rng) } else { keys[rng.usize(..12)] };
-            let case = Case::valid(key, rng);
+            let secret = if rng.u8(..8) == 0 { scalar(rng) } else { secrets[rng.usize(..12)] };
+            let case = Case::signed(secret, rng);
             if rng.u8(..3) == 0 { case.flipped(rng.usize(..case.bits())) } else { case }
         };
         let batch: Vec<_> = (0..length).map(draw).collect();
-        let tiers: Vec<_> = batch.iter().map(|case| verifier.tier(&case.pubkey)).collect();
-        seen.extend(tiers.into_iter().zip(verify(&verifier, &batch)));
-        assert!(batch.iter().all(|case| case.claim().holds() == case.should_hold()));
+        let claims = Vec::from_iter(batch.iter().map(Case::claim));
+        let expected = Vec::from_iter(batch.iter().map(Case::should_hold));
+        for verifier in &verifiers {
+            for (case, holds) in batch.iter().zip(&expected) {
+                let has_table = verifier.tier(&case.pubkey) == Tier::SignerTable;
+                *seen.entry((verifier.name(), has_table, *holds)).or_default() += 1;
+            }
+            assert_eq!(verifier.verify(&claims), expected, "{}: {batch:02x?}", verifier.name());
+        }
+        compared += length;
     }
-    for tier in [Tier::Plain, Tier::GeneratorTable, Tier::SignerTable] {
-        assert!(seen.contains(&(tier, true)) && seen.contains(&(tier, false)), "{tier:?}");
-    }
+    println!("by lanes, table and verdict: {seen:?}");
+    assert_eq!(seen.len(), 4 * verifiers.len());
 }
 
 #[test]
@@ -116,11 +135,23 @@ fn every_altered_bit_is_refused() {
     let altered: Vec<_> = (0..case.bits()).map(|bit| case.flipped(bit)).collect();
     assert!(!altered.iter().any(|case| case.claim().holds()));
 
-    let verifier = warm(ROOMY);
-    assert!(!verify(&verifier, &altered).contains(&true));
-    assert_eq!(verifier.tier(&case.pubkey), Tier::GeneratorTable, "forgeries earn no table");
-    earn_table(&verifier, &case);
-    assert!(!verify(&verifier, &altered).contains(&true));
+    for lanes in Lanes::all() {
+        let verifier = warm(lanes, ROOMY);
+        assert!(!verify(&verifier, &altered).contains(&true));
+        assert_eq!(verifier.tier(&case.pubkey), Tier::GeneratorTable, "forgeries earn no table");
+        earn_table(&verifier, &case);
+        assert!(!verify(&verifier, &altered).contains(&true));
+    }
+}
+
+#[test]
+fn a_verifier_without_lanes_stays_on_the_plain_path() {
+    let case = Case::valid(G, &mut Rng::with_seed(14));
+    let verifier = Verifier::with_lanes(ROOMY, None);
+    let batch =
+        Vec::from_iter((0..200).map(|n| if n % 2 == 0 { case.clone() } else { case.flipped(n) }));
+    verify(&verifier, &batch);
+    assert_eq!((verifier.name(), verifier.tier(&case.pubkey)), ("plain", Tier::Plain));
 }
 
 #[test]
@@ -247,27 +278,41 @@ fn keys_are_compressed_uncompressed_or_hybrid() {
 }
 
 #[test]
-fn one_bad_signature_spoils_only_its_own_place_in_a_batch() {
+fn a_bad_or_exceptional_signature_in_any_lane_changes_no_other_verdict() {
     let rng = &mut Rng::with_seed(12);
-    let keys = [G * scalar(rng), G * scalar(rng)];
-    let batch: Vec<_> = (0..12).map(|index| Case::valid(keys[index % 2], rng)).collect();
-    let bad = [
-        Case { digest: [1; 32], ..batch[0].clone() },
-        Case { signature: Vec::new(), ..batch[0].clone() },
-        Case { pubkey: Vec::new(), ..batch[0].clone() },
+    let (above_order, r) = points_above(ORDER).next().unwrap();
+    let u = scalar(rng);
+    let specials = [
+        Case { digest: [1; 32], ..Case::valid(G, rng) },
+        Case { signature: Vec::new(), ..Case::valid(G, rng) },
+        Case { pubkey: Vec::new(), ..Case::valid(G, rng) },
+        // No point has an x of 5.
+        Case { pubkey: [&[2], &be_bytes(5u8.into())[..]].concat(), ..Case::valid(G, rng) },
         Case::reaching(ProjectivePoint::IDENTITY, Scalar::ONE, Scalar::ONE, rng),
+        Case::reaching(above_order, r.into(), low(scalar(rng)), rng),
+        Case::with_factors(G, u, u),
+        Case::with_factors(G, Scalar::ONE - u, u),
     ];
-    let verifier = warm(ROOM_FOR_ONE_TABLE);
-    earn_table(&verifier, &batch[0]);
-    for (place, bad) in (0..batch.len()).flat_map(|place| bad.iter().map(move |bad| (place, bad))) {
-        let mut batch = batch.clone();
-        batch[place] = bad.clone();
-        let expected: Vec<_> = (0..batch.len()).map(|index| index != place).collect();
-        assert_eq!(verify(&verifier, &batch), expected);
+    for (lanes, has_tables) in Lanes::all().into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        for special in &specials {
+            // A lane is shared only with keys of the same tier.
+            let batch = Vec::from_iter(
+                (0..9).map(|_| Case::valid(if has_tables { G } else { G * scalar(rng) }, rng)),
+            );
+            let verifier = warm(lanes, ROOMY);
+            for case in
+                [&batch[0], special].into_iter().filter(|it| has_tables && it.key().is_some())
+            {
+                earn_table(&verifier, case);
+            }
+            for place in 0..batch.len() {
+                let mut batch = batch.clone();
+                batch[place] = special.clone();
+                verify(&verifier, &batch);
+            }
+            assert!(verify(&verifier, &[]).is_empty());
+        }
     }
-    let tiers = keys.map(|key| verifier.tier(&compressed(key)));
-    assert_eq!(tiers, [Tier::SignerTable, Tier::GeneratorTable]);
-    assert!(verify(&verifier, &[]).is_empty());
 }
 
 #[test]
@@ -277,7 +322,7 @@ fn verdicts_stay_the_same_when_a_table_is_evicted_and_rebuilt() {
     let swapped = |of: &Case, to: &Case| Case { pubkey: to.pubkey.clone(), ..of.clone() };
     let batch = [first.clone(), second.clone(), swapped(&first, &second), swapped(&second, &first)];
 
-    let verifier = warm(ROOM_FOR_ONE_TABLE);
+    let verifier = warm(Lanes::fastest(), ROOM_FOR_ONE_TABLE);
     for (kept, evicted) in [(&first, &second), (&second, &first), (&first, &second)] {
         earn_table(&verifier, kept);
         assert_eq!(verifier.tier(&evicted.pubkey), Tier::GeneratorTable);

@@ -43,12 +43,13 @@ pub(crate) struct StoreParts {
     pub network: Network,
     pub budget: Budget,
     pub fees: Fees,
+    pub verifier: Verifier,
     pub replication: Box<dyn ReplicationState>,
 }
 
 /// Reads and writes nothing. The store is fit for use after [`start`].
 pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
-    let StoreParts { database, directory, network, budget, fees, replication } = parts;
+    let StoreParts { database, directory, network, budget, fees, verifier, replication } = parts;
     database.set_max_disk(options.policy.max_disk_bytes);
     let is_read_only = matches!(database.health(), Health::ReadOnly);
     let writable_directory = directory.as_ref().filter(|_| !is_read_only);
@@ -61,7 +62,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         fees,
         budget,
         threads: options.threads,
-        verifier: Verifier::new(budget.signers),
+        verifier,
         replication,
         listeners: Default::default(),
         scratch_dir: writable_directory.map_or_else(env::temp_dir, |it| it.path().to_owned()),

@@ -36,6 +36,11 @@ impl Store {
         self.context().network
     }
 
+    /// What checks its signatures: `ifma`, `portable` or `plain`.
+    pub fn verifier_name(&self) -> &'static str {
+        self.context().verifier.name()
+    }
+
     /// The rules and limits that it was opened with.
     pub fn policy(&self) -> &Policy {
         &self.context().policy

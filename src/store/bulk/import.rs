@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, Result, Unavailable,
     db::Rows,
-    record::{Cause, Record},
+    record::Cause,
     store::{
         derived::checkpoint::Checkpoint,
         rules::{
@@ -21,8 +21,8 @@ use crate::{
         },
         schema::{column, slot::Slot},
         write::{
-            batch::naming_key, commit::Committer, context::Context, fold::Folder, staging::Staging,
-            trees,
+            batch::naming_key, commit::Committer, context::Context, fold::Folder, intake::Intake,
+            staging::Staging, trees,
         },
     },
 };
@@ -82,8 +82,11 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
 
         // An import that fits in one group is sorted by its commit, and needs no backlog.
         let is_long = group.has_sequel || !self.backlog.is_empty();
-        let goes_to_backlog = |record: &Record| is_long && self.backlog.takes(context, record);
-        let withdrawn: Vec<_> = intakes.iter_mut().map(|it| it.withdraw(goes_to_backlog)).collect();
+        let withdrawn = if is_long && self.backlog.is_open() {
+            intakes.iter_mut().map(Intake::withdraw_admitted).collect()
+        } else {
+            Vec::new()
+        };
         self.committer.finish(&mut intakes)?;
 
         // Each line was no record, or was withdrawn, or has the next verdict.
@@ -105,7 +108,9 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
         self.backlog.add(put_off)?;
         if !group.has_sequel || self.backlog.is_full(context)? {
             let backlog = mem::replace(&mut self.backlog, Backlog::new(context)?);
-            backlog.commit(context, |place, verdict| self.report.count(place, verdict))?;
+            backlog.commit(self.committer, |place, record, verdict| {
+                self.report.count_record(place, record, verdict)
+            })?;
         }
         Ok(())
     }

@@ -61,8 +61,7 @@ pub fn run<T>(
     read: impl FnOnce(&mut Inlet) -> Result<T>,
     mut write: impl FnMut(CheckedGroup) -> Result<()> + Send,
 ) -> Result<T> {
-    // One group is written while the next is being checked.
-    let group_bytes = context.budget.queue / 2;
+    let group_bytes = group_bytes(context);
     let (results, results_in_order) = bounded((group_bytes / JOB_BYTES).max(1));
     let (jobs, job_queue) = bounded::<(_, Sender<_>)>(context.threads.get());
     thread::scope(|scope| {
@@ -89,6 +88,11 @@ pub fn run<T>(
         flushed?;
         value
     })
+}
+
+/// The size of a group. One is written while the next is being checked.
+pub fn group_bytes(context: &Context) -> usize {
+    context.budget.queue / 2
 }
 
 impl Inlet {

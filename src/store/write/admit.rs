@@ -8,10 +8,17 @@ use super::{
 };
 use crate::{
     Error, Result, Unavailable,
-    record::{Cause, Moment, Record},
+    db::Decoded,
+    record::{
+        Cause, Moment, Record,
+        codec::{DecodeError, Reader},
+    },
     store::{
         rules::{owners::NOT_THE_OWNER, permission},
-        schema::column,
+        schema::{
+            column,
+            slot::{read_record, write_record},
+        },
     },
     verify::Verified,
 };
@@ -39,6 +46,32 @@ pub struct Admission<'a> {
     context: &'a Context,
     now: Moment,
     answers: HashMap<(String, Vec<u8>), Result<Arc<Resolution>>>,
+}
+
+impl Admitted {
+    /// Writes all but the record's key, for a file that only this process reads.
+    pub fn set_aside(&self, row: &mut Vec<u8>) {
+        write_record(row, &self.record);
+        // Most records need no clearance, and are spared its JSON.
+        if self.clearance.capacity.is_some() || self.clearance.resolution.is_some() {
+            let Clearance { capacity, resolution } = &self.clearance;
+            serde_json::to_writer(row, &(capacity, resolution.as_deref()))
+                .expect("a clearance is plain data");
+        }
+    }
+
+    /// Reads what [`set_aside`](Self::set_aside) wrote.
+    pub fn read_back(key: &[u8], mut row: Reader<'_>) -> Decoded<Self> {
+        let record = Verified::read_back(read_record(key, &mut row)?);
+        let (capacity, resolution): (_, Option<Resolution>) = match row.0 {
+            [] => (None, None),
+            json => {
+                serde_json::from_slice(json).map_err(|_| DecodeError::Invalid("a clearance"))?
+            }
+        };
+        let clearance = Clearance { capacity, resolution: resolution.map(Arc::new) };
+        Ok(Self { record, clearance, _checked: () })
+    }
 }
 
 impl<'a> Admission<'a> {

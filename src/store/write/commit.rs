@@ -142,6 +142,17 @@ fn write_intakes<'a>(context: &Context, group: impl Iterator<Item = &'a mut Inta
     }
 }
 
+/// The record's key, cut short for a blob or a mailbox. In a stable sort their records then keep
+/// the order in which they came, on which a blob's completion and a mailbox's quota depend.
+pub fn sort_key(record: &Record) -> &[u8] {
+    let key = record.key_bytes();
+    if !key.starts_with(b"/blob/") && !key.starts_with(b"/mail/") {
+        return key;
+    }
+    let mut slashes = key.iter().enumerate().filter(|(_, byte)| **byte == b'/');
+    slashes.nth(3).map_or(key, |(end, _)| &key[..end])
+}
+
 /// Whether the rest of a sweep could end the cause of `error`.
 fn may_yield_to_sweep(writer: &Writer<'_>, error: &Error) -> bool {
     use Unavailable::{DeletesFull, DiskFull, PendingFull};
@@ -180,15 +191,8 @@ impl Queued<'_> {
         Some(&self.item.stage.as_ref()?.admitted()?.record)
     }
 
-    /// Its key, cut short for a blob or a mailbox. Their records then keep the order in which they
-    /// came, on which a blob's completion and a mailbox's quota depend.
     fn sort_key(&self) -> &[u8] {
-        let key = self.record().map_or(&[][..], Record::key_bytes);
-        if !key.starts_with(b"/blob/") && !key.starts_with(b"/mail/") {
-            return key;
-        }
-        let mut slashes = key.iter().enumerate().filter(|(_, byte)| **byte == b'/');
-        slashes.nth(3).map_or(key, |(end, _)| &key[..end])
+        self.record().map_or(&[], sort_key)
     }
 
     /// Moves the record on to its verdict. It stays admitted if it is to be tried again in the

@@ -8,31 +8,27 @@ use super::{
     batch::{Batch, BatchOutcome, Expected, naming_key},
     candidate::Announce,
     context::Context,
-    timing::Timing,
     upkeep,
 };
 use crate::{
     Error, Result,
-    db::Rows,
     record::Record,
-    store::{
-        rules::{
-            fate,
-            source::{Outcome, Source},
-        },
-        schema::slot::Slot,
+    store::rules::{
+        fate,
+        source::{Outcome, Source},
     },
-    verify::{VERIFY_RUN, Verified},
+    verify::Verified,
 };
-
-/// How many of a peer's records are looked up to guess whether the store has the rest.
-const SAMPLE_RECORDS: usize = 8;
 
 /// Some records from one source. Each stage of their way can run on another thread.
 #[derive(Debug)]
 pub(crate) struct Intake {
     pub source: Source,
     pub(super) items: Vec<IntakeItem>,
+    /// How many of the items have been through the verifier, or were found not to need it.
+    pub(super) checked: usize,
+    /// Whether the records that the store has were finished before any was verified.
+    pub(super) has_skipped_known: bool,
     /// Set if the records are a conditional batch, and so are stored all or none.
     pub(super) batch: Option<BatchState>,
     /// How many commits the records have been through. A name that changes hands between
@@ -70,7 +66,7 @@ pub(super) enum BatchState {
 
 /// Whether admission asks the resolver and the chain, which may take long.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Services {
+pub(super) enum Services {
     Asked,
     /// A record that needs them is left for later.
     NotAsked,
@@ -84,6 +80,8 @@ impl Intake {
         Self {
             source,
             items: Vec::new(),
+            checked: 0,
+            has_skipped_known: false,
             batch: None,
             attempts: 0,
             awaits_sweep: false,
@@ -116,11 +114,15 @@ impl Intake {
 
     pub fn push(&mut self, record: Record, announce: Announce) {
         self.size_bytes += Self::ITEM_BYTES + record.as_bytes().len();
-        self.items.push(IntakeItem {
-            stage: Some(Stage::Decoded(record)),
-            announce,
-            is_covered: false,
-        });
+        self.items.push(IntakeItem::new(Stage::Decoded(record), announce));
+    }
+
+    /// Adds a record that was [withdrawn](Self::withdraw_admitted) from another intake. It must not
+    /// follow one that is unchecked.
+    pub(in crate::store) fn push_admitted(&mut self, admitted: Admitted, announce: Announce) {
+        self.size_bytes += Self::ITEM_BYTES + admitted.record.as_bytes().len();
+        self.items.push(IntakeItem::new(Stage::Admitted(admitted), announce));
+        self.checked += 1;
     }
 
     pub fn len(&self) -> usize {
@@ -132,25 +134,9 @@ impl Intake {
         self.size_bytes
     }
 
-    /// Verifies the records, and admits those that need no other service. It does not block.
-    pub fn check(&mut self, context: &Context) -> Result<()> {
-        let Source::Peer { is_source, .. } = self.source else {
-            self.verify(context)?;
-            return self.admit(context, Services::NotAsked);
-        };
-        // Peers resend many records that the store holds, and those need no signature check. But
-        // looking for one costs a quarter of checking it, so a sample decides which goes first.
-        let known = KnownRecords { context, rows: context.rows()?, is_source };
-        let is_mostly_known = self.has_known_sample(&known)?;
-        if is_mostly_known {
-            self.finish_known(&known)?;
-        }
-        self.verify(context)?;
-        self.admit(context, Services::NotAsked)?;
-        if !is_mostly_known {
-            self.finish_known(&known)?;
-        }
-        Ok(())
+    /// Whether some records have yet to be [checked](Self::check).
+    pub fn needs_check(&self) -> bool {
+        self.checked < self.len()
     }
 
     /// Whether [`look_up`](Self::look_up) must run before the next commit.
@@ -206,22 +192,18 @@ impl Intake {
         }
     }
 
-    /// Takes out the admitted records that `is_wanted` picks. The result has an element for each
+    /// Takes the admitted records out of a checked intake. The result has an element for each
     /// record, which is `None` if that record stays.
-    pub fn withdraw(&mut self, is_wanted: impl Fn(&Record) -> bool) -> Vec<Option<Record>> {
+    pub(in crate::store) fn withdraw_admitted(&mut self) -> Vec<Option<Admitted>> {
         let mut withdrawn = Vec::with_capacity(self.items.len());
         for item in &mut self.items {
-            match item.stage.take() {
-                Some(Stage::Admitted(Admitted { record, .. })) if is_wanted(&record) => {
-                    withdrawn.push(Some(record.into_record()));
-                }
-                stage => {
-                    item.stage = stage;
-                    withdrawn.push(None);
-                }
-            }
+            withdrawn.push(match item.stage.take_if(|stage| stage.admitted().is_some()) {
+                Some(Stage::Admitted(admitted)) => Some(admitted),
+                _ => None,
+            });
         }
         self.items.retain(|item| item.stage.is_some());
+        self.checked = self.len();
         withdrawn
     }
 
@@ -258,32 +240,7 @@ impl Intake {
         self.items.clear();
     }
 
-    fn verify(&mut self, context: &Context) -> Result<()> {
-        let timing = Timing::new(context, self.source);
-        for run in self.items.chunks_mut(VERIFY_RUN) {
-            let mut decoded = Vec::with_capacity(run.len());
-            for item in run.iter_mut() {
-                match item.stage.take() {
-                    Some(Stage::Decoded(record)) => match timing.check_ttl(&record) {
-                        Ok(()) => decoded.push(record),
-                        Err(doubt) => item.stage = Some(Stage::Done(record, Err(doubt.into()))),
-                    },
-                    other => item.stage = other,
-                }
-            }
-            let verdicts = context.verifier.check(decoded, timing.now, self.source.is_replica());
-            let emptied = run.iter_mut().filter(|item| item.stage.is_none());
-            for (item, verdict) in emptied.zip(verdicts) {
-                item.stage = Some(match timing.reconsider(verdict)? {
-                    Ok(record) => Stage::Verified(record),
-                    Err((record, refusal)) => Stage::Done(record, Err(refusal.into())),
-                });
-            }
-        }
-        Ok(())
-    }
-
-    fn admit(&mut self, context: &Context, services: Services) -> Result<()> {
+    pub(super) fn admit(&mut self, context: &Context, services: Services) -> Result<()> {
         let may_block = services == Services::Asked;
         let mut admission = Admission::new(context);
         self.advance(|stage| match stage {
@@ -296,32 +253,11 @@ impl Intake {
             other => Ok(other),
         })
     }
+}
 
-    /// Whether the store has any of a few evenly spaced records.
-    fn has_known_sample(&self, known: &KnownRecords<'_>) -> Result<bool> {
-        for stage in self.stages().step_by(self.len().div_ceil(SAMPLE_RECORDS).max(1)) {
-            if matches!(stage, Stage::Decoded(record) if known.contains(record)?) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Calls each record unchanged that the store has, even one that it would refuse today.
-    /// Admitted records are left alone, since the commit finds the same.
-    fn finish_known(&mut self, known: &KnownRecords<'_>) -> Result<()> {
-        self.advance(|stage| {
-            let record = match stage {
-                Stage::Decoded(record) | Stage::Done(record, Err(_))
-                    if known.contains(&record)? =>
-                {
-                    record
-                }
-                Stage::Verified(record) if known.contains(&record)? => record.into_record(),
-                other => return Ok(other),
-            };
-            Ok(Stage::Done(record, Ok(Outcome::Unchanged)))
-        })
+impl IntakeItem {
+    fn new(stage: Stage, announce: Announce) -> Self {
+        Self { stage: Some(stage), announce, is_covered: false }
     }
 }
 
@@ -337,61 +273,5 @@ impl Stage {
 
     pub fn admitted(&self) -> Option<&Admitted> {
         if let Self::Admitted(admitted) = self { Some(admitted) } else { None }
-    }
-}
-
-/// Tells which of a peer's records would change nothing.
-struct KnownRecords<'a> {
-    context: &'a Context,
-    rows: Rows,
-    /// Whether the peer is a source. If so, its copy of a record settles that key's errand, and
-    /// must not be skipped.
-    is_source: bool,
-}
-
-impl KnownRecords<'_> {
-    fn contains(&self, record: &Record) -> Result<bool> {
-        if !Slot::get(&self.rows, record.key_bytes())?.holds(record) {
-            return Ok(false);
-        }
-        let replication = &self.context.replication;
-        Ok(!self.is_source || replication.errand(&self.rows, record.key_bytes())?.is_none())
-    }
-}
-
-#[cfg(all(test, feature = "memory"))]
-mod tests {
-    use std::sync::Arc;
-
-    use crate::{
-        Draft, Key, Options, Signer,
-        record::Timestamp,
-        store::{Announce, FeePolicy, Intake, Outcome, Source},
-    };
-
-    #[test]
-    fn a_held_record_is_unchanged_wherever_it_lies_among_refused_ones() {
-        let (backend, me) = (Arc::new(sealkv_memory::Memory::new()), Signer::generate().unwrap());
-        let sign = |number: usize| {
-            let key = Key::personal(me.account_id(), &number.to_string()).unwrap();
-            Draft::new(&key, "value").sign(&me, 1, Timestamp(1)).unwrap()
-        };
-        let (held, others) = (sign(0), Vec::from_iter((1..20).map(sign)));
-        let open = Options::default().open_backend(backend.clone()).unwrap();
-        open.put(held.clone()).unwrap();
-        let mut options = Options::default();
-        options.policy.fees = Some(FeePolicy::Closed);
-        let closed = options.open_backend(backend).unwrap();
-
-        for place in 0..=others.len() {
-            let mut records = others.clone();
-            records.insert(place, held.clone());
-            let source = Source::Peer { connection: 1, is_source: false };
-            let mut intake = Intake::of(source, Announce::Nothing, records);
-            intake.check(closed.context()).unwrap();
-            for (record, verdict) in intake.into_verdicts() {
-                assert_eq!(verdict.ok(), (record == held).then_some(Outcome::Unchanged));
-            }
-        }
     }
 }

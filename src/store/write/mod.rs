@@ -2,7 +2,8 @@
 //!
 //! A record goes through these files in turn:
 //!
-//! 1. `intake` verifies it, and `admit` checks its permission and fee, outside every lock.
+//! 1. An `intake` carries it. `checking` verifies it, and `admit` checks its permission and fee,
+//!    outside every lock.
 //! 2. `commit` groups it with the records of other writers, in one `transaction`.
 //! 3. `apply` asks `rules::fate` what it does to its key, and `room` whether it fits.
 //!    `succession` keeps what must be kept of the loser, through `displace` and `retire`.
@@ -12,12 +13,13 @@
 //!
 //! `upkeep`, `fold` and `trees` do the work that follows from writes, in slices.
 
-mod admit;
+pub(super) mod admit;
 pub(super) mod answers;
 pub(super) mod apply;
 pub(super) mod batch;
 mod blobs;
 pub(super) mod candidate;
+mod checking;
 pub(super) mod commit;
 mod compaction;
 mod conditional;

@@ -4,6 +4,7 @@
 //! nothing has happened to the name meanwhile.
 
 use sealkv_backend::Durability;
+use serde::{Deserialize, Serialize};
 
 use super::{context::Context, displace, transaction::transact, writer::Writer};
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
 };
 
 /// A resolver's answer, with the counts of the name's row from before it was asked.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resolution {
     pub identity: Identity,
     asked_at: Timestamp,

@@ -5,16 +5,13 @@ use crate::{
     Result, Unavailable,
     db::Rows,
     host::{ClockState, TimeReading},
-    record::{Cause, Height, Moment, Record, Refusal},
+    record::{Cause, Height, Moment, Record},
     store::{
         rules::{fate, source::Source},
         schema::slot::Slot,
     },
-    verify::Verified,
+    verify::Checked,
 };
-
-/// A verified record, or one that is handed back with the reason.
-type Checked = Result<Verified, (Record, Refusal)>;
 
 /// The time at which some records from one source are verified.
 pub(super) struct Timing<'a> {

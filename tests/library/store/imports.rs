@@ -6,7 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sealkv::{Draft, Key, Outcome, Record, store::BackendKind};
+use sealkv::{
+    Draft, Key, Outcome, Record,
+    record::Cause,
+    store::{BackendKind, Rejected},
+};
 use sealkv_testkit::{
     clock::{HOUR, MS},
     records::json_lines,
@@ -61,6 +65,71 @@ fn a_long_import_gives_the_verdicts_of_writing_line_by_line() {
     for record in model.view().unwrap().records(None).map(Result::unwrap) {
         assert_eq!(rig.get_by_hash(record.hash()).unwrap(), Some(record));
     }
+}
+
+#[test]
+fn a_long_import_serves_paid_records_of_every_namespace() {
+    let [rig, model] = [BackendKind::Redb, BackendKind::Memory].map(|kind| {
+        let rig = StoreRig::new(kind, |options| {
+            autopay(options);
+            options.policy.messages.count = 20;
+        });
+        rig.fund(&[(&ALICE, 10_000), (&BOB, 10_000)]);
+        rig.give("shop", &ALICE);
+        rig
+    });
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut records = Vec::new();
+    for number in 0..600 {
+        let (id, seq) = (random.usize(..40), random.u64(1..5));
+        let draft = |key: String| paid(draft(&key, vec![b'v'; VALUE_BYTES]));
+        match number % 6 {
+            0 => records.push(rig.sign(&ALICE, &draft(format!("/svc/shop/{id}")), seq)),
+            1 => records.push(rig.sign(&BOB, &draft(format!("/svc/shop/{id}")), seq)),
+            2 => records.push(rig.sign(&BOB, &draft(format!("/tmp/{id}")).ttl(HOUR), seq)),
+            3 => {
+                let message = paid(sealkv_testkit::store::draft(&format!("/mail/@/msg/{id}"), "m"));
+                records.push(rig.sign(&BOB, &message.ttl(HOUR), 1));
+            }
+            4 => {
+                let mut parts =
+                    rig.sign_blob(&ALICE, &draft(format!("/blob/@/b{number}/manifest")), 1);
+                random.shuffle(&mut parts);
+                records.extend(parts);
+            }
+            _ => records.push(rig.sign(&ALICE, &draft(format!("/personal/@/{id}")), seq)),
+        }
+    }
+    let refused = (1..).zip(&records).filter(|(_, record)| model.put((*record).clone()).is_err());
+    let refused = Vec::from_iter(refused.map(|(line, _)| line));
+
+    let mut rejected = Vec::new();
+    let counts =
+        rig.import(json_lines(&records).as_bytes(), |each| rejected.push(each.line)).unwrap();
+    assert!(!rejected.is_sorted(), "a full mailbox is reported last, by the backlog");
+    rejected.sort_unstable();
+    assert_eq!((rejected, counts.pending), (refused, 0));
+    assert_eq!(rig.checkpoint().unwrap(), model.checkpoint().unwrap());
+}
+
+#[test]
+fn a_delete_makes_room_for_a_paid_record_that_sorts_far_before_it() {
+    let rig = StoreRig::new(BackendKind::Redb, autopay);
+    rig.fund(&[(&ALICE, KEYS as u64 + 1)]);
+    let small = |name: &str| paid(draft(&format!("/personal/@/{name}"), "v"));
+    let large = |number| rig.sign(&ALICE, &paid(Draft::new(&key(number), vec![0; VALUE_BYTES])), 1);
+    let old = rig.keep(&ALICE, &small("z"));
+    rig.load(&Vec::from_iter((0..KEYS).map(large)));
+
+    let mut records =
+        vec![rig.sign(&ALICE, &Draft::delete(&old.key().parse().unwrap()), old.seq() + 1)];
+    records.extend((0..KEYS).map(large));
+    records.extend(["a", "b"].map(|name| rig.sign(&ALICE, &small(name), 1)));
+    let mut rejected = Vec::new();
+    let on_rejected = |each: Rejected| rejected.push((each.line, each.error.cause()));
+    let counts = rig.import(json_lines(&records).as_bytes(), on_rejected).unwrap();
+    assert_eq!(rejected, [(records.len() as u64, Some(Cause::FeeCapacityExceeded))]);
+    assert_eq!((counts.stored, counts.unchanged), (2, KEYS as u64));
 }
 
 #[test]

@@ -50,6 +50,7 @@ impl Status {
         }
         status["running"] = false.into();
         status["network"] = json!(store.network());
+        status["verifier"] = store.verifier_name().into();
         status["height"] = json!(view.now().height);
         status["disk_bytes"] = 0.into();
         if let Some(directory) = store.directory() {

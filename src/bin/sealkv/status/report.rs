@@ -19,6 +19,8 @@ pub struct StatusReport {
     pub(super) role: Option<String>,
     network: String,
     backend: Option<String>,
+    /// `None` if the node is of an older release.
+    verifier: Option<String>,
     height: u64,
     active_records: u64,
     active_total_size: u64,
@@ -120,6 +122,7 @@ impl StatusReport {
 
     fn store_lines(&self) -> Vec<Line> {
         let mut lines = Vec::new();
+        lines.extend(self.verifier.clone().map(|verifier| ("verifier", verifier)));
         let backend = self.backend.as_deref().unwrap_or("no directory");
         lines.extend([
             ("network", self.network.clone()),

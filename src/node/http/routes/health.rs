@@ -38,6 +38,7 @@ struct Status {
     network: Network,
     #[serde(skip_serializing_if = "Option::is_none")]
     backend: Option<String>,
+    verifier: &'static str,
     ready: bool,
     #[serde(flatten)]
     sync: SyncStatus,
@@ -127,6 +128,7 @@ impl Status {
             role: replica.settings.role,
             network: store.network(),
             backend: store.directory().map(|directory| directory.backend().to_string()),
+            verifier: store.verifier_name(),
             ready: replica.is_ready(),
             sync: replica.sync_status()?,
             storage_failure: (!health.is_working()).then(|| health.to_string()),

@@ -74,7 +74,7 @@ impl Gauges {
 
     fn read_load(&mut self, api: &Api) {
         let pools = api.pools();
-        let depth = |lane| api.hub.queue(lane).len();
+        let depth = |lane| api.hub.queue_length(lane);
         let depths = [
             ("check", depth(Lane::Check)),
             ("look_up", depth(Lane::LookUp)),

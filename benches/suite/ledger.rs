@@ -1,21 +1,27 @@
 //! The ledger's rates as shares of the bare library's, and the memory of a state root.
 //!
-//! Both sides have the same settings and data, and take turns in short rounds. Times are the
-//! process's CPU time. It needs Linux, for that and for the peak memory.
+//! Both sides have the same settings and data, and take turns in short rounds.
 
-use std::{env, fs, hint::black_box, path::Path, process::Command, sync::Arc};
+use std::{env, hint::black_box, path::Path, process::Command, sync::Arc, time::Duration};
 
+use cpu_time::ProcessTime;
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
-use rustix::time::{ClockId, clock_gettime};
 use sealkv::{
     backend::Backend,
     ledger::{Account, Address, Options, Profile, column::ACCOUNTS},
 };
 
+use crate::{
+    data::DIVISOR,
+    process::{run, status_field},
+    report::Report,
+    scratch::scratch,
+};
+
 const CACHE_BYTES: usize = 64 << 20;
 const ROUNDS: usize = 200;
 const PER_ROUND: usize = 1000;
-const ROOT_ACCOUNTS: u64 = 1_000_000;
+const ROOT_ACCOUNTS: u64 = 1_000_000 / DIVISOR as u64;
 const ACCOUNT: Account = Account { balance: 1, nonce: 1 };
 const STORED: [u8; 24] = [1; 24];
 
@@ -71,36 +77,38 @@ impl Bare for sealkv_rocksdb::library::DB {
     }
 }
 
-fn main() {
-    if let Some(directory) = env::var_os("SEALKV_BENCH_ROOT") {
-        return state_root(directory.as_ref());
-    }
-    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+pub fn against_bare_libraries(report: &mut Report) {
+    let directory = scratch();
     let path = |name| directory.path().join(name);
 
     let bare = redb::Database::builder().set_cache_size(CACHE_BYTES).create(path("bare")).unwrap();
-    compare("redb", &bare, Arc::new(sealkv_redb::Redb::open(path("redb"), CACHE_BYTES).unwrap()));
+    let backend = sealkv_redb::Redb::open(path("redb"), CACHE_BYTES).unwrap();
+    compare(report, "redb", &bare, Arc::new(backend));
     #[cfg(feature = "rocksdb")]
     {
         use sealkv_rocksdb::{Rocksdb, Tuning, library::DB};
         let bare = DB::open(&Tuning::within(CACHE_BYTES).options(), path("bare-rocksdb")).unwrap();
-        compare("rocksdb", &bare, Arc::new(Rocksdb::open(path("rocksdb"), CACHE_BYTES).unwrap()));
+        let backend = Rocksdb::open(path("rocksdb"), CACHE_BYTES).unwrap();
+        compare(report, "RocksDB", &bare, Arc::new(backend));
     }
 
     fill(&path("root"));
     // A fresh process, whose peak owes nothing to the work above.
-    let mut child = Command::new(env::current_exe().unwrap());
-    assert!(child.env("SEALKV_BENCH_ROOT", path("root")).status().unwrap().success());
+    let child =
+        run(Command::new(env::current_exe().unwrap()).arg("--state-root").arg(path("root")));
+    report.seconds("state root of 1,000,000 accounts: CPU", child.cost.cpu);
+    let peak_bytes = child.output.trim().parse().unwrap();
+    report.mebibytes("state root of 1,000,000 accounts: peak memory", peak_bytes).at_most(64.0);
 }
 
-fn compare(name: &str, bare: &dyn Bare, backend: Arc<dyn Backend>) {
+fn compare(report: &mut Report, name: &str, bare: &dyn Bare, backend: Arc<dyn Backend>) {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut addresses = vec![[0; 32]; ROUNDS * PER_ROUND];
     rng.fill(addresses.as_flattened_mut());
 
     let mut options = Options::from(Profile::PRODUCTION);
     let ledger = options.clone().open(backend.clone()).unwrap();
-    race(name, "batched writes", &addresses, &|round| bare.write(round), &|round| {
+    race(report, name, "batched writes", &addresses, &|round| bare.write(round), &|round| {
         let mut batch = ledger.batch();
         round.iter().for_each(|address| batch.put(ACCOUNTS, address, &ACCOUNT));
         batch.commit().unwrap();
@@ -110,29 +118,45 @@ fn compare(name: &str, bare: &dyn Bare, backend: Arc<dyn Backend>) {
     options.account_cache_entries = 0;
     let ledger = options.open(backend).unwrap();
     rng.shuffle(&mut addresses);
-    race(name, "uncached reads", &addresses, &|round| bare.read(round), &|round| {
+    race(report, name, "uncached reads", &addresses, &|round| bare.read(round), &|round| {
         round.iter().for_each(|address| assert_eq!(ledger.account(address).unwrap(), ACCOUNT));
     });
-    race(name, "snapshot reads", &addresses, &|round| bare.read_snapshot(round), &|round| {
-        let view = ledger.view().unwrap();
-        round.iter().for_each(|address| assert_eq!(view.get(ACCOUNTS, address).unwrap(), ACCOUNT));
-    });
+    race(
+        report,
+        name,
+        "snapshot reads",
+        &addresses,
+        &|round| bare.read_snapshot(round),
+        &|round| {
+            let view = ledger.view().unwrap();
+            round
+                .iter()
+                .for_each(|address| assert_eq!(view.get(ACCOUNTS, address).unwrap(), ACCOUNT));
+        },
+    );
 }
 
 type Side<'a> = &'a dyn Fn(&[Address]);
 
-fn race(name: &str, task: &str, addresses: &[Address], bare: Side<'_>, ledger: Side<'_>) {
-    let mut seconds = [0.0; 2];
+fn race(
+    report: &mut Report,
+    name: &str,
+    task: &str,
+    addresses: &[Address],
+    bare: Side<'_>,
+    ledger: Side<'_>,
+) {
+    let mut times = [Duration::ZERO; 2];
     for (number, round) in addresses.chunks(PER_ROUND).enumerate() {
         for side in [number % 2, 1 - number % 2] {
-            let start = cpu_seconds();
+            let start = ProcessTime::now();
             [bare, ledger][side](round);
-            seconds[side] += cpu_seconds() - start;
+            times[side] += start.elapsed();
         }
     }
-    let [bare, ledger] = seconds.map(|seconds| seconds * 1e6 / addresses.len() as f64);
-    let share = 100.0 * bare / ledger;
-    println!("{name:8}{task}: bare {bare:.2} µs, ledger {ledger:.2} µs, {share:.0}% of the rate");
+    let [bare, ledger] = times;
+    report.micros(format!("{name}, {task}: CPU per account"), ledger / addresses.len() as u32);
+    report.ratio(format!("{name}, {task}: speed against the library"), bare, ledger).at_least(0.85);
 }
 
 fn fill(directory: &Path) {
@@ -148,20 +172,11 @@ fn fill(directory: &Path) {
     store.close().unwrap();
 }
 
-/// With the default memory budget.
-fn state_root(directory: &Path) {
+/// Works out the state root with the default memory budget, and prints the peak memory in bytes.
+pub fn state_root(directory: &Path) {
     let (_store, ledger) =
         sealkv::Options::default().open_with_ledger(directory, Options::default()).unwrap();
-    let start = cpu_seconds();
     black_box(ledger.state_root().unwrap());
-    let seconds = cpu_seconds() - start;
-    let accounts = ledger.view().unwrap().count(ACCOUNTS.name()).unwrap();
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
-    println!("redb    state root of {accounts} accounts: {seconds:.2} s, peak memory {peak}");
-}
-
-fn cpu_seconds() -> f64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    assert_eq!(ledger.view().unwrap().count(ACCOUNTS.name()).unwrap(), ROOT_ACCOUNTS);
+    println!("{}", status_field("/proc/self/status", "VmHWM") << 10);
 }

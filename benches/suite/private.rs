@@ -1,14 +1,13 @@
 //! The CPU that a durably accepted private event costs, in bare Ed25519 verifications.
 //!
-//! 64 threads, each with its own account, write events of 1 KiB to random keys on redb. The cost is
-//! measured with 100,000 and 1,000,000 events stored, or with the counts given as arguments. It is
-//! the CPU time of the whole process, the kernel's part included. The database lies under `TMPDIR`.
+//! 64 threads, each with its own account, write events of 1 KiB to random keys.
 
-use std::{env, hint::black_box, sync::Arc, thread, time::Duration};
+use std::{hint::black_box, sync::Arc, thread, time::Duration};
 
 use cpu_time::ProcessTime;
 use ed25519_dalek::{Signer, SigningKey, Verifier};
 use sealkv::{
+    Store,
     host::SystemClock,
     private::{
         AccountId, Device, DeviceId, Did, Directory, Event, Fact, Host, KeyRule, RealmId, Station,
@@ -16,12 +15,11 @@ use sealkv::{
         payload::AccountData,
     },
 };
-use sealkv_redb::Redb;
+
+use crate::{data::DIVISOR, report::Report, scratch::scratch};
 
 const SUBMITTERS: usize = 64;
 const EVENT_BYTES: usize = 1024;
-const CACHE_BYTES: usize = 16 << 20;
-const ROUNDS: usize = 5;
 const ROUND_EVENTS: usize = SUBMITTERS * 100;
 
 struct Submitter {
@@ -63,24 +61,12 @@ impl Submitter {
 
 /// The yardstick: the plain check with its key parsed in advance.
 fn bare_verification() -> Duration {
-    const COUNT: u32 = 2000;
+    const COUNT: u32 = 500;
     let (key, message) = (SigningKey::from_bytes(&[7; 32]), [7; 32]);
     let (public, signature) = (key.verifying_key(), key.sign(&message));
     let start = ProcessTime::now();
     (0..COUNT).for_each(|_| public.verify(black_box(&message), &signature).unwrap());
     start.elapsed() / COUNT
-}
-
-fn fill(station: &Station, host: &Directory, submitters: &mut [Submitter], count: usize) {
-    thread::scope(|scope| {
-        for submitter in submitters {
-            scope.spawn(move || {
-                for _ in 0..count.div_ceil(SUBMITTERS) {
-                    station.submit(&submitter.author.caller(), submitter.event(host)).unwrap();
-                }
-            });
-        }
-    });
 }
 
 /// The CPU time for one event, from the bytes of its request to its durable outcome.
@@ -105,13 +91,10 @@ fn round(station: &Station, host: &Directory, submitters: &mut [Submitter]) -> D
     start.elapsed() / ROUND_EVENTS as u32
 }
 
-fn main() {
-    let mut sizes = Vec::from_iter(env::args().filter_map(|argument| argument.parse().ok()));
-    if sizes.is_empty() {
-        sizes = vec![100_000, 1_000_000];
-    }
-    let folder = tempfile::tempdir().unwrap();
-    let backend = Arc::new(Redb::open(folder.path().join("redb"), CACHE_BYTES).unwrap());
+pub fn against_verifications(report: &mut Report) {
+    let folder = scratch();
+    let store = Store::open(folder.path()).unwrap();
+    let backend = store.backend();
     let station_id = "ak:did_core:web:example.org".parse().unwrap();
     let host =
         Arc::new(Directory::create(backend.clone(), Arc::new(SystemClock), station_id).unwrap());
@@ -120,19 +103,21 @@ fn main() {
     let mut submitters = Vec::from_iter((0..SUBMITTERS).map(|n| Submitter::enrol(&host, n)));
     let station = Station::new(backend, host.clone());
 
-    println!("medians of {ROUNDS} rounds of {ROUND_EVENTS} events");
-    println!("   stored  µs/event  µs/verification  verifications/event  against the first");
-    let (mut stored, mut first) = (0, None);
-    for size in sizes {
-        fill(&station, &host, &mut submitters, usize::saturating_sub(size, stored));
-        stored = stored.max(size) + ROUNDS * ROUND_EVENTS;
-        let mut rounds = [(); ROUNDS].map(|()| {
-            let (event, bare) = (round(&station, &host, &mut submitters), bare_verification());
-            (event.div_duration_f64(bare), event.as_secs_f64() * 1e6, bare.as_secs_f64() * 1e6)
-        });
-        rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (ratio, event, bare) = rounds[ROUNDS / 2];
-        let growth = ratio / *first.get_or_insert(ratio);
-        println!("{size:>9}  {event:>8.1}  {bare:>15.1}  {ratio:>19.2}  {growth:>17.2}");
-    }
+    // Returns the mean cost of the next so many events, in verifications.
+    let mut cost_of_next = |events: usize| {
+        let rounds = (events / DIVISOR).div_ceil(ROUND_EVENTS);
+        let mut own = Duration::ZERO;
+        let mut bare = Duration::ZERO;
+        for _ in 0..rounds {
+            own += round(&station, &host, &mut submitters);
+            bare += bare_verification();
+        }
+        own.div_duration_f64(bare)
+    };
+    let first = cost_of_next(100_000);
+    cost_of_next(500_000);
+    let last = cost_of_next(400_000);
+    report.add("the first 100,000: CPU per event, in verifications", first, "×").at_most(4.0);
+    report.add("the last 400,000: CPU per event, in verifications", last, "×").at_most(4.0);
+    report.add("the second against the first", last / first, "×").at_most(1.5);
 }

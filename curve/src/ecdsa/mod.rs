@@ -1,0 +1,232 @@
+//! The check of ECDSA, with one signature in each lane.
+//!
+//! A signature `(r, s)` of the digest `z` by the key `Q` is valid if the *nonce point*
+//! `u1·G + u2·Q`, with `u1 = z/s` and `u2 = r/s`, has the x coordinate `r`.
+
+#[cfg(test)]
+mod tests;
+
+use k256::{FieldBytes, NonZeroScalar, Scalar, elliptic_curve::ops::Reduce};
+
+use crate::{
+    field::{Element, Mask, Packed, is_below_prime, pack},
+    point::{Affine, Jacobian, OddMultiples},
+    split::{Half, digit_count, split},
+    table::{GENERATOR, SignerTable, Term},
+    word::Word,
+};
+
+/// The size of a digit for a key that has no table. It balances the multiples that must be worked
+/// out first against the additions that they save.
+const WINDOW_BITS: usize = 5;
+type Window<W> = OddMultiples<W, { 1 << (WINDOW_BITS - 1) }>;
+
+/// A signature to check. Its `s` may be high.
+#[derive(Clone, Copy)]
+#[expect(missing_debug_implementations, reason = "k256 prints no `NonZeroScalar`")]
+pub struct Signed<'a> {
+    /// The first number of the signature.
+    pub r: NonZeroScalar,
+    /// The second number of the signature.
+    pub s: NonZeroScalar,
+    /// What was signed.
+    pub digest: [u8; 32],
+    /// Who signed it.
+    pub key: Key<'a>,
+}
+
+/// A public key.
+#[derive(Clone, Copy, Debug)]
+pub enum Key<'a> {
+    /// A key with its multiples.
+    Table(&'a SignerTable),
+    /// A key that may turn out to be no point of the curve.
+    Compressed {
+        /// The x coordinate, big-endian.
+        x: [u8; 32],
+        /// Whether the y coordinate is odd.
+        is_odd: bool,
+    },
+}
+
+/// A signature with its scalars worked out. `K` is its kind of key.
+#[derive(Clone, Copy)]
+struct Equation<K> {
+    /// The signature's place in its batch.
+    index: usize,
+    r: Packed,
+    u1: [Half; 2],
+    u2: [Half; 2],
+    key: K,
+}
+
+#[derive(Clone, Copy)]
+struct NewKey {
+    x: Packed,
+    is_odd: bool,
+}
+
+/// For each half of the scalars, the points to add: those of the first lane, then of the second.
+type Terms<'a> = [Vec<Term<'a>>; 2];
+
+#[inline(always)]
+pub fn confirm<W: Word>(signatures: &[Signed<'_>]) -> Vec<bool> {
+    let (with_tables, with_new_keys) = equations(signatures, W::LANES);
+    let mut is_valid = vec![false; signatures.len()];
+    let mut terms = Terms::default();
+
+    for group in with_tables.chunks_exact(W::LANES) {
+        for (half, terms) in terms.iter_mut().enumerate() {
+            terms.clear();
+            for equation in group {
+                equation.key.0.push_terms(equation.u2[half], terms);
+                GENERATOR.push_terms(equation.u1[half], terms);
+            }
+        }
+        let nonce = add_terms::<W>(None, &terms);
+        compare(&nonce, group, |_| true, &mut is_valid);
+    }
+
+    for group in with_new_keys.chunks_exact(W::LANES) {
+        let x = Element::<W>::unpack(|lane| &group[lane].key.x);
+        let (key, error) = Affine::decompress(x, |lane| group[lane].key.is_odd);
+        let product = multiply(key, |lane| &group[lane].u2);
+        for (half, terms) in terms.iter_mut().enumerate() {
+            terms.clear();
+            for equation in group {
+                GENERATOR.push_terms(equation.u1[half], terms);
+            }
+        }
+        let nonce = add_terms(Some(product), &terms);
+        compare(&nonce, group, |lane| error.is_zero(lane), &mut is_valid);
+    }
+    is_valid
+}
+
+/// Sorts the signatures by their kind of key, since each kind takes other steps. The last one of
+/// a kind is repeated to fill the lanes.
+fn equations<'a>(
+    signatures: &[Signed<'a>],
+    lanes: usize,
+) -> (Vec<Equation<&'a SignerTable>>, Vec<Equation<NewKey>>) {
+    let mut with_tables = Vec::new();
+    let mut with_new_keys = Vec::new();
+    for (index, (signed, s_inverse)) in signatures.iter().zip(invert_each_s(signatures)).enumerate()
+    {
+        let r = pack(&signed.r.to_bytes().into());
+        let u1 = split(&(Scalar::reduce(&FieldBytes::from(signed.digest)) * s_inverse));
+        let u2 = split(&(*signed.r * s_inverse));
+        match signed.key {
+            Key::Table(key) => with_tables.push(Equation { index, r, u1, u2, key }),
+            Key::Compressed { x, is_odd } => {
+                let key = NewKey { x: pack(&x), is_odd };
+                if is_below_prime(&key.x) {
+                    with_new_keys.push(Equation { index, r, u1, u2, key });
+                }
+            }
+        }
+    }
+    fill_lanes(&mut with_tables, lanes);
+    fill_lanes(&mut with_new_keys, lanes);
+    (with_tables, with_new_keys)
+}
+
+fn fill_lanes<T: Copy>(items: &mut Vec<T>, lanes: usize) {
+    if let Some(&last) = items.last() {
+        items.resize(items.len().next_multiple_of(lanes), last);
+    }
+}
+
+/// Inverts every `s` with a single inversion (Montgomery's trick). k256's batch inversion is not
+/// used because it takes constant time, which is slower.
+fn invert_each_s(signatures: &[Signed<'_>]) -> Vec<Scalar> {
+    let mut product = Scalar::ONE;
+    let mut inverses = Vec::with_capacity(signatures.len());
+    for signed in signatures {
+        inverses.push(product);
+        product *= *signed.s;
+    }
+    let mut rest = product.invert_vartime().expect("no factor is zero, and the order is prime");
+    for (inverse, signed) in inverses.iter_mut().zip(signatures).rev() {
+        *inverse *= rest;
+        rest *= *signed.s;
+    }
+    inverses
+}
+
+/// Multiplies a key that has no table by a scalar, from the top digits of both halves down.
+#[inline(always)]
+fn multiply<'a, W: Word>(key: Affine<W>, halves: impl Fn(usize) -> &'a [Half; 2]) -> Jacobian<W> {
+    let window = Window::new(key);
+    let mut digits = Vec::with_capacity(W::LANES);
+    let mut sum = None;
+    for place in (0..digit_count(WINDOW_BITS)).rev() {
+        if let Some(sum) = &mut sum {
+            for _ in 0..WINDOW_BITS {
+                Jacobian::double(sum);
+            }
+        }
+        for half in 0..2 {
+            digits.clear();
+            digits.extend((0..W::LANES).map(|lane| halves(lane)[half].digit::<WINDOW_BITS>(place)));
+            let mut point = Affine {
+                x: Element::gather(|lane| &window.points[digits[lane].index].x),
+                y: Element::gather(|lane| &window.points[digits[lane].index].y),
+            };
+            if half == 1 {
+                point = point.times_lambda();
+            }
+            add_to(&mut sum, point, Mask::new(|lane| digits[lane].is_negative));
+        }
+    }
+    let product = sum.expect("a half has digits");
+    Jacobian { z: product.z * window.z, ..product }
+}
+
+/// Returns `sum`, plus the terms of the first halves, plus λ times those of the second halves.
+#[inline(always)]
+fn add_terms<W: Word>(mut sum: Option<Jacobian<W>>, terms: &Terms<'_>) -> Jacobian<W> {
+    // λ³ is one. So the sum is multiplied by λ twice before the second halves and once after them,
+    // which is cheaper than multiplying each of their terms.
+    for (terms, lambdas_after) in terms.iter().zip([2, 1]) {
+        let steps = terms.len() / W::LANES;
+        for step in 0..steps {
+            let term = |lane: usize| &terms[lane * steps + step];
+            let point = Affine {
+                x: Element::unpack(|lane| &term(lane).point.x),
+                y: Element::unpack(|lane| &term(lane).point.y),
+            };
+            add_to(&mut sum, point, Mask::new(|lane| term(lane).is_negative));
+        }
+        for _ in 0..lambdas_after {
+            sum.as_mut().expect("a half has terms").multiply_by_lambda();
+        }
+    }
+    sum.expect("a half has terms")
+}
+
+/// The formulas cannot add to the point at infinity, so an empty sum is `None`.
+#[inline(always)]
+fn add_to<W: Word>(sum: &mut Option<Jacobian<W>>, point: Affine<W>, negated: Mask<W>) {
+    match sum {
+        Some(sum) => _ = sum.add(point, negated),
+        None => *sum = Some(Jacobian::new(point, negated)),
+    }
+}
+
+/// Marks each signature as valid whose nonce point was computed without exception and has `x = r`.
+#[inline(always)]
+fn compare<W: Word, K>(
+    nonce: &Jacobian<W>,
+    group: &[Equation<K>],
+    is_key_valid: impl Fn(usize) -> bool,
+    is_valid: &mut [bool],
+) {
+    // Multiplying `r` by `z²` spares dividing `x` by it.
+    let r = Element::unpack(|lane| &group[lane].r);
+    let difference = (r * nonce.z.square() - nonce.x).carry();
+    for (lane, equation) in group.iter().enumerate() {
+        is_valid[equation.index] =
+            is_key_valid(lane) && !nonce.z.is_zero(lane) && difference.is_zero(lane);
+    }
+}
