@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Error, Unavailable,
-    record::{Cause, Refusal},
+    record::{Cause, Record, Refusal},
     store::schema::counters::Tally,
 };
 
@@ -74,6 +74,13 @@ pub fn check_absent_deletes(
 ) -> Result<(), Unavailable> {
     let fits = of_signer < policy.absent_deletes_per_signer && in_all < policy.absent_deletes;
     if fits { Ok(()) } else { Err(Unavailable::DeletesFull) }
+}
+
+/// How many more bytes `new` takes than the record that it replaces. Signatures differ in length by
+/// chance, so theirs is left out: a value can always be replaced by one of the same size.
+pub fn growth(old: Option<&Record>, new: &Record) -> u64 {
+    let unsigned_size = |record: &Record| record.size() - record.fields().signature.len() as u64;
+    old.map_or(new.size(), |old| unsigned_size(new).saturating_sub(unsigned_size(old)))
 }
 
 /// Checks a write to a database whose files have reached their limit.

@@ -7,7 +7,7 @@ use crate::{
     store::{
         rules::quota::{self, Demand, PendingBytes},
         schema::{
-            counters::{self, Counter, Tally},
+            counters::{self, Counter},
             paths::PathRow,
             pending::PendingPart,
             slot::Slot,
@@ -49,9 +49,10 @@ pub fn check_records(
     }
 
     // The parts of a blob, and staged records, were checked against the disk as they arrived.
-    if new.len() == 1 && !source.is_staged() {
-        let freed: Tally = old.iter().filter_map(Slot::signed).collect();
-        check_disk(writer, new[0].size().saturating_sub(freed.bytes))?;
+    if let ([new], [old]) = (new, old)
+        && !source.is_staged()
+    {
+        check_disk(writer, quota::growth(old.signed(), new))?;
     }
     Ok(())
 }

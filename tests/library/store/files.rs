@@ -1,7 +1,8 @@
 //! Directories, their locks and their size.
 
 use sealkv::{
-    DirectoryProblem, Draft, Error, Network, Options, Store, Unavailable, store::BackendKind,
+    DirectoryProblem, Draft, Error, Network, Options, Record, Store, Unavailable,
+    store::BackendKind,
 };
 use sealkv_testkit::{
     backends::BACKENDS,
@@ -68,6 +69,19 @@ fn a_full_database_refuses_growth_until_deletes_or_pruning_make_room() {
         assert_eq!(rig.prune().unwrap(), 1);
         rig.keep(&ALICE, &note(4, 4000));
     }
+}
+
+#[test]
+fn a_full_database_takes_a_value_of_the_same_size_with_a_longer_signature() {
+    let mut rig = StoreRig::new(BackendKind::default(), |_| ());
+    let reading = draft("/personal/@/reading", "21.5");
+    let revisions = Vec::from_iter((1..20).map(|seq| rig.sign(&ALICE, &reading, seq)));
+    let grows = |pair: &&[Record]| pair[0].as_bytes().len() < pair[1].as_bytes().len();
+    let pair = revisions.windows(2).find(grows).unwrap();
+    assert_stored(rig.put(pair[0].clone()));
+    rig.options.policy.max_disk_bytes = 1;
+    rig.reopen();
+    assert_stored(rig.put(pair[1].clone()));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_long_import_serves_paid_records_of_every_namespace() {
             autopay(options);
             options.policy.messages.count = 20;
         });
-        rig.fund(&[(&ALICE, 10_000), (&BOB, 10_000)]);
+        rig.fund(&[(&ALICE, 1000), (&BOB, 1000)]);
         rig.give("shop", &ALICE);
         rig
     });
@@ -109,6 +109,9 @@ fn a_long_import_serves_paid_records_of_every_namespace() {
     assert!(!rejected.is_sorted(), "a full mailbox is reported last, by the backlog");
     rejected.sort_unstable();
     assert_eq!((rejected, counts.pending), (refused, 0));
+    for namespace in ["/svc/", "/tmp/", "/mail/", "/blob/", "/personal/"] {
+        assert!(rig.active().iter().any(|record| record.key().starts_with(namespace)));
+    }
     assert_eq!(rig.checkpoint().unwrap(), model.checkpoint().unwrap());
 }
 

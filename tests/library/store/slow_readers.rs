@@ -72,7 +72,7 @@ fn upkeep_gives_back_what_stalled_readers_have_taken_once_it_keeps_new_records_o
     let directory = TempDir::new().unwrap();
     let store = open(&directory);
     let mut output = Stalling { store: &store, seqs: 0..0, largest_size: 0 };
-    while output.largest_size < MAX_DISK_BYTES {
+    while store.backend().size_bytes().unwrap() < MAX_DISK_BYTES {
         output.seqs = output.seqs.end.max(2)..output.seqs.end + 18;
         assert!(store.view().unwrap().export(&mut output).is_err() && output.seqs.end < 500);
     }
