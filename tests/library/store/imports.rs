@@ -100,7 +100,9 @@ fn a_long_import_serves_paid_records_of_every_namespace() {
             _ => records.push(rig.sign(&ALICE, &draft(format!("/personal/@/{id}")), seq)),
         }
     }
-    let refused = (1..).zip(&records).filter(|(_, record)| model.put((*record).clone()).is_err());
+    let is_refused =
+        |record| model.import(json_lines([record]).as_bytes(), |_| ()).unwrap().rejected == 1;
+    let refused = (1..).zip(&records).filter(|(_, record)| is_refused(*record));
     let refused = Vec::from_iter(refused.map(|(line, _)| line));
 
     let mut rejected = Vec::new();
