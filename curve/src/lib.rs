@@ -11,6 +11,7 @@
 //! | `field` | Sums, carries and square roots modulo the prime |
 //! | `point` | Adding and doubling points |
 //! | `split`, `table` | A scalar as a few digits, and the multiples of a point that they pick |
+//! | `sums` | Adding those multiples for a whole batch at once |
 //! | `ecdsa` | The check itself |
 //!
 //! Functions that are generic over the lanes are `#[inline(always)]`. The compiler may use
@@ -20,6 +21,7 @@ mod ecdsa;
 mod field;
 mod point;
 mod split;
+mod sums;
 mod table;
 mod word;
 

@@ -37,6 +37,12 @@ impl<W: Word> Affine<W> {
         (Self { x, y }, error)
     }
 
+    /// The point's negation in the chosen lanes, and the point itself in the others.
+    #[inline(always)]
+    pub fn negated_in(self, chosen: Mask<W>) -> Self {
+        Self { x: self.x, y: self.y.negated_in(chosen).carry() }
+    }
+
     #[inline(always)]
     pub fn times_lambda(self) -> Self {
         Self { x: self.x * Element::unpack(|_| &BETA), y: self.y }
@@ -95,34 +101,34 @@ impl<W: Word> Jacobian<W> {
     }
 }
 
-/// The first `N` odd multiples of a point, in Jacobian form with one `z` for all.
+/// The first odd multiples of a point, in Jacobian form with one `z` for all.
 ///
 /// Without that `z` they lie on a curve `y² = x³ + b` with another `b`, which the formulas do not
 /// use. So they can be added up as if they were affine, and the sum's `z` multiplied at the end.
 #[derive(Debug)]
-pub struct OddMultiples<W, const N: usize> {
-    pub points: [Affine<W>; N],
+pub struct OddMultiples<W> {
+    pub points: Vec<Affine<W>>,
     pub z: Element<W>,
 }
 
-impl<W: Word, const N: usize> OddMultiples<W, N> {
+impl<W: Word> OddMultiples<W> {
     #[inline(always)]
-    pub fn new(point: Affine<W>) -> Self {
+    pub fn new(point: Affine<W>, count: usize) -> Self {
         let positive = Mask::new(|_| false);
         let mut twice = Jacobian::new(point, positive);
         twice.double();
         // The same trick lets the double be added as if it were affine.
         let step = Affine { x: twice.x, y: twice.y };
-        let mut points = [point.scaled(twice.z); N];
-        let mut growth_of_z = [Element::small(1); N];
+        let mut points = vec![point.scaled(twice.z); count];
+        let mut growth_of_z = vec![Element::small(1); count];
         let mut multiple = Jacobian::new(points[0], positive);
-        for place in 1..N {
+        for place in 1..count {
             growth_of_z[place] = multiple.add(step, positive);
             points[place] = Affine { x: multiple.x, y: multiple.y };
         }
         // Each point is brought to the last one's `z`.
         let mut growth_since = Element::small(1);
-        for place in (1..N).rev() {
+        for place in (1..count).rev() {
             growth_since = growth_since * growth_of_z[place];
             points[place - 1] = points[place - 1].scaled(growth_since);
         }

@@ -30,6 +30,19 @@ pub struct Odd<Index> {
 pub type Half = Odd<u128>;
 pub type Digit = Odd<usize>;
 
+/// The size of a digit for a key that has no table. It balances the multiples that must be worked
+/// out first against the additions that they save.
+const WINDOW_BITS: usize = 5;
+/// How many odd multiples the digits of [`Half::regular_digits`] pick from.
+pub const REGULAR_MULTIPLES: usize = 1 << (WINDOW_BITS - 1);
+/// The same for [`Half::sparse_digits`].
+pub const SPARSE_MULTIPLES: usize = REGULAR_MULTIPLES / 2;
+/// Signed digits may need one more place than the bits do.
+pub const PLACES: usize = HALF_BITS + 1;
+
+/// A half as a sum of digits, each times two to the power of its place.
+pub type Digits = [Option<Odd<u8>>; PLACES];
+
 /// Returns `[k₁, k₂]`.
 pub fn split(k: &Scalar) -> [Half; 2] {
     let k = U256::from(k);
@@ -68,6 +81,38 @@ impl Half {
         let index = (if is_positive { window } else { !window }) & (middle - 1);
         Digit { index, is_negative: is_positive == self.is_negative }
     }
+
+    /// A digit at every fifth place.
+    pub fn regular_digits(self) -> Digits {
+        let mut digits = [None; PLACES];
+        for place in 0..digit_count(WINDOW_BITS) {
+            let Digit { index, is_negative } = self.digit::<WINDOW_BITS>(place);
+            digits[place * WINDOW_BITS] = Some(Odd { index: index as u8, is_negative });
+        }
+        digits
+    }
+
+    /// Fewer and smaller digits, at places that depend on the half. This is known as wNAF.
+    pub fn sparse_digits(self) -> Digits {
+        const WINDOW: u128 = 1 << (WINDOW_BITS - 1);
+        let mut digits = [None; PLACES];
+        // What is left to write is `(2·rest + 1)·2^place`.
+        let mut rest = self.index;
+        let mut place = 0;
+        loop {
+            // A window whose top bit is set is taken as negative, and made up for further up.
+            let window = (rest % WINDOW) as u8;
+            let borrows = usize::from(window) >= SPARSE_MULTIPLES;
+            let index = if borrows { WINDOW as u8 - 1 - window } else { window };
+            digits[place] = Some(Odd { index, is_negative: borrows != self.is_negative });
+            let above = rest / WINDOW + u128::from(borrows);
+            if above == 0 {
+                return digits;
+            }
+            place += WINDOW_BITS + above.trailing_zeros() as usize;
+            rest = above >> (above.trailing_zeros() + 1);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -101,6 +146,19 @@ pub mod tests {
         k1 + k2 * lambda()
     }
 
+    fn rejoined_from(digits_of: fn(Half) -> Digits, multiples: usize, k: &Scalar) -> Scalar {
+        let value = |digit: &Option<Odd<u8>>| {
+            let Some(Odd { index, is_negative }) = *digit else { return Scalar::ZERO };
+            assert!(usize::from(index) < multiples);
+            let size = Scalar::from(2 * u32::from(index) + 1);
+            if is_negative { -size } else { size }
+        };
+        let [k1, k2] = split(k).map(|half| {
+            digits_of(half).iter().rev().fold(Scalar::ZERO, |sum, digit| sum + sum + value(digit))
+        });
+        k1 + k2 * lambda()
+    }
+
     #[test]
     fn the_digits_of_the_halves_add_up_to_the_scalar() {
         let generator = ProjectivePoint::GENERATOR;
@@ -114,7 +172,9 @@ pub mod tests {
         let edges = powers.chain(small_halves).chain([half_order]);
         let edges = edges.flat_map(|k| [k, k + Scalar::ONE, k - Scalar::ONE]).flat_map(|k| [k, -k]);
         for k in edges.chain((0..5000).map(|_| random_scalar(&mut rng))) {
-            assert_eq!([rejoined::<5>(&k), rejoined::<6>(&k), rejoined::<11>(&k)], [k; 3]);
+            assert_eq!([rejoined::<6>(&k), rejoined::<11>(&k)], [k; 2]);
+            assert_eq!(rejoined_from(Half::regular_digits, REGULAR_MULTIPLES, &k), k);
+            assert_eq!(rejoined_from(Half::sparse_digits, SPARSE_MULTIPLES, &k), k);
         }
     }
 }

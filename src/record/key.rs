@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr};
 
@@ -177,11 +178,11 @@ impl<'a> Shape<'a> {
 
         let (namespace, key) = split(key)?;
         // `segments[0]` is the namespace. No rule looks at more than four segments after it, so the
-        // last element holds all the rest of the key.
+        // last element only shows that there are more.
         let mut segments = [""; 6];
         let mut count = 0;
-        for segment in key[1..].splitn(segments.len(), '/') {
-            segments[count] = segment;
+        for (place, segment) in segments.iter_mut().zip(segments_of(key)) {
+            *place = segment;
             count += 1;
         }
         // The start of the key, up to `depth` segments after the namespace.
@@ -252,24 +253,39 @@ impl<'a> Shape<'a> {
 /// Checks the syntax that keys and prefixes share, in the protocol's order of errors.
 fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
     const SEGMENT_RULE: &str = "each segment must be 1 to 64 bytes of a-z, 0-9, '.', '_' and '-'";
+    const SHAPE_RULE: &str = "expected /namespace/segment, with no empty segment";
     let invalid = Cause::InvalidKey;
     invalid.unless(path.len() <= MAX_KEY_BYTES, "it is over 256 bytes")?;
     let text = str::from_utf8(path).map_err(|_| invalid.because(SEGMENT_RULE))?;
-    let parts = text.strip_prefix('/').and_then(|rest| rest.split_once('/'));
-    let (namespace, rest) = match parts {
-        Some(parts) if !text.contains("//") => parts,
-        _ => return Err(invalid.because("expected /namespace/segment, with no empty segment")),
+    let mut segments = segments_of(text);
+    let namespace = segments.next().filter(|first| text.starts_with('/') && !first.is_empty());
+    let lengths = segments.map(str::len).minmax().into_option();
+    let (Some(namespace), Some((shortest, longest))) = (namespace, lengths) else {
+        return Err(invalid.because(SHAPE_RULE));
     };
+    invalid.unless(shortest > 0 || !text.contains("//"), SHAPE_RULE)?;
     let namespace = namespace.parse().map_err(|_| {
         Cause::InvalidNamespace.because("expected personal, blob, name, svc, mail, tmp or sys")
     })?;
-    invalid.unless(rest.split('/').all(|segment| is_segment(segment.as_bytes())), SEGMENT_RULE)?;
+    let has_allowed_bytes = all_bytes(path, |byte| byte == b'/' || is_segment_byte(byte));
+    invalid
+        .unless(has_allowed_bytes && shortest > 0 && longest <= MAX_SEGMENT_BYTES, SEGMENT_RULE)?;
     Ok((namespace, text))
 }
 
+/// What follows each slash, up to the next. A record's key is parsed at several stages, and this is
+/// many times faster than `str::split`.
+fn segments_of(path: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr_iter(b'/', path.as_bytes()).chain([path.len()]);
+    ends.tuple_windows().map(|(slash, end)| &path[slash + 1..end])
+}
+
 fn is_segment(bytes: &[u8]) -> bool {
-    (1..=MAX_SEGMENT_BYTES).contains(&bytes.len())
-        && all_bytes(bytes, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
+    (1..=MAX_SEGMENT_BYTES).contains(&bytes.len()) && all_bytes(bytes, is_segment_byte)
+}
+
+fn is_segment_byte(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-')
 }
 
 fn is_account(segment: &str) -> bool {

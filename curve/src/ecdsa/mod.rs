@@ -11,15 +11,11 @@ use k256::{FieldBytes, NonZeroScalar, Scalar, elliptic_curve::ops::Reduce};
 use crate::{
     field::{Element, Mask, Packed, is_below_prime, pack},
     point::{Affine, Jacobian, OddMultiples},
-    split::{Half, digit_count, split},
+    split::{Half, PLACES, REGULAR_MULTIPLES, SPARSE_MULTIPLES, split},
+    sums::Sums,
     table::{GENERATOR, SignerTable, Term},
     word::Word,
 };
-
-/// The size of a digit for a key that has no table. It balances the multiples that must be worked
-/// out first against the additions that they save.
-const WINDOW_BITS: usize = 5;
-type Window<W> = OddMultiples<W, { 1 << (WINDOW_BITS - 1) }>;
 
 /// A signature to check. Its `s` may be high.
 #[derive(Clone, Copy)]
@@ -66,39 +62,35 @@ struct NewKey {
     is_odd: bool,
 }
 
-/// For each half of the scalars, the points to add: those of the first lane, then of the second.
-type Terms<'a> = [Vec<Term<'a>>; 2];
+/// So many signatures of one kind share their inversions. More would outgrow the core's cache.
+const BATCH: usize = 32;
 
 #[inline(always)]
 pub fn confirm<W: Word>(signatures: &[Signed<'_>]) -> Vec<bool> {
     let (with_tables, with_new_keys) = equations(signatures, W::LANES);
     let mut is_valid = vec![false; signatures.len()];
-    let mut terms = Terms::default();
 
-    for group in with_tables.chunks_exact(W::LANES) {
-        for (half, terms) in terms.iter_mut().enumerate() {
-            terms.clear();
-            for equation in group {
-                equation.key.0.push_terms(equation.u2[half], terms);
-                GENERATOR.push_terms(equation.u1[half], terms);
-            }
+    for batch in with_tables.chunks(BATCH) {
+        let sums = look_up::<W, _>(batch, |equation, half, terms| {
+            equation.key.0.push_terms(equation.u2[half], terms);
+            GENERATOR.push_terms(equation.u1[half], terms);
+        });
+        for (number, group) in batch.chunks_exact(W::LANES).enumerate() {
+            compare(&add_halves(None, &sums, number), group, |_| true, &mut is_valid);
         }
-        let nonce = add_terms::<W>(None, &terms);
-        compare(&nonce, group, |_| true, &mut is_valid);
     }
 
-    for group in with_new_keys.chunks_exact(W::LANES) {
-        let x = Element::<W>::unpack(|lane| &group[lane].key.x);
-        let (key, error) = Affine::decompress(x, |lane| group[lane].key.is_odd);
-        let product = multiply(key, |lane| &group[lane].u2);
-        for (half, terms) in terms.iter_mut().enumerate() {
-            terms.clear();
-            for equation in group {
-                GENERATOR.push_terms(equation.u1[half], terms);
-            }
+    for batch in with_new_keys.chunks(BATCH) {
+        let sums = look_up::<W, _>(batch, |equation, half, terms| {
+            GENERATOR.push_terms(equation.u1[half], terms);
+        });
+        for (number, group) in batch.chunks_exact(W::LANES).enumerate() {
+            let x = Element::<W>::unpack(|lane| &group[lane].key.x);
+            let (key, error) = Affine::decompress(x, |lane| group[lane].key.is_odd);
+            let product = multiply(key, |lane| &group[lane].u2);
+            let nonce = add_halves(Some(product), &sums, number);
+            compare(&nonce, group, |lane| error.is_zero(lane), &mut is_valid);
         }
-        let nonce = add_terms(Some(product), &terms);
-        compare(&nonce, group, |lane| error.is_zero(lane), &mut is_valid);
     }
     is_valid
 }
@@ -154,49 +146,77 @@ fn invert_each_s(signatures: &[Signed<'_>]) -> Vec<Scalar> {
     inverses
 }
 
+/// Collects the points that `push_terms` finds in tables for an equation and a half. Each group of
+/// equations that share the lanes gets two sums, one for each half.
+#[inline(always)]
+fn look_up<'a, W: Word, K>(
+    batch: &[Equation<K>],
+    push_terms: impl Fn(&Equation<K>, usize, &mut Vec<Term<'a>>),
+) -> Sums<W> {
+    let mut terms = Vec::new();
+    for group in batch.chunks_exact(W::LANES) {
+        for half in 0..2 {
+            for equation in group {
+                push_terms(equation, half, &mut terms);
+            }
+        }
+    }
+    let length = terms.len() / batch.len() / 2;
+    let mut points = Vec::with_capacity(terms.len() / W::LANES);
+    for lanes in terms.chunks_exact(W::LANES * length) {
+        for place in 0..length {
+            let term = |lane: usize| &lanes[lane * length + place];
+            let point = Affine {
+                x: Element::unpack(|lane| &term(lane).point.x),
+                y: Element::unpack(|lane| &term(lane).point.y),
+            };
+            points.push(point.negated_in(Mask::new(|lane| term(lane).is_negative)));
+        }
+    }
+    let mut sums = Sums::new(points, length);
+    sums.shorten();
+    sums
+}
+
 /// Multiplies a key that has no table by a scalar, from the top digits of both halves down.
 #[inline(always)]
 fn multiply<'a, W: Word>(key: Affine<W>, halves: impl Fn(usize) -> &'a [Half; 2]) -> Jacobian<W> {
-    let window = Window::new(key);
-    let mut digits = Vec::with_capacity(W::LANES);
+    // Lanes must take the same steps, but a single one can skip what its own scalar allows.
+    let digits_of = |lane: usize| {
+        halves(lane).map(if W::LANES == 1 { Half::sparse_digits } else { Half::regular_digits })
+    };
+    let digits = Vec::from_iter((0..W::LANES).map(digits_of));
+    let window =
+        OddMultiples::new(key, if W::LANES == 1 { SPARSE_MULTIPLES } else { REGULAR_MULTIPLES });
     let mut sum = None;
-    for place in (0..digit_count(WINDOW_BITS)).rev() {
+    for place in (0..PLACES).rev() {
         if let Some(sum) = &mut sum {
-            for _ in 0..WINDOW_BITS {
-                Jacobian::double(sum);
-            }
+            Jacobian::double(sum);
         }
-        for half in 0..2 {
-            digits.clear();
-            digits.extend((0..W::LANES).map(|lane| halves(lane)[half].digit::<WINDOW_BITS>(place)));
+        for half in (0..2).filter(|&half| digits[0][half][place].is_some()) {
+            let digit = |lane: usize| digits[lane][half][place].expect("all lanes have this digit");
             let mut point = Affine {
-                x: Element::gather(|lane| &window.points[digits[lane].index].x),
-                y: Element::gather(|lane| &window.points[digits[lane].index].y),
+                x: Element::gather(|lane| &window.points[usize::from(digit(lane).index)].x),
+                y: Element::gather(|lane| &window.points[usize::from(digit(lane).index)].y),
             };
             if half == 1 {
                 point = point.times_lambda();
             }
-            add_to(&mut sum, point, Mask::new(|lane| digits[lane].is_negative));
+            add_to(&mut sum, point, Mask::new(|lane| digit(lane).is_negative));
         }
     }
     let product = sum.expect("a half has digits");
     Jacobian { z: product.z * window.z, ..product }
 }
 
-/// Returns `sum`, plus the terms of the first halves, plus λ times those of the second halves.
+/// Returns `sum`, plus the first of the two sums of a group, plus λ times the second.
 #[inline(always)]
-fn add_terms<W: Word>(mut sum: Option<Jacobian<W>>, terms: &Terms<'_>) -> Jacobian<W> {
-    // λ³ is one. So the sum is multiplied by λ twice before the second halves and once after them,
-    // which is cheaper than multiplying each of their terms.
-    for (terms, lambdas_after) in terms.iter().zip([2, 1]) {
-        let steps = terms.len() / W::LANES;
-        for step in 0..steps {
-            let term = |lane: usize| &terms[lane * steps + step];
-            let point = Affine {
-                x: Element::unpack(|lane| &term(lane).point.x),
-                y: Element::unpack(|lane| &term(lane).point.y),
-            };
-            add_to(&mut sum, point, Mask::new(|lane| term(lane).is_negative));
+fn add_halves<W: Word>(mut sum: Option<Jacobian<W>>, sums: &Sums<W>, group: usize) -> Jacobian<W> {
+    // λ³ is one. So the sum is multiplied by λ twice before the second half and once after it,
+    // which is cheaper than multiplying each of its terms.
+    for (half, lambdas_after) in [(0, 2), (1, 1)] {
+        for &point in sums.terms(2 * group + half) {
+            add_to(&mut sum, point, Mask::new(|_| false));
         }
         for _ in 0..lambdas_after {
             sum.as_mut().expect("a half has terms").multiply_by_lambda();

@@ -42,16 +42,17 @@ impl Case {
 }
 
 /// Puts `odd_one` in each lane in turn, among valid signatures. Only it must be left unconfirmed.
+///
+/// A batch just fills the lanes, and is so too small to have its sums shortened.
 #[track_caller]
 fn assert_unconfirmed_in_each_lane(odd_one: Signed<'_>, neighbour: Signed<'_>) {
     for lanes in Lanes::all() {
-        // One lane has only one place, and eight batches of eight try each place of eight lanes.
-        let count = if lanes.name() == "portable" { 2 } else { 64 };
-        let is_odd_one = |index: usize| index % 8 == index / 8;
-        let pick = |index| if is_odd_one(index) { odd_one } else { neighbour };
-        let batch: Vec<_> = (0..count).map(pick).collect();
-        let expected: Vec<_> = (0..count).map(|index| !is_odd_one(index)).collect();
-        assert_eq!(lanes.confirm(&batch), expected, "{}", lanes.name());
+        for place in 0..lanes.count() {
+            let mut batch = vec![neighbour; lanes.count()];
+            batch[place] = odd_one;
+            let expected: Vec<_> = (0..lanes.count()).map(|lane| lane != place).collect();
+            assert_eq!(lanes.confirm(&batch), expected, "{}", lanes.name());
+        }
     }
 }
 
@@ -94,6 +95,10 @@ fn equal_or_opposite_points_at_any_addition_spoil_only_their_lane() {
                     let case = Case::new(G * secret, u1, u2);
                     let neighbour = neighbour.signed(has_table);
                     assert_unconfirmed_in_each_lane(case.signed(has_table), neighbour);
+                    assert_unconfirmed_in_each_lane(
+                        forged(case.signed(has_table), u1, u2),
+                        neighbour,
+                    );
                     tried += 1;
                 }
             }
@@ -101,6 +106,55 @@ fn equal_or_opposite_points_at_any_addition_spoil_only_their_lane() {
         }
         assert_eq!(tried, if has_table { 2 * 46 - 1 } else { 2 * 24 - 1 });
     }
+}
+
+#[test]
+fn equal_or_opposite_points_in_any_pair_confirm_no_forgery_and_spoil_no_other_lane() {
+    let rng = &mut Rng::with_seed(5);
+    let neighbour = Case::random(rng);
+    let (u1, u2) = (random_scalar(rng), random_scalar(rng));
+    let mut tried = 0;
+    for half in 0..2 {
+        // Each term is `a·G + b·key`, and is listed as `(a, b)`.
+        let of_key = digit_values::<SIGNER_BITS>(split(&u2)[half]).into_iter();
+        let of_g = digit_values::<GENERATOR_BITS>(split(&u1)[half]).into_iter();
+        let mut terms = Vec::from_iter(
+            of_key.map(|b| (Scalar::ZERO, b)).chain(of_g.map(|a| (a, Scalar::ZERO))),
+        );
+        while terms.len() > 1 {
+            for place in 0..terms.len() / 2 {
+                let ((a, b), (other_a, other_b)) = (terms[place], terms.pop().unwrap());
+                terms[place] = (a + other_a, b + other_b);
+                for sign in [Scalar::ONE, -Scalar::ONE] {
+                    let secret = (sign * other_a - a) * (b - sign * other_b).invert().unwrap();
+                    if secret == Scalar::ZERO {
+                        continue;
+                    }
+                    let case = Case::new(G * secret, u1, u2);
+                    let mut batch = [neighbour.signed(true); BATCH];
+                    let (valid_at, forged_at) = (tried % 8, 8 + tried / 8 % 8);
+                    batch[valid_at] = case.signed(true);
+                    batch[forged_at] = forged(case.signed(true), u1, u2);
+                    for lanes in Lanes::all() {
+                        let mut confirmed = lanes.confirm(&batch);
+                        // The valid one may be left to the plain path.
+                        confirmed[valid_at] = true;
+                        assert_eq!(confirmed, Vec::from_iter((0..BATCH).map(|at| at != forged_at)));
+                    }
+                    tried += 1;
+                }
+            }
+        }
+    }
+    assert!(tried >= 64, "{tried}");
+}
+
+/// A signature that is not valid, although its check takes the same steps.
+fn forged(valid: Signed<'_>, u1: Scalar, u2: Scalar) -> Signed<'_> {
+    let r = *valid.r + Scalar::ONE;
+    let s = r * u2.invert().unwrap();
+    let [r, s] = [r, s].map(|scalar| NonZeroScalar::new(scalar).unwrap());
+    Signed { r, s, digest: (u1 * *s).to_bytes().into(), key: valid.key }
 }
 
 #[test]

@@ -121,24 +121,38 @@ impl<W: Word> Element<W> {
     /// The power `(p + 1) / 4`. It is a square root if the number has one, which the caller checks.
     #[inline(always)]
     pub fn square_root(self) -> Self {
-        // In binary the exponent is 223 ones, a zero, 22 ones, and 00001100. Each step squares so
-        // many times, and multiplies by an earlier result. The first twelve results have exponents
-        // of 1, 2, 3, 6, 9, 11, 22, 44, 88, 176, 220 and 223 ones.
+        // The exponent ends in 000011 and 00.
+        self.power_ending_in(&[(6, 1)]).square().square()
+    }
+
+    /// The power `p - 2`, which is the inverse of any number but zero.
+    #[inline(always)]
+    pub fn inverse(self) -> Self {
+        // The exponent ends in 00001, 011 and 01.
+        self.power_ending_in(&[(5, 0), (3, 1), (2, 0)])
+    }
+
+    /// A power whose exponent in binary is 223 ones, a zero, 22 ones, and what `last_steps` add.
+    ///
+    /// A step squares so many times, and multiplies by an earlier result. The first twelve results
+    /// have exponents of 1, 2, 3, 6, 9, 11, 22, 44, 88, 176, 220 and 223 ones.
+    #[inline(always)]
+    fn power_ending_in(self, last_steps: &[(usize, usize)]) -> Self {
         #[rustfmt::skip]
-        const STEPS: [(usize, usize); 13] = [
+        const STEPS: [(usize, usize); 12] = [
             (1, 0), (1, 0), (3, 2), (3, 2), (2, 1), (11, 5), (22, 6), (44, 7), (88, 8), (44, 7),
-            (3, 2), (23, 6), (6, 1),
+            (3, 2), (23, 6),
         ];
-        let mut results = [self; STEPS.len() + 1];
+        let mut results = [self; 16];
         let mut power = self;
-        for (step, &(squarings, earlier)) in STEPS.iter().enumerate() {
+        for (step, &(squarings, earlier)) in STEPS.iter().chain(last_steps).enumerate() {
             for _ in 0..squarings {
                 power = power.square();
             }
             power = power * results[earlier];
             results[step + 1] = power;
         }
-        power.square().square()
+        power
     }
 
     pub fn is_zero(&self, lane: usize) -> bool {

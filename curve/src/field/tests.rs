@@ -89,6 +89,10 @@ pub fn check_field<W: Word>() {
         let error = (square.square_root().square() - square).carry();
         assert!((0..W::LANES).all(|lane| error.is_zero(lane)));
 
+        let number = awkward::<W>(rng);
+        let error = (number.inverse() * number - Element::small(1)).carry();
+        assert!((0..W::LANES).all(|lane| error.is_zero(lane) != number.is_zero(lane)));
+
         let bytes: Vec<[u8; 32]> =
             (0..W::LANES).map(|_| std::array::from_fn(|_| rng.u8(..))).collect();
         let packed: Vec<_> = bytes.iter().map(pack).collect();

@@ -1,6 +1,6 @@
 //! Importing a stream of records, or a snapshot.
 
-use std::{io::Read, mem, sync::Arc};
+use std::{io::Read, mem, sync::Arc, thread};
 
 use super::{
     backlog::Backlog,
@@ -50,10 +50,24 @@ pub fn records(
         })
     };
     pipeline::run(context, Source::Import, read, |group| import.write(group))?;
-    trees::update(context)?;
-    Folder::take(context).fold_all()?;
+    update_indexes(context)?;
     let rows = context.rows()?;
     import.report.finish(|part| outcome_of_part(&rows, part))
+}
+
+/// Brings the Merkle trees and the hash index up to date, side by side if there is a core for each.
+fn update_indexes(context: &Context) -> Result<()> {
+    let update_trees = || trees::update(context).map(drop);
+    let fold = || Folder::take(context).fold_all();
+    if context.threads.get() == 1 {
+        update_trees()?;
+        return fold();
+    }
+    thread::scope(|scope| {
+        let trees = thread::Builder::new().spawn_scoped(scope, update_trees)?;
+        let folded = fold();
+        trees.join().expect("the update of the trees does not panic").and(folded)
+    })
 }
 
 /// Stages a snapshot, compares it with its checkpoint, and installs all of it or nothing.
