@@ -174,16 +174,20 @@ impl BlobPart {
 
 impl<'a> Shape<'a> {
     pub fn parse(key: &'a [u8]) -> Result<Self, Refusal> {
+        Self::of(key, Outline::of(key)?)
+    }
+
+    /// Like [`parse`](Self::parse), for a key whose outline is known.
+    pub fn of(key: &'a [u8], outline: Outline) -> Result<Self, Refusal> {
         use Namespace::{Blob, Mail, Name, Personal, Svc, Sys, Tmp};
 
-        let (namespace, key) = split(key)?;
-        // `segments[0]` is the namespace. No rule looks at more than four segments after it, so the
-        // last element only shows that there are more.
-        let mut segments = [""; 6];
-        let mut count = 0;
-        for (place, segment) in segments.iter_mut().zip(segments_of(key)) {
-            *place = segment;
-            count += 1;
+        let Outline { namespace, lengths, count } = outline;
+        let count = usize::from(count);
+        let key = str::from_utf8(key).expect("a key with an outline is ASCII");
+        let mut segments = [""; Outline::SEGMENTS];
+        let mut rest = key;
+        for (segment, length) in segments.iter_mut().zip(lengths).take(count) {
+            (*segment, rest) = rest[1..].split_at(length.into());
         }
         // The start of the key, up to `depth` segments after the namespace.
         let path = |depth: usize| {
@@ -250,6 +254,30 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// Where the first segments of a well-spelt key lie. Finding that out is most of parsing it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outline {
+    namespace: Namespace,
+    lengths: [u8; Self::SEGMENTS],
+    count: u8,
+}
+
+impl Outline {
+    /// The first is the namespace. No rule looks at more than four segments after it, so the last
+    /// one only shows that there are more.
+    const SEGMENTS: usize = 6;
+
+    pub fn of(key: &[u8]) -> Result<Self, Refusal> {
+        let (namespace, key) = split(key)?;
+        let mut outline = Self { namespace, lengths: [0; _], count: 0 };
+        for (length, segment) in outline.lengths.iter_mut().zip(segments_of(key)) {
+            *length = segment.len() as u8;
+            outline.count += 1;
+        }
+        Ok(outline)
+    }
+}
+
 /// Checks the syntax that keys and prefixes share, in the protocol's order of errors.
 fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
     const SEGMENT_RULE: &str = "each segment must be 1 to 64 bytes of a-z, 0-9, '.', '_' and '-'";
@@ -273,8 +301,7 @@ fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
     Ok((namespace, text))
 }
 
-/// What follows each slash, up to the next. A record's key is parsed at several stages, and this is
-/// many times faster than `str::split`.
+/// What follows each slash, up to the next. This is faster than `str::split`.
 fn segments_of(path: &str) -> impl Iterator<Item = &str> {
     let ends = memchr::memchr_iter(b'/', path.as_bytes()).chain([path.len()]);
     ends.tuple_windows().map(|(slash, end)| &path[slash + 1..end])

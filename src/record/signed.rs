@@ -1,11 +1,12 @@
 //! A signed record, kept in its wire encoding.
 
-use std::{borrow::Cow, fmt, ops::Range, time::Duration};
+use std::{borrow::Cow, fmt, ops::Range, sync::OnceLock, time::Duration};
 
 use super::{
     AccountId, Cause, DecodeError, FeeProof, Fields, Hash, Height, Refusal, Shape, Timestamp,
     codec::{Put, Reader},
     fields::{self, DELETE_FLAG, MAX_KEY_BYTES, MAX_SIGNATURE_BYTES},
+    key::Outline,
 };
 
 /// A signed value or delete command under a key.
@@ -20,6 +21,8 @@ pub struct Record {
     /// verifying need not hash the record again. A record read from a store has none.
     signing_hash: Option<Hash>,
     spans: Spans,
+    /// Many steps of a write ask for the key's shape, so the key is read only once.
+    outline: OnceLock<Option<Outline>>,
 }
 
 /// Where the fields of variable length lie in a record's encoding.
@@ -97,7 +100,7 @@ impl Record {
         let fee_proof = put_field(&mut encoded, fields.fee_proof);
         encoded.put_u32(fields.flags);
         let spans = Spans { key, value, pubkey, signature, fee_proof };
-        Self { encoded: encoded.into(), hash, signing_hash: None, spans }
+        Self { encoded: encoded.into(), hash, signing_hash: None, spans, outline: OnceLock::new() }
     }
 
     /// The wire encoding. Its length is the record's size.
@@ -225,7 +228,11 @@ impl Record {
     }
 
     pub(crate) fn shape(&self) -> Result<Shape<'_>, Refusal> {
-        Shape::parse(self.key_bytes())
+        let key = self.key_bytes();
+        match self.outline.get_or_init(|| Outline::of(key).ok()) {
+            Some(outline) => Shape::of(key, *outline),
+            None => Shape::parse(key),
+        }
     }
 
     fn span(&self, span: &Range<u16>) -> &[u8] {

@@ -11,6 +11,7 @@ mod merge;
 mod placement;
 mod table_write;
 
+use std::mem;
 use std::sync::{Arc, atomic::AtomicU64};
 
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
@@ -41,6 +42,8 @@ pub(crate) struct Writer {
     has_committed: bool,
     /// Whether a deferred commit has bypassed the tables since the inner backend's last sync.
     is_inner_unsynced: bool,
+    /// Whether the last commit was large and deferred, as the steps of a long write are.
+    was_large_step: bool,
     active: ActiveTable,
     table_write: Option<TableWrite>,
     /// The last table that was written out. It keeps its memory until the next table needs it, by
@@ -117,6 +120,7 @@ impl Writer {
             was_created,
             has_committed: false,
             is_inner_unsynced: false,
+            was_large_step: false,
             active,
             table_write,
             written_table: None,
@@ -150,7 +154,12 @@ impl Writer {
         let table_bytes = self.active.table.size_bytes();
         let fits = table_bytes + batch_bytes <= self.sizes.table_bytes;
         // Emptying a table early would make a small run, so a batch bypasses only at these times.
-        let may_bypass = batch_bytes >= self.sizes.table_bytes / BYPASS_DIVISOR
+        let is_large = batch_bytes >= self.sizes.table_bytes / BYPASS_DIVISOR;
+        // The last step of a long write may be small. In the table it would keep the steps of the
+        // next long write from bypassing.
+        let is_last_step =
+            mem::replace(&mut self.was_large_step, is_large && durability == Durability::Deferred);
+        let may_bypass = (is_large || is_last_step)
             && (!fits || (table_bytes == 0 && self.table_write.is_none()));
         if batch_bytes > self.sizes.table_bytes {
             // It counts as a table, so that a merge keeps pace with the run that it may become.
