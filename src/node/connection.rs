@@ -17,6 +17,8 @@ pub(super) struct Connection {
     /// mio reports only changes, so these stay set until the socket would block.
     is_readable: bool,
     is_writable: bool,
+    /// Whether an event has told of the input's end, or of an error. No further event may come.
+    is_input_ending: bool,
     is_shut_down: bool,
     /// How many of its tasks are not done yet.
     pub tasks: usize,
@@ -34,6 +36,7 @@ impl Connection {
             protocol,
             is_readable: false,
             is_writable: false,
+            is_input_ending: false,
             is_shut_down: false,
             tasks: 0,
             wake,
@@ -43,6 +46,7 @@ impl Connection {
 
     pub fn handle_event(&mut self, event: &Event) {
         // The next read or write reports what went wrong.
+        self.is_input_ending |= event.is_read_closed() || event.is_error();
         self.is_readable |= event.is_readable() || event.is_read_closed() || event.is_error();
         self.is_writable |= event.is_writable() || event.is_write_closed() || event.is_error();
     }
@@ -70,7 +74,14 @@ impl Connection {
                     self.is_readable = false;
                     self.protocol.handle_input_end();
                 }
-                Some(count) => self.protocol.handle_bytes(&buffer[..count]),
+                Some(count) => {
+                    // On Linux a short read has emptied the socket, and more bytes bring a new
+                    // event. That spares each request a system call that would find nothing.
+                    if cfg!(target_os = "linux") && count < wanted && !self.is_input_ending {
+                        self.is_readable = false;
+                    }
+                    self.protocol.handle_bytes(&buffer[..count]);
+                }
                 None => {}
             }
         }

@@ -8,6 +8,9 @@ use crate::sync::{Lane, Task};
 /// A commit takes no further task once it has this many records, so that a writer who comes next
 /// does not wait long.
 const COMMIT_RECORDS: usize = 1024;
+/// The same for a commit that a [lone](super::hub::Owner::is_lone) writer is waiting for. Lone tasks
+/// do not count, so that many of them cannot keep the others out.
+const SHARED_COMMIT_RECORDS: usize = 128;
 
 type Work = fn(&Arc<Hub>);
 
@@ -43,15 +46,17 @@ fn commit(hub: &Arc<Hub>) {
 fn gather(hub: &Hub, first: Job) -> Vec<Job> {
     // Over half of the queue's memory is left for the next group to be checked meanwhile.
     let max_bytes = hub.pools.queue.limit() * 2 / 5;
+    let max_records = if first.owner.is_lone { SHARED_COMMIT_RECORDS } else { COMMIT_RECORDS };
+    let counted = |job: &Job| if job.owner.is_lone { 0 } else { job.task.record_count() };
     let mut bytes = first.task.size_bytes();
-    let mut records = first.task.record_count();
+    let mut records = counted(&first);
     let mut group = vec![first];
     while bytes < max_bytes
-        && records < COMMIT_RECORDS
+        && records < max_records
         && let Some(job) = hub.queued_job(Lane::Commit)
     {
         bytes += job.task.size_bytes();
-        records += job.task.record_count();
+        records += counted(&job);
         group.push(job);
     }
     group

@@ -21,8 +21,8 @@ use crate::{
     verify::{Checked, Unchecked, VERIFY_RUN},
 };
 
-/// How many of a peer's records are looked up to guess whether the store has the rest.
-const SAMPLE_RECORDS: usize = 8;
+/// One in so many of a peer's records is looked up, to guess whether the store has the rest.
+const SAMPLE_STEP: usize = 50;
 
 /// Some consecutive items of an intake, while their records are with the verifier.
 struct Run<'a> {
@@ -63,7 +63,7 @@ impl Intake {
 
     /// Whether the store has any of a few evenly spaced records.
     fn has_known_sample(&self, known: &KnownRecords<'_>) -> Result<bool> {
-        for stage in self.stages().step_by(self.len().div_ceil(SAMPLE_RECORDS).max(1)) {
+        for stage in self.stages().step_by(SAMPLE_STEP) {
             if matches!(stage, Stage::Decoded(record) if known.contains(record)?) {
                 return Ok(true);
             }
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
         records: &mut Vec<Unchecked>,
     ) -> Result<Self> {
         // Peers resend many records that the store holds, and those need no signature check. But
-        // looking for one costs a quarter of checking it, so a sample decides which goes first.
+        // looking for one costs nearly as much as checking it, so a sample decides which goes first.
         if intake.checked == 0
             && let Some(known) = KnownRecords::of(intake.source, context)?
             && intake.has_known_sample(&known)?
