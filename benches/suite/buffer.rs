@@ -88,7 +88,7 @@ pub fn fill(directory: &Path, is_full: impl Fn(&Buffered, usize) -> bool) -> usi
 
 /// Opens the database as a store with the default budget does.
 fn open(directory: &Path) -> Buffered {
-    let inner = Redb::open(directory.join("data.redb"), CACHE_BYTES).unwrap();
+    let inner = Redb::open_bounded(directory.join("data.redb"), CACHE_BYTES).unwrap();
     let limits = Limits { memory_bytes: BUFFER_BYTES, disk_bytes: u64::MAX };
     Buffered::open(inner, directory, limits).unwrap()
 }

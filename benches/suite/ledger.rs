@@ -12,6 +12,7 @@ use sealkv::{
 };
 
 use crate::{
+    buffer,
     data::DIVISOR,
     process::{run, status_field},
     report::Report,
@@ -19,6 +20,8 @@ use crate::{
 };
 
 const CACHE_BYTES: usize = 64 << 20;
+/// The budget of which that is the cache's share.
+const BUDGET_BYTES: usize = (14 << 20) + 5 * CACHE_BYTES;
 const ROUNDS: usize = 200;
 const PER_ROUND: usize = 1000;
 const ROOT_ACCOUNTS: u64 = 1_000_000 / DIVISOR as u64;
@@ -84,6 +87,20 @@ pub fn against_bare_libraries(report: &mut Report) {
     let bare = redb::Database::builder().set_cache_size(CACHE_BYTES).create(path("bare")).unwrap();
     let backend = sealkv_redb::Redb::open(path("redb"), CACHE_BYTES).unwrap();
     compare(report, "redb", &bare, Arc::new(backend));
+
+    // A data directory has a write buffer too, and a cache that keeps to the budget.
+    let bare = redb::Database::builder().set_cache_size(CACHE_BYTES).create(path("again")).unwrap();
+    let mut options = sealkv::Options::default();
+    options.memory_bytes = BUDGET_BYTES;
+    let store = options.clone().open(path("directory")).unwrap();
+    let [bare_time, mut own_time] = race_writes(&bare, store.backend());
+    let merging = ProcessTime::now();
+    store.close().unwrap();
+    buffer::merge(&path("directory"));
+    own_time += merging.elapsed();
+    describe(report, "a data directory, batched writes", [bare_time, own_time]);
+    let store = options.open(path("directory")).unwrap();
+    compare_reads(report, "a data directory", &bare, store.backend());
     #[cfg(feature = "rocksdb")]
     {
         use sealkv_rocksdb::{Rocksdb, Tuning, library::DB};
@@ -102,50 +119,46 @@ pub fn against_bare_libraries(report: &mut Report) {
 }
 
 fn compare(report: &mut Report, name: &str, bare: &dyn Bare, backend: Arc<dyn Backend>) {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut addresses = vec![[0; 32]; ROUNDS * PER_ROUND];
-    rng.fill(addresses.as_flattened_mut());
+    describe(report, &format!("{name}, batched writes"), race_writes(bare, backend.clone()));
+    compare_reads(report, name, bare, backend);
+}
 
-    let mut options = Options::from(Profile::PRODUCTION);
-    let ledger = options.clone().open(backend.clone()).unwrap();
-    race(report, name, "batched writes", &addresses, &|round| bare.write(round), &|round| {
+fn addresses() -> Vec<Address> {
+    let mut addresses = vec![[0; 32]; ROUNDS * PER_ROUND];
+    fastrand::Rng::with_seed(1).fill(addresses.as_flattened_mut());
+    addresses
+}
+
+fn race_writes(bare: &dyn Bare, backend: Arc<dyn Backend>) -> [Duration; 2] {
+    let ledger = Options::from(Profile::PRODUCTION).open(backend).unwrap();
+    race(&addresses(), &|round| bare.write(round), &|round| {
         let mut batch = ledger.batch();
         round.iter().for_each(|address| batch.put(ACCOUNTS, address, &ACCOUNT));
         batch.commit().unwrap();
-    });
-    drop(ledger);
+    })
+}
 
+fn compare_reads(report: &mut Report, name: &str, bare: &dyn Bare, backend: Arc<dyn Backend>) {
+    let mut options = Options::from(Profile::PRODUCTION);
     options.account_cache_entries = 0;
     let ledger = options.open(backend).unwrap();
-    rng.shuffle(&mut addresses);
-    race(report, name, "uncached reads", &addresses, &|round| bare.read(round), &|round| {
+    let mut addresses = addresses();
+    fastrand::Rng::with_seed(2).shuffle(&mut addresses);
+    let times = race(&addresses, &|round| bare.read(round), &|round| {
         round.iter().for_each(|address| assert_eq!(ledger.account(address).unwrap(), ACCOUNT));
     });
-    race(
-        report,
-        name,
-        "snapshot reads",
-        &addresses,
-        &|round| bare.read_snapshot(round),
-        &|round| {
-            let view = ledger.view().unwrap();
-            round
-                .iter()
-                .for_each(|address| assert_eq!(view.get(ACCOUNTS, address).unwrap(), ACCOUNT));
-        },
-    );
+    describe(report, &format!("{name}, uncached reads"), times);
+    let times = race(&addresses, &|round| bare.read_snapshot(round), &|round| {
+        let view = ledger.view().unwrap();
+        round.iter().for_each(|address| assert_eq!(view.get(ACCOUNTS, address).unwrap(), ACCOUNT));
+    });
+    describe(report, &format!("{name}, snapshot reads"), times);
 }
 
 type Side<'a> = &'a dyn Fn(&[Address]);
 
-fn race(
-    report: &mut Report,
-    name: &str,
-    task: &str,
-    addresses: &[Address],
-    bare: Side<'_>,
-    ledger: Side<'_>,
-) {
+/// Returns the CPU time of each side.
+fn race(addresses: &[Address], bare: Side<'_>, ledger: Side<'_>) -> [Duration; 2] {
     let mut times = [Duration::ZERO; 2];
     for (number, round) in addresses.chunks(PER_ROUND).enumerate() {
         for side in [number % 2, 1 - number % 2] {
@@ -154,9 +167,12 @@ fn race(
             times[side] += start.elapsed();
         }
     }
-    let [bare, ledger] = times;
-    report.micros(format!("{name}, {task}: CPU per account"), ledger / addresses.len() as u32);
-    report.ratio(format!("{name}, {task}: speed against the library"), bare, ledger).at_least(0.85);
+    times
+}
+
+fn describe(report: &mut Report, name: &str, [bare, ledger]: [Duration; 2]) {
+    report.micros(format!("{name}: CPU per account"), ledger / (ROUNDS * PER_ROUND) as u32);
+    report.ratio(format!("{name}: speed against the library"), bare, ledger).at_least(0.85);
 }
 
 fn fill(directory: &Path) {

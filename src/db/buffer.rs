@@ -21,7 +21,9 @@ pub(crate) fn open_redb(
     let BackendLimits { cache_bytes, buffer_bytes, max_disk_bytes } = limits;
     let limits = Limits { memory_bytes: buffer_bytes, disk_bytes: max_disk_bytes / DISK_DIVISOR };
     Ok(Arc::new(match access {
-        Access::ReadWrite => Buffered::open(Redb::open(path, cache_bytes)?, directory, limits)?,
+        Access::ReadWrite => {
+            Buffered::open(Redb::open_bounded(path, cache_bytes)?, directory, limits)?
+        }
         Access::ReadOnly => {
             Buffered::open_read_only(Redb::open_read_only(path, cache_bytes)?, directory, limits)?
         }

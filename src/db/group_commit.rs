@@ -6,9 +6,8 @@
 //!
 //! This is only the queue. The write to disk is `Database::commit`.
 
-use std::{collections::VecDeque, iter, mem, time::Duration};
+use std::{collections::VecDeque, iter, mem, sync::Arc, time::Duration};
 
-use crossbeam_channel::{Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 use sealkv_backend::Result;
 
@@ -24,7 +23,7 @@ pub(crate) struct GroupCommit<J, A> {
 
 struct Queue<J, A> {
     /// Each thread waits for its answer, so this holds at most one job for each.
-    waiting: VecDeque<(J, Sender<Signal<A>>)>,
+    waiting: VecDeque<(J, Arc<Doorbell<A>>)>,
     has_leader: bool,
     /// The writers who are preparing a job, waiting, or collecting their answer.
     tickets: usize,
@@ -33,7 +32,15 @@ struct Queue<J, A> {
 /// What wakes a waiting writer.
 enum Signal<A> {
     TakeTheLead,
-    Answer(A),
+    /// `None` if the commit panicked.
+    Answer(Option<A>),
+}
+
+/// Where one writer waits. A channel would spin and yield first, which is wasted on a wait for the
+/// disk.
+struct Doorbell<A> {
+    signal: Mutex<Option<Signal<A>>>,
+    rung: Condvar,
 }
 
 /// Tells the leader that a job is on its way, so that the next commit can wait for it.
@@ -74,18 +81,15 @@ impl<J, A> GroupCommit<J, A> {
             replies.push(reply);
             Some(job)
         });
-        // After a panic there are no answers, and each writer finds its channel closed.
         let answers = catch_panic(|| commit(&mut iter::once(own_job).chain(others)));
-        for (reply, answer) in replies.into_iter().zip(answers.unwrap_or_default()) {
-            // This cannot fail or block: the writer is waiting, and its channel is empty.
-            let _ = reply.send(Signal::Answer(answer));
+        let mut answers = answers.unwrap_or_default().into_iter();
+        for reply in replies {
+            reply.ring(Signal::Answer(answers.next()));
         }
 
         let mut queue = self.queue.lock();
         match queue.waiting.front() {
-            Some((_, next_leader)) => {
-                let _ = next_leader.send(Signal::TakeTheLead);
-            }
+            Some((_, next_leader)) => next_leader.ring(Signal::TakeTheLead),
             None => queue.has_leader = false,
         }
     }
@@ -94,6 +98,19 @@ impl<J, A> GroupCommit<J, A> {
         if queue.has_everyone() {
             self.all_arrived.notify_one();
         }
+    }
+}
+
+impl<A> Doorbell<A> {
+    fn ring(&self, signal: Signal<A>) {
+        *self.signal.lock() = Some(signal);
+        self.rung.notify_one();
+    }
+
+    fn wait(&self) -> Signal<A> {
+        let mut signal = self.signal.lock();
+        self.rung.wait_while(&mut signal, |signal| signal.is_none());
+        signal.take().expect("the wait ends with a signal")
     }
 }
 
@@ -114,24 +131,20 @@ impl<J, A> Ticket<'_, J, A> {
         commit: impl FnOnce(&mut dyn Iterator<Item = J>) -> Vec<A>,
     ) -> Result<A> {
         let group = self.0;
-        let (reply, signals) = bounded(1);
+        let doorbell = Arc::new(Doorbell { signal: Mutex::new(None), rung: Condvar::new() });
         let mut queue = group.queue.lock();
-        queue.waiting.push_back((job, reply));
+        queue.waiting.push_back((job, doorbell.clone()));
         let has_other_leader = mem::replace(&mut queue.has_leader, true);
         group.wake_leader_if_complete(&queue);
         drop(queue);
 
-        if has_other_leader {
-            match signals.recv() {
-                Ok(Signal::Answer(answer)) => return Ok(answer),
-                Ok(Signal::TakeTheLead) => {}
-                Err(_) => return Err(panicked()),
-            }
+        if has_other_leader && let Signal::Answer(answer) = doorbell.wait() {
+            return answer.ok_or_else(panicked);
         }
         group.lead(commit);
-        match signals.recv() {
-            Ok(Signal::Answer(answer)) => Ok(answer),
-            Ok(Signal::TakeTheLead) | Err(_) => Err(panicked()),
+        match doorbell.wait() {
+            Signal::Answer(answer) => answer.ok_or_else(panicked),
+            Signal::TakeTheLead => unreachable!("a leader's job has left the queue"),
         }
     }
 }

@@ -63,7 +63,9 @@ impl BackendKind {
     pub(super) fn opener(self) -> Option<Opener> {
         match self {
             #[cfg(feature = "redb")]
-            Self::Redb => Some(|path, cache| Ok(Arc::new(sealkv_redb::Redb::open(path, cache)?))),
+            Self::Redb => {
+                Some(|path, cache| Ok(Arc::new(sealkv_redb::Redb::open_bounded(path, cache)?)))
+            }
             #[cfg(feature = "sled")]
             Self::Sled => Some(|path, cache| Ok(Arc::new(sealkv_sled::Sled::open(path, cache)?))),
             #[cfg(feature = "memory")]

@@ -6,6 +6,7 @@ use k256::{
     elliptic_curve::{ops::Reduce, point::AffineCoordinates, scalar::IsHigh},
 };
 use sealkv::{record::Hash, verify::Claim};
+use secp256k1::Keypair;
 
 /// The generator of the curve.
 pub const G: ProjectivePoint = ProjectivePoint::GENERATOR;
@@ -42,11 +43,11 @@ impl Case {
     }
 
     /// libsecp256k1's signature of a random digest, which is quicker to make than the others.
-    pub fn signed(secret: Scalar, rng: &mut Rng) -> Self {
-        let secret = secp256k1::SecretKey::from_secret_bytes(secret.to_bytes().into()).unwrap();
+    pub fn signed(keys: &Keypair, rng: &mut Rng) -> Self {
+        let secret = keys.secret_key();
         let digest = std::array::from_fn(|_| rng.u8(..));
         let signature = secret.sign_ecdsa(secp256k1::Message::from_digest(digest)).serialize_der();
-        let key = secret.public_key();
+        let key = keys.public_key();
         let pubkey = match rng.u8(..16) {
             0 => key.serialize_uncompressed().into(),
             1 => [&[key.serialize()[0] + 4], &key.serialize_uncompressed()[1..]].concat(),
@@ -107,6 +108,11 @@ impl Case {
 /// A random scalar.
 pub fn scalar(rng: &mut Rng) -> Scalar {
     Scalar::reduce(&FieldBytes::from(std::array::from_fn(|_| rng.u8(..))))
+}
+
+/// A random key for [`Case::signed`].
+pub fn keypair(rng: &mut Rng) -> Keypair {
+    Keypair::from_secret_bytes(scalar(rng).to_bytes().into()).unwrap()
 }
 
 /// Whichever of `s` and its negation is low.

@@ -11,7 +11,7 @@ use k256::{
     elliptic_curve::{ops::Reduce, point::AffineCoordinates},
 };
 use sealkv::verify::{Claim, Lanes, Tier, Verifier};
-use sealkv_testkit::signatures::{Case, G, der, low, point, scalar};
+use sealkv_testkit::signatures::{Case, G, der, keypair, low, point, scalar};
 
 const ORDER: U256 =
     U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
@@ -97,19 +97,19 @@ fn points_above(start: U256) -> impl Iterator<Item = (ProjectivePoint, u32)> {
 fn random_batches_of_sound_and_altered_claims_agree() {
     let count = env::var("SEALKV_SIGNATURES").map_or(1500, |count| count.parse().unwrap());
     let rng = &mut Rng::with_seed(1);
-    let secrets: Vec<_> = (0..12).map(|_| scalar(rng)).collect();
+    let keys: Vec<_> = (0..12).map(|_| keypair(rng)).collect();
     // There is room for the tables of only some of these signers.
     let verifiers = Lanes::all().into_iter().map(|lanes| warm(lanes, 400 << 10));
     let verifiers = Vec::from_iter(verifiers.inspect(|verifier| {
-        earn_table(verifier, &Case::signed(secrets[0], &mut Rng::with_seed(0)));
+        earn_table(verifier, &Case::signed(&keys[0], &mut Rng::with_seed(0)));
     }));
     let mut seen = BTreeMap::<_, usize>::new();
     let mut compared = 0;
     while compared < count {
         let length = rng.usize(..40);
         let draw = |_| {
-            let secret = if rng.u8(..8) == 0 { scalar(rng) } else { secrets[rng.usize(..12)] };
-            let case = Case::signed(secret, rng);
+            let key = if rng.u8(..8) == 0 { keypair(rng) } else { keys[rng.usize(..12)] };
+            let case = Case::signed(&key, rng);
             if rng.u8(..3) == 0 { case.flipped(rng.usize(..case.bits())) } else { case }
         };
         let batch: Vec<_> = (0..length).map(draw).collect();

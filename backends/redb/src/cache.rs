@@ -1,10 +1,10 @@
-//! A cache of branch pages below redb's own, in one block of memory that is allocated once.
+//! A cache of pages below redb's own, in one block of memory that is allocated once.
 //!
 //! redb allocates each page of its cache on the thread that reads it. An allocator with a heap for
 //! each thread, such as glibc's, then grows every one of those heaps to the size of that cache.
 //! So redb gets only a small cache, and most of the memory is spent here.
 //!
-//! Leaves are left to the kernel's cache. A branch is on the way to many of them, so it is much more
+//! A leaf never takes the place of a branch, which is on the way to many leaves and so much more
 //! likely to be read again.
 
 use std::{
@@ -21,7 +21,27 @@ const BRANCH: u8 = 2;
 /// Marks a slot as empty. Page 0 is redb's header, which is never cached.
 const NO_PAGE: u64 = 0;
 
-/// Storage whose branch pages are remembered as they are read. Writes go straight through.
+/// How the memory for pages is divided, in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct CacheSizes {
+    pub total: usize,
+    /// What redb itself gets. Several threads' heaps may each grow by that much.
+    pub of_redb: usize,
+    /// What [`Cached`] gets.
+    pub block: usize,
+}
+
+impl CacheSizes {
+    pub(crate) fn fastest(total: usize) -> Self {
+        Self { total, of_redb: total, block: 0 }
+    }
+
+    pub(crate) fn bounded(total: usize) -> Self {
+        Self { total, of_redb: total / 6, block: total / 2 }
+    }
+}
+
+/// Storage whose pages are remembered as they are read. Writes go straight through.
 pub(crate) struct Cached<S> {
     storage: S,
     slots: RwLock<Slots>,
@@ -57,13 +77,16 @@ impl<S: StorageBackend> StorageBackend for Cached<S> {
         if page == NO_PAGE || page_offset(page) != offset || out.len() != PAGE_BYTES {
             return self.storage.read(offset, out);
         }
-        if let Some(bytes) = self.slots.read().unwrap_or_else(PoisonError::into_inner).get(page) {
+        let slots = self.slots.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bytes) = slots.get(page) {
             out.copy_from_slice(bytes);
             return Ok(());
         }
+        let is_slot_free = !slots.has_branch_in_slot_of(page);
+        drop(slots);
         // No lock is needed meanwhile, because redb never writes a page that is being read.
         self.storage.read(offset, out)?;
-        if out[0] == BRANCH {
+        if out[0] == BRANCH || is_slot_free {
             self.slots_mut().put(page, out);
         }
         Ok(())
@@ -107,6 +130,11 @@ impl Slots {
         (self.pages[slot] == page).then(|| &self.bytes[slot * PAGE_BYTES..][..PAGE_BYTES])
     }
 
+    fn has_branch_in_slot_of(&self, page: u64) -> bool {
+        let slot = self.slot_of(page);
+        self.pages[slot] != NO_PAGE && self.bytes[slot * PAGE_BYTES] == BRANCH
+    }
+
     fn put(&mut self, page: u64, bytes: &[u8]) {
         let slot = self.slot_of(page);
         self.pages[slot] = page;
@@ -148,13 +176,14 @@ mod tests {
     }
 
     #[test]
-    fn a_branch_is_read_from_the_storage_once_and_a_leaf_each_time() {
+    fn a_page_is_read_from_the_storage_once_unless_it_is_a_leaf_in_a_branchs_slot() {
+        const LEAF: u8 = 1;
         let cached = cached(4);
-        for (first_byte, second_read) in [(BRANCH, BRANCH), (1, 9)] {
-            cached.write(page_offset(1), &[first_byte; PAGE_BYTES]).unwrap();
-            assert_eq!(read(&cached, 1), [first_byte; PAGE_BYTES]);
-            cached.storage.write(page_offset(1), &[9; PAGE_BYTES]).unwrap();
-            assert_eq!(read(&cached, 1), [second_read; PAGE_BYTES]);
+        for (page, kind, second_read) in [(1, LEAF, LEAF), (5, BRANCH, BRANCH), (1, LEAF, 9)] {
+            cached.write(page_offset(page), &[kind; PAGE_BYTES]).unwrap();
+            assert_eq!(read(&cached, page), [kind; PAGE_BYTES]);
+            cached.storage.write(page_offset(page), &[9; PAGE_BYTES]).unwrap();
+            assert_eq!(read(&cached, page), [second_read; PAGE_BYTES]);
         }
     }
 

@@ -32,16 +32,12 @@ use sealkv_backend::{
     Backend, Batch, Durability, Error, Result, Snapshot, allocated_bytes, sync_parent,
 };
 
-use cache::Cached;
+use cache::{CacheSizes, Cached};
 use file::{Access, CheckedFile};
 use read_ahead::ReadAhead;
 use snapshot::RedbSnapshot;
 use table::{apply, definition};
 
-/// The part of the cache that redb itself gets. Several threads' heaps may each grow by that much.
-const REDB_CACHE_DIVISOR: usize = 6;
-/// The part of the cache that holds branch pages, in one block.
-const BRANCH_CACHE_DIVISOR: usize = 2;
 /// redb keeps lists of the pages that were written since its last synced commit, which take about
 /// a fortieth of their size. So a commit is synced once this many times the cache has been written.
 const UNSYNCED_CACHES: u64 = 4;
@@ -70,47 +66,56 @@ pub struct Redb {
 
 impl Redb {
     /// Opens or creates the file at `path`. The cache holds both read and dirty pages.
+    ///
+    /// It is redb's own, which is the fastest. But an allocator with a heap for each thread may come
+    /// to hold several times `cache_bytes` for it.
     pub fn open(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
-        Self::open_file(path.as_ref(), cache_bytes, Access::ReadWrite)
+        Self::open_file(path.as_ref(), CacheSizes::fastest(cache_bytes), Access::ReadWrite)
+    }
+
+    /// Like [`open`](Self::open), with a cache that stays near `cache_bytes` however many threads
+    /// read. A data directory is opened like this.
+    pub fn open_bounded(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
+        Self::open_file(path.as_ref(), CacheSizes::bounded(cache_bytes), Access::ReadWrite)
     }
 
     /// Opens the file at `path` without ever changing it, even if a crash has left it unclosed.
     ///
     /// Commits fail with [`Error::ReadOnly`]. Other readers may have it open too, but no writer.
     pub fn open_read_only(path: impl AsRef<Path>, cache_bytes: usize) -> Result<Self> {
-        Self::open_file(path.as_ref(), cache_bytes, Access::ReadOnly)
+        Self::open_file(path.as_ref(), CacheSizes::bounded(cache_bytes), Access::ReadOnly)
     }
 
     /// Opens or creates a database on other storage than a file. Errors name it as `path`.
     #[doc(hidden)]
     pub fn open_on(storage: impl StorageBackend, path: &Path, cache_bytes: usize) -> Result<Self> {
         let file = CheckedFile::open(Box::new(storage), path, cache_bytes, Access::ReadWrite)?;
-        Self::start(file, path, cache_bytes)
+        Self::start(file, path, CacheSizes::bounded(cache_bytes))
     }
 
-    fn open_file(path: &Path, cache_bytes: usize, access: Access) -> Result<Self> {
+    fn open_file(path: &Path, cache: CacheSizes, access: Access) -> Result<Self> {
         let failed = |cause| Error::from(cause).at(path);
         let on_disk = Arc::new(open_or_create(path, access).map_err(failed)?);
         let storage = ReadAhead::new(on_disk.clone()).map_err(failed)?;
-        let file = CheckedFile::open(Box::new(storage), path, cache_bytes, access)?;
-        let mut backend = Self::start(file, path, cache_bytes)?;
+        let file = CheckedFile::open(Box::new(storage), path, cache.total, access)?;
+        let mut backend = Self::start(file, path, cache)?;
         backend.on_disk = Some(on_disk);
         Ok(backend)
     }
 
-    fn start(file: CheckedFile, path: &Path, cache_bytes: usize) -> Result<Self> {
+    fn start(file: CheckedFile, path: &Path, cache: CacheSizes) -> Result<Self> {
         let was_verified = file.is_verified();
         // If the open fails, some checksums may be those of damaged pages, and must not be saved.
         file.set_verified(false);
         let shown = path.to_owned();
         let database = Database::builder()
-            .set_cache_size(cache_bytes / REDB_CACHE_DIVISOR)
+            .set_cache_size(cache.of_redb)
             .set_check_integrity_on_open(!was_verified)
             .set_repair_callback(move |repair| {
                 let percent = repair.progress() * 100.0;
                 log::warn!("{shown:?} was not closed; checking it: {percent:.0}%");
             })
-            .create_with_backend(Cached::new(file.clone(), cache_bytes / BRANCH_CACHE_DIVISOR))
+            .create_with_backend(Cached::new(file.clone(), cache.block))
             .map_err(|cause| file.explain(cause))?;
         file.check_writes()?;
         file.set_verified(true);
@@ -122,7 +127,7 @@ impl Redb {
             before_commit: Mutex::default(),
             is_last_commit_deferred: false.into(),
             synced_bytes: 0.into(),
-            max_unsynced_bytes: (cache_bytes as u64 * UNSYNCED_CACHES).max(MIN_UNSYNCED_BYTES),
+            max_unsynced_bytes: (cache.total as u64 * UNSYNCED_CACHES).max(MIN_UNSYNCED_BYTES),
         })
     }
 
