@@ -115,10 +115,13 @@ impl Hub {
         self.queue(lane).len() + if lane == Lane::Commit { self.lone_commits.1.len() } else { 0 }
     }
 
-    /// The next job of a lane, if one is queued.
+    /// The next job of a lane, if one is queued. The commit lane's lone jobs are not among these.
     pub fn queued_job(&self, lane: Lane) -> Option<Job> {
-        let lone = if lane == Lane::Commit { self.lone_commits.1.try_recv().ok() } else { None };
-        lone.or_else(|| self.queue(lane).try_recv().ok())
+        self.queue(lane).try_recv().ok()
+    }
+
+    pub fn queued_lone_commit(&self) -> Option<Job> {
+        self.lone_commits.1.try_recv().ok()
     }
 
     /// Waits for a job, or for the node to stop.

@@ -1,6 +1,9 @@
 //! The threads that wait, so that reactors need not.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::hub::{Hub, Job};
 use crate::sync::{Lane, Task};
@@ -8,9 +11,9 @@ use crate::sync::{Lane, Task};
 /// A commit takes no further task once it has this many records, so that a writer who comes next
 /// does not wait long.
 const COMMIT_RECORDS: usize = 1024;
-/// The same for a commit that a [lone](super::hub::Owner::is_lone) writer is waiting for. Lone tasks
-/// do not count, so that many of them cannot keep the others out.
-const SHARED_COMMIT_RECORDS: usize = 128;
+/// The same for some time after a [lone](super::hub::Owner::is_lone) write, since more are likely.
+const SHORT_COMMIT_RECORDS: usize = 128;
+const SHORT_COMMIT_PERIOD: Duration = Duration::from_secs(60);
 
 type Work = fn(&Arc<Hub>);
 
@@ -28,8 +31,9 @@ fn run(hub: &Hub, lane: Lane) {
 }
 
 fn commit(hub: &Arc<Hub>) {
+    let mut gatherer = Gatherer::default();
     while let Some(first) = hub.next_job(Lane::Commit) {
-        let group = gather(hub, first).into_iter().map(|job| (job.task, job.owner));
+        let group = gatherer.gather(hub, first).into_iter().map(|job| (job.task, job.owner));
         let (tasks, owners): (Vec<_>, Vec<_>) = group.unzip();
         let records = tasks.iter().map(Task::record_count).sum();
         let started = Instant::now();
@@ -42,22 +46,44 @@ fn commit(hub: &Arc<Hub>) {
     }
 }
 
-/// Collects the jobs for one commit. It waits for none: those that arrive meanwhile form the next.
-fn gather(hub: &Hub, first: Job) -> Vec<Job> {
-    // Over half of the queue's memory is left for the next group to be checked meanwhile.
-    let max_bytes = hub.pools.queue.limit() * 2 / 5;
-    let max_records = if first.owner.is_lone { SHARED_COMMIT_RECORDS } else { COMMIT_RECORDS };
-    let counted = |job: &Job| if job.owner.is_lone { 0 } else { job.task.record_count() };
-    let mut bytes = first.task.size_bytes();
-    let mut records = counted(&first);
-    let mut group = vec![first];
-    while bytes < max_bytes
-        && records < max_records
-        && let Some(job) = hub.queued_job(Lane::Commit)
-    {
-        bytes += job.task.size_bytes();
-        records += counted(&job);
-        group.push(job);
+/// Decides which jobs share a commit.
+#[derive(Default)]
+struct Gatherer {
+    last_lone_job: Option<Instant>,
+    /// Whether the last commit was kept for lone jobs. The next is not, or they could starve the rest.
+    was_kept: bool,
+}
+
+impl Gatherer {
+    /// Collects the jobs for one commit. It waits for none: those that arrive meanwhile form the next.
+    fn gather(&mut self, hub: &Hub, first: Job) -> Vec<Job> {
+        if first.owner.is_lone {
+            self.last_lone_job = Some(Instant::now());
+        }
+        self.was_kept = first.owner.is_lone && !self.was_kept;
+        let is_short = self.last_lone_job.is_some_and(|at| at.elapsed() < SHORT_COMMIT_PERIOD);
+        let max_records = if is_short { SHORT_COMMIT_RECORDS } else { COMMIT_RECORDS };
+        // Over half of the queue's memory is left for the next group to be checked meanwhile.
+        let max_bytes = hub.pools.queue.limit() * 2 / 5;
+
+        let mut group = Vec::new();
+        let mut bytes = 0;
+        let mut records = 0;
+        let mut next = Some(first);
+        while let Some(job) = next.take() {
+            bytes += job.task.size_bytes();
+            // There is at most one lone job for each connection.
+            if !job.owner.is_lone {
+                records += job.task.record_count();
+            }
+            group.push(job);
+            if bytes < max_bytes && records < max_records {
+                next = hub.queued_lone_commit();
+                if next.is_none() && !self.was_kept {
+                    next = hub.queued_job(Lane::Commit);
+                }
+            }
+        }
+        group
     }
-    group
 }

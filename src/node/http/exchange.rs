@@ -21,7 +21,7 @@ use super::{
     transfer::BodyReader,
     transmit::Transmission,
 };
-use crate::sync::Task;
+use crate::{Record, sync::Task};
 
 /// The limit of a request's head. It also bounds a chunk's size line and a trailer.
 pub(super) const MAX_HEAD_BYTES: usize = 16 << 10;
@@ -125,7 +125,10 @@ impl Exchange {
         }
         let is_complete = matches!(self.arrival, Some(Arrival::Complete(_)));
         let may_start = |request: &mut Request| {
-            is_complete && (request.body.is_empty() || request.api.pools().queue.has_room(true))
+            // The last of the room is kept for single writes, so that large ones cannot shut them out.
+            let is_single = request.body.len() <= 2 * Record::MAX_BYTES;
+            is_complete
+                && (request.body.is_empty() || request.api.pools().queue.has_room(is_single))
         };
         if let Some(route) = self.route
             && let Some(request) = self.request.take_if(may_start)

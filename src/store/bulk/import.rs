@@ -22,7 +22,7 @@ use crate::{
         schema::{column, slot::Slot},
         write::{
             batch::naming_key, commit::Committer, context::Context, fold::Folder, intake::Intake,
-            staging::Staging, trees,
+            staging::Staging, trees, upkeep,
         },
     },
 };
@@ -57,6 +57,8 @@ pub fn records(
 
 /// Brings the Merkle trees and the hash index up to date, side by side if there is a core for each.
 fn update_indexes(context: &Context) -> Result<()> {
+    // The trees would sweep first, and the fold beside them could miss those changes.
+    upkeep::finish_sweep(context)?;
     let update_trees = || trees::update(context).map(drop);
     let fold = || Folder::take(context).fold_all();
     if context.threads.get() == 1 {

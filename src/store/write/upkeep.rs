@@ -60,7 +60,7 @@ pub fn maintain(context: &Context) -> Result<u64> {
 }
 
 /// Sweeps all that is due, while other writers go on.
-pub(super) fn finish_sweep(context: &Context) -> Result<()> {
+pub(in crate::store) fn finish_sweep(context: &Context) -> Result<()> {
     transact(context, Durability::Synced, |_| Ok(()))
 }
 
