@@ -27,6 +27,8 @@ mod options;
 mod pools;
 mod reactor;
 mod roster;
+#[cfg(all(test, feature = "memory"))]
+mod tests;
 mod workers;
 
 use std::{

@@ -48,7 +48,7 @@ fn commit(hub: &Arc<Hub>) {
 
 /// Decides which jobs share a commit.
 #[derive(Default)]
-struct Gatherer {
+pub(super) struct Gatherer {
     last_lone_job: Option<Instant>,
     /// Whether the last commit was kept for lone jobs. The next is not, or they could starve the rest.
     was_kept: bool,
@@ -56,7 +56,7 @@ struct Gatherer {
 
 impl Gatherer {
     /// Collects the jobs for one commit. It waits for none: those that arrive meanwhile form the next.
-    fn gather(&mut self, hub: &Hub, first: Job) -> Vec<Job> {
+    pub fn gather(&mut self, hub: &Hub, first: Job) -> Vec<Job> {
         if first.owner.is_lone {
             self.last_lone_job = Some(Instant::now());
         }
