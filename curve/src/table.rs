@@ -14,6 +14,8 @@ use crate::{
 
 pub const SIGNER_BITS: usize = 6;
 pub const GENERATOR_BITS: usize = 11;
+/// How many points a check takes from the two tables.
+pub const MAX_TERMS: usize = 2 * (digit_count(SIGNER_BITS) + digit_count(GENERATOR_BITS));
 
 /// The table of the generator G has 768 KiB, and takes some milliseconds to build.
 pub static GENERATOR: LazyLock<Table<GENERATOR_BITS>> =

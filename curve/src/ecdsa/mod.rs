@@ -13,7 +13,7 @@ use crate::{
     point::{Affine, Jacobian, OddMultiples},
     split::{Half, PLACES, REGULAR_MULTIPLES, SPARSE_MULTIPLES, split},
     sums::Sums,
-    table::{GENERATOR, SignerTable, Term},
+    table::{GENERATOR, MAX_TERMS, SignerTable, Term},
     word::Word,
 };
 
@@ -153,7 +153,7 @@ fn look_up<'a, W: Word, K>(
     batch: &[Equation<K>],
     push_terms: impl Fn(&Equation<K>, usize, &mut Vec<Term<'a>>),
 ) -> Sums<W> {
-    let mut terms = Vec::new();
+    let mut terms = Vec::with_capacity(batch.len() * MAX_TERMS);
     for group in batch.chunks_exact(W::LANES) {
         for half in 0..2 {
             for equation in group {
@@ -173,6 +173,8 @@ fn look_up<'a, W: Word, K>(
             points.push(point.negated_in(Mask::new(|lane| term(lane).is_negative)));
         }
     }
+    // With both alive, glibc gives the memory back after each batch, and must fault it in again.
+    drop(terms);
     let mut sums = Sums::new(points, length);
     sums.shorten();
     sums

@@ -111,7 +111,7 @@ impl Backlog {
     }
 }
 
-/// Takes the records of `sorter` to their verdicts, as many at a time as a group has. `push` adds a
+/// Takes the records of `sorter` to their verdicts, half a group at a time. `push` adds a
 /// record to an intake, given its key and what follows the [beginning](begin_row) of its row.
 fn commit_rows(
     committer: &Committer,
@@ -124,7 +124,7 @@ fn commit_rows(
     while rows.peek().is_some() {
         let mut places = Vec::new();
         let mut intake = Intake::new(Source::Import);
-        while intake.size_bytes() < group_bytes(context)
+        while intake.size_bytes() < group_bytes(context) / 2
             && let Some(row) = rows.next()
         {
             let (mut key, value) = row?;
