@@ -7,6 +7,9 @@ use std::sync::{
 
 use crate::{Store, sync::Memory};
 
+/// With more reactors than this, none comes to hold much of the queue by itself.
+const MAX_HEAPS: usize = 4;
+
 /// The pools of one node, which its peers and HTTP clients share. Clones are the same pools.
 #[derive(Clone, Debug)]
 pub struct Pools {
@@ -24,6 +27,8 @@ pub struct Pools {
 pub(super) struct Pool {
     used: Arc<AtomicUsize>,
     limit: usize,
+    /// Users who are not favoured stop here, so that they cannot lock out the others.
+    common_limit: usize,
 }
 
 /// Borrowed bytes, given back on drop.
@@ -37,8 +42,12 @@ impl Pools {
     /// Divides the part of the store's memory budget that is meant for a node.
     pub(super) fn new(store: &Store) -> Self {
         let budget = store.context().budget;
+        // A reactor's heap keeps the most that it has ever held, and each in turn may hold all that
+        // a fast sender has queued. So such senders get one reactor's part of the queue.
+        let heaps = store.context().threads.get().min(MAX_HEAPS);
+        let queue = Pool::new(budget.queue);
         Self {
-            queue: Pool::new(budget.queue),
+            queue: Pool { common_limit: queue.common_limit / heaps, ..queue },
             buffers: Pool::new(budget.connections / 5 * 4),
             gets: Pool::new(budget.connections / 5),
         }
@@ -60,12 +69,11 @@ impl Pools {
 
 impl Pool {
     fn new(limit: usize) -> Self {
-        Self { used: Arc::default(), limit }
+        Self { used: Arc::default(), limit, common_limit: limit / 5 * 4 }
     }
 
-    /// The last fifth is kept for favoured users, so that the others cannot lock them out.
     pub fn has_room(&self, is_favoured: bool) -> bool {
-        self.used() < if is_favoured { self.limit } else { self.limit / 5 * 4 }
+        self.used() < if is_favoured { self.limit } else { self.common_limit }
     }
 
     /// Whether some room would be left after taking `bytes`. An empty pool takes any amount, so
@@ -87,6 +95,10 @@ impl Pool {
 
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    pub fn common_limit(&self) -> usize {
+        self.common_limit
     }
 
     pub fn used(&self) -> usize {

@@ -63,8 +63,8 @@ impl Gatherer {
         self.was_kept = first.owner.is_lone && !self.was_kept;
         let is_short = self.last_lone_job.is_some_and(|at| at.elapsed() < SHORT_COMMIT_PERIOD);
         let max_records = if is_short { SHORT_COMMIT_RECORDS } else { COMMIT_RECORDS };
-        // Over half of the queue's memory is left for the next group to be checked meanwhile.
-        let max_bytes = hub.pools.queue.limit() * 2 / 5;
+        // The other half is for the next group, which is checked meanwhile.
+        let max_bytes = hub.pools.queue.common_limit() / 2;
 
         let mut group = Vec::new();
         let mut bytes = 0;

@@ -22,7 +22,10 @@ use crate::{Signed, ecdsa};
 
 type Confirm = fn(&[Signed<'_>]) -> Vec<bool>;
 
+/// It gives up the register's alignment. Each batch allocates lists of these, and glibc seldom
+/// reuses a freed block for a request with a large alignment, so its heaps would grow by megabytes.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(8))]
 struct Avx512(__m512i);
 
 pub fn confirm_if_supported() -> Option<Confirm> {
@@ -64,8 +67,8 @@ impl Word for Avx512 {
 
     #[inline(always)]
     fn lane(&self, lane: usize) -> u64 {
-        // SAFETY: A register has the size of the array and a stricter alignment, and no padding.
-        let lanes: &[u64; 8] = unsafe { &*ptr::from_ref(&self.0).cast() };
+        // SAFETY: This type has the size and the alignment of the array, and no padding.
+        let lanes: &[u64; 8] = unsafe { &*ptr::from_ref(self).cast() };
         lanes[lane]
     }
 
