@@ -15,10 +15,12 @@ use crate::{
 
 /// How many usual records the buffer takes from one merge to the next, with the default budget.
 pub const RECORDS_PER_MERGE: usize = 400_000;
+/// A hundredth of what the default budget has to share out.
+pub const BUDGET_PERCENT: usize = (48 << 20) / 100;
 /// The backend's cache with the default budget.
-pub const CACHE_BYTES: usize = (50 << 20) / 100 * 20;
+pub const CACHE_BYTES: usize = 20 * BUDGET_PERCENT;
 /// The buffer's memory with the default budget.
-const BUFFER_BYTES: usize = (50 << 20) / 100 * 20;
+const BUFFER_BYTES: usize = 20 * BUDGET_PERCENT;
 /// How many records a commit has while the buffer is being filled, as with 64 writers.
 const COMMIT_RECORDS: usize = 64;
 

@@ -8,12 +8,12 @@ use sealkv::{
 };
 use sealkv_testkit::bench::{self, Bare};
 
-use crate::{process::thread_cpu, report::Report};
+use crate::{buffer::BUDGET_PERCENT, process::thread_cpu, report::Report};
 
 const CLAIMS: usize = 4096;
 const ROUNDS: usize = 20;
 /// What the default memory budget gives to signers.
-const SIGNER_BYTES: usize = 5 << 20;
+const SIGNER_BYTES: usize = 10 * BUDGET_PERCENT;
 /// As many as a node checks in one turn.
 const BATCH: usize = 32;
 
