@@ -15,7 +15,8 @@ use crate::{
 ///
 /// A store calls it outside every lock, from several threads. Give each call a deadline.
 pub trait Resolver: Debug + Send + Sync {
-    /// Returns the identity behind the segment, or `None` if there is no such name.
+    /// Returns the identity behind the segment, or `None` if there is no such name. `None` refuses
+    /// a write, and hides nothing that is stored.
     fn resolve(&self, query: &NameQuery<'_>) -> Result<Option<Identity>, Unreachable>;
 }
 
@@ -30,12 +31,15 @@ pub struct NameQuery<'a> {
     /// The address of the record's signer. If `name_id` is a hash, a resolver can find the name
     /// among those that this address owns.
     pub signer_address: &'a str,
+    /// The name behind `name_id`, if an earlier answer has shown it. Prefer it to the signer's
+    /// names, since it finds the new owner too.
+    pub known_name: Option<&'a str>,
 }
 
 impl<'a> NameQuery<'a> {
-    /// A query with these members.
+    /// A query with these members, about a name that has not been resolved before.
     pub fn new(namespace: Namespace, name_id: &'a str, signer_address: &'a str) -> Self {
-        Self { namespace, name_id, signer_address }
+        Self { namespace, name_id, signer_address, known_name: None }
     }
 }
 

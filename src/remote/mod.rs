@@ -11,7 +11,7 @@
 //!     remote::{ChainRpc, Limits, NameService},
 //! };
 //!
-//! let names = NameService::new("http://127.0.0.1:8005/testnet", Limits::default())?;
+//! let names = NameService::new("http://127.0.0.1:8019/btc/testnet", Limits::default())?;
 //! let chain = ChainRpc::new("http://127.0.0.1:19527", Limits::default())?;
 //! let chain = Arc::new(chain.with_login("user", "password"));
 //!

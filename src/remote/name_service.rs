@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::http::StatusCode;
 
 use super::{Limits, endpoint::Endpoint};
 use crate::{
@@ -19,11 +18,13 @@ use crate::{
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const NAMES_PER_PAGE: usize = 500;
 const MAX_PAGES: usize = 20;
+/// The service has one code for all its errors, so only this message shows that a name is unknown.
+const UNKNOWN_NAME: &str = "can't find name ";
 
 /// Asks the L1 name service who owns a name or a service.
 ///
-/// The service knows names, not their hashes. A hashed name is therefore looked for among the
-/// signer's own names, up to 20 pages of them, and is unknown to any other signer.
+/// The service knows names, not their hashes. A hashed name that the store has not seen before is
+/// therefore looked for among the signer's own names, up to 20 pages of them.
 #[derive(Debug)]
 pub struct NameService(Endpoint);
 
@@ -48,9 +49,8 @@ impl NameService {
         query: &NameQuery,
         deadline: Instant,
     ) -> Result<Option<String>, Unreachable> {
-        let mut seen = 0;
-        for _ in 0..MAX_PAGES {
-            let page = format!("?start={seen}&limit={NAMES_PER_PAGE}");
+        for start in (0..).step_by(NAMES_PER_PAGE).take(MAX_PAGES) {
+            let page = format!("?start={start}&limit={NAMES_PER_PAGE}");
             let data = self.data("address", query.signer_address, &page, deadline)?;
             let entries = data["names"].as_array().map_or(&[][..], Vec::as_slice);
             let mut names = entries.iter().map(|entry| text(&entry["name"]));
@@ -59,8 +59,8 @@ impl NameService {
             {
                 return Ok(Some(name.into()));
             }
-            seen += entries.len() as u64;
-            if entries.is_empty() || data["total"].as_u64().is_none_or(|total| seen >= total) {
+            // Pages advance by the limit, however many names they hold.
+            if data["total"].as_u64().is_none_or(|total| total <= start + NAMES_PER_PAGE as u64) {
                 return Ok(None);
             }
         }
@@ -81,10 +81,13 @@ impl NameService {
         }
         let subject = utf8_percent_encode(subject, ESCAPED);
         let reply = self.0.get(&format!("/ns/{route}/{subject}{page}"), deadline)?;
-        if reply.status == StatusCode::NOT_FOUND {
-            return Ok(Value::Null);
+        if reply.status == 404 {
+            return Err(Unreachable::new("it answers 404, so its URL is probably wrong"));
         }
         let mut reply = reply.success()?;
+        if reply["code"] == -1 && text(&reply["msg"]).starts_with(UNKNOWN_NAME) {
+            return Ok(Value::Null);
+        }
         check_code(&reply)?;
         Ok(reply["data"].take())
     }
@@ -95,6 +98,9 @@ impl Resolver for NameService {
         let deadline = self.0.deadline();
         if !is_hash(query.name_id) {
             return self.identity(query.name_id, deadline);
+        }
+        if let Some(name) = query.known_name {
+            return self.identity(name, deadline);
         }
         match self.find_hashed_name(query, deadline)? {
             Some(name) => self.identity(&name, deadline),

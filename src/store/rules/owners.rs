@@ -43,14 +43,4 @@ impl<'a> OwnedPath<'a> {
             && policy.resolve_again_after.is_none_or(|limit| age < limit)
             && known.identity.as_ref().is_some_and(|identity| self.allows(identity, record))
     }
-
-    /// The owner to assume when the resolver does not know the name, if any.
-    ///
-    /// The resolver finds a hashed name by listing the names at the signer's address. If the signer
-    /// is the last known owner and the name is not listed, it must have changed hands. The new
-    /// owner is unknown, so the result is an owner with no keys, under whom nobody may write.
-    pub fn unknown_successor(self, last_owner: Identity, record: &Record) -> Option<Identity> {
-        let is_hashed = last_owner.name != self.id();
-        (is_hashed && self.allows(&last_owner, record)).then(|| Identity::new(last_owner.name))
-    }
 }

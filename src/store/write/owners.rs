@@ -101,11 +101,11 @@ pub(super) fn resolve(
     let namespace = if path.starts_with("/name/") { Namespace::Name } else { Namespace::Svc };
     let address = PublicKey::from_sec1(record.pubkey()).map(|key| key.address(context.network));
     let address = address.unwrap_or_default();
-    let answer = resolver.resolve(&NameQuery::new(namespace, name.id(), &address));
-    let identity = match (answer.map_err(Unavailable::Resolver)?, last_owner) {
-        (None, Some(last_owner)) => name.unknown_successor(last_owner, record),
-        (answer, _) => answer,
-    };
+    // A wrong answer about another name may have been stored, and must not be asked for again.
+    let known_name = last_owner.as_ref().map(|owner| owner.name.as_str());
+    let known_name = known_name.filter(|known| name_id(known) == name.id());
+    let query = NameQuery { known_name, ..NameQuery::new(namespace, name.id(), &address) };
+    let identity = resolver.resolve(&query).map_err(Unavailable::Resolver)?;
     let identity = identity.ok_or_else(|| Cause::Unresolved.because("no such name is known"))?;
     Ok(Resolution { identity, asked_at, marks, answers })
 }

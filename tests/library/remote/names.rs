@@ -1,13 +1,23 @@
+use std::sync::Arc;
+
 use sealkv::{
+    Draft, Key, Network, Options,
     host::{Identity, NameQuery, Resolver, Unreachable},
-    record::{Namespace, name_id},
+    record::{Cause, Namespace, name_id},
     remote::{Limits, NameService},
 };
-use sealkv_testkit::http_server::{Answer, Server};
+use sealkv_testkit::{
+    http_server::{Answer, Server},
+    signers::signer,
+};
 use serde_json::{Value, json};
 
 fn data(data: Value) -> Answer {
     Answer::ok(json!({"code": 0, "msg": "ok", "data": data}))
+}
+
+fn error(message: &str) -> Answer {
+    Answer::ok(json!({"code": -1, "msg": message, "data": null}))
 }
 
 fn owner(name: &str, address: &str) -> Answer {
@@ -43,10 +53,49 @@ fn the_services_spelling_is_the_canonical_name() {
 }
 
 #[test]
-fn a_404_or_no_address_means_no_such_name() {
-    for answer in [Answer::status(404, "<html>"), owner("alice", ""), data(Value::Null)] {
+fn the_services_word_or_no_address_means_no_such_name() {
+    for answer in [error("can't find name alice"), owner("alice", ""), data(Value::Null)] {
         assert_eq!(resolve(&Server::start([answer]), "alice"), Ok(None));
     }
+}
+
+#[test]
+fn a_404_or_another_error_says_nothing_about_a_name() {
+    for id in ["alice".into(), name_id("zoë")] {
+        for (answer, words) in [(Answer::status(404, "<html>"), "URL"), (error("busy"), "busy")] {
+            let error = resolve(&Server::start([answer]), &id).unwrap_err();
+            assert!(error.to_string().contains(words), "{error}");
+        }
+    }
+}
+
+#[test]
+fn only_an_answer_about_a_hashed_name_itself_hides_its_records() {
+    let (alice, name) = (signer("alice"), "zoë");
+    let server = Server::start([
+        page(0, &[]),
+        page(1, &[name]),
+        owner(name, &alice.public_key().address(Network::Local)),
+        // The records under `/name` are looked up once after each of the three transfers below.
+        error("can't find name zoë"),
+        Answer::status(404, ""),
+        owner(name, "tb1pnew"),
+    ]);
+    let mut options = Options::default();
+    let service = NameService::new(&server.url(), Limits::default()).unwrap();
+    options.host.resolver = Some(Arc::new(service));
+    let store = options.open_backend(Arc::new(sealkv_memory::Memory::new())).unwrap();
+    let key = Key::new(format!("/name/{}", name_id(name))).unwrap();
+    let write = || store.write(&alice, &Draft::new(&key, "x"));
+    assert_eq!(write().unwrap_err().cause(), Some(Cause::Unresolved));
+    write().unwrap();
+    server.requests();
+
+    assert_eq!(store.names_transferred(&[name]).unwrap(), 0);
+    assert!(store.names_transferred(&[name]).unwrap_err().is_retryable());
+    assert!(store.get(&key).unwrap().is_some());
+    assert_eq!(store.names_transferred(&[name]).unwrap(), 1);
+    assert_eq!(server.request_lines(), ["GET /ns/name/zo%C3%AB"; 3]);
 }
 
 #[test]
@@ -59,11 +108,12 @@ fn dots_never_reach_another_route() {
 #[test]
 fn a_hashed_name_is_found_among_the_signers_names() {
     let name = "zoë/a?b";
-    let server = Server::start([page(3, &["a", "b"]), page(3, &[name]), owner(name, "tb1pnew")]);
+    let server =
+        Server::start([page(501, &["a", "b"]), page(501, &[name]), owner(name, "tb1pnew")]);
     assert_eq!(resolve(&server, &name_id(name)), Ok(Some(Identity::new(name).owned_by("tb1pnew"))));
     let expected = [
         "GET /ns/address/tb1psigner?start=0&limit=500",
-        "GET /ns/address/tb1psigner?start=2&limit=500",
+        "GET /ns/address/tb1psigner?start=500&limit=500",
         "GET /ns/name/zo%C3%AB%2Fa%3Fb",
     ];
     assert_eq!(server.request_lines(), expected);

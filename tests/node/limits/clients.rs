@@ -33,7 +33,7 @@ fn a_line_of_a_feed_must_be_under_64_kib() {
 #[test]
 fn a_hashed_name_is_sought_in_20_pages() {
     assert_limit(20, "over 20 pages", |pages| {
-        let page = json!({"data": {"total": pages, "names": [{"name": "other"}]}});
+        let page = json!({"data": {"total": 500 * pages, "names": [{"name": "other"}]}});
         let server = Server::start(vec![Answer::ok(page); pages]);
         let service = NameService::new(&server.url(), Limits::default()).unwrap();
         service.resolve(&NameQuery::new(Namespace::Name, &name_id("zoë"), "tb1psigner"))
