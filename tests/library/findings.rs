@@ -121,7 +121,11 @@ fn an_upload_that_is_cut_short_is_the_clients_fault() {
 
     let (mut socket, mut reply) =
         (TcpStream::connect(node.http_address().unwrap()).unwrap(), String::new());
-    socket.write_all(b"POST /v3/dkvs/snapshot HTTP/1.1\r\nContent-Length: 9\r\n\r\n{").unwrap();
+    socket
+        .write_all(
+            b"POST /v3/dkvs/snapshot HTTP/1.1\r\nhost: localhost\r\nContent-Length: 9\r\n\r\n{",
+        )
+        .unwrap();
     socket.shutdown(Shutdown::Write).unwrap();
     socket.read_to_string(&mut reply).unwrap();
     assert!(reply.starts_with("HTTP/1.1 400"), "{reply}");

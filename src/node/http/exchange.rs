@@ -4,7 +4,7 @@ use std::{mem, time::Instant};
 
 use crossbeam_channel::{Sender, TryRecvError};
 use ureq_proto::{
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode},
     server::{
         RecvRequestResult, Reply,
         state::{ProvideResponse, RecvBody, Send100},
@@ -46,6 +46,7 @@ pub(super) struct Exchange {
     answer: Option<Handled>,
     received: usize,
     allowed_origin: Option<HeaderValue>,
+    is_from_event_source: bool,
     /// Whether the reply must say that the node is stale.
     is_stale: bool,
     /// Whether the request changes nothing, so that it may be refused even after its handler ran.
@@ -80,6 +81,7 @@ impl Exchange {
             received: 0,
             is_stale: false,
             allowed_origin: request.allowed_origin(),
+            is_from_event_source: request.is_from_event_source(),
             only_reads: request.head.method() == Method::GET,
             since,
             held_up_since: None,
@@ -178,15 +180,15 @@ impl Exchange {
 
     pub fn render(&self, outcome: Handled<Response>) -> Response {
         let fixed_status = self.route.and_then(|route| route.error_status);
-        let mut response = outcome.unwrap_or_else(|failure| failure.into_response(fixed_status));
+        let mut response = match outcome {
+            Ok(response) => response,
+            Err(failure) if self.is_from_event_source => failure.for_event_source(),
+            Err(failure) => failure.into_response(fixed_status),
+        };
         if self.is_stale {
             response = response.marked_stale();
         }
-        if let Some(origin) = self.allowed_origin.clone() {
-            response.headers.push((header::ACCESS_CONTROL_ALLOW_ORIGIN, origin));
-            response.headers.push((header::VARY, HeaderValue::from_static("origin")));
-        }
-        response
+        response.readable_by(self.allowed_origin.clone())
     }
 
     /// Starts to send `response`. If the request's body was not read to its end, the connection

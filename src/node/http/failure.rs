@@ -6,7 +6,7 @@ use sealkv_backend::Error as StorageError;
 use serde::Serialize;
 use ureq_proto::http::{HeaderValue, StatusCode, header};
 
-use super::response::Response;
+use super::response::{EVENT_STREAM, Response};
 use crate::{Absence, Error, Unavailable, record::Refusal};
 
 pub(super) const OUT_OF_FILES: &str = "the node has run out of file descriptors";
@@ -69,6 +69,18 @@ impl Failure {
     pub fn with(mut self, name: &str, value: serde_json::Value) -> Self {
         self.details.insert(name.into(), value);
         self
+    }
+
+    /// An `EventSource` gives up for good on any status but 200. So if a later try may succeed, it
+    /// gets a stream without events, after which it connects again.
+    pub fn for_event_source(self) -> Response {
+        if !self.retryable {
+            return self.into_response(None);
+        }
+        let mut response =
+            Response::whole(EVENT_STREAM, format!(": {}\nretry: 1000\n\n", self.cause));
+        response.headers.push((header::CACHE_CONTROL, HeaderValue::from_static("no-store")));
+        response
     }
 
     /// `fixed` is the status that the route gives to all of its own errors, if it has one.

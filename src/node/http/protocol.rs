@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ureq_proto::{http::StatusCode, server::Reply};
+use ureq_proto::{
+    http::{StatusCode, Version, header},
+    server::{RecvRequestResult, Reply},
+};
 
 use super::{
     answer::Handled,
@@ -33,6 +36,8 @@ const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long input is read and discarded before a connection is closed. Closing with bytes unread
 /// would reset the connection, and the client could lose the last reply.
 const LINGER: Duration = Duration::from_secs(2);
+/// How long a connection over the limits may take to show which form of refusal it understands.
+const REFUSAL_WAIT: Duration = Duration::from_millis(500);
 /// How often to look for room in a pool.
 const MEMORY_RETRY: Duration = Duration::from_millis(20);
 const SHORT_OF_MEMORY: &str = "the node is short of memory for connections";
@@ -90,7 +95,9 @@ impl HttpProtocol {
         match phase {
             Phase::Idle { since } => self.await_request(since),
             Phase::Head { since } => match self.read_head(since) {
-                Ok(Some(exchange)) => Step::Go(Phase::Exchanging(Box::new(exchange))),
+                Ok(Some((request, arrival))) => {
+                    Step::Go(Phase::Exchanging(Box::new(Exchange::new(request, arrival, since))))
+                }
                 Ok(None) => Step::Stay(phase),
                 Err(failure) => self.refuse(failure),
             },
@@ -109,7 +116,7 @@ impl HttpProtocol {
 
     fn await_request(&mut self, since: Instant) -> Step {
         if let Some(reason) = self.slot.refusal {
-            self.refuse(Failure::overloaded(reason))
+            self.turn_away(Failure::overloaded(reason), since)
         } else if !self.buffers.input.is_empty() {
             Step::Go(Phase::Head { since: self.now })
         } else if self.has_input_ended || self.is_past(since + self.api.options.idle_timeout) {
@@ -119,7 +126,19 @@ impl HttpProtocol {
         }
     }
 
-    fn read_head(&mut self, since: Instant) -> Handled<Option<Exchange>> {
+    /// Refuses a connection that is over the limits.
+    fn turn_away(&mut self, failure: Failure, since: Instant) -> Step {
+        match self.read_head(since) {
+            Ok(None) if !self.is_past(since + REFUSAL_WAIT) => Step::Stay(Phase::Idle { since }),
+            Ok(Some((request, _))) if request.is_from_event_source() => {
+                self.note("", Some(&failure));
+                self.close_with(failure.for_event_source().readable_by(request.allowed_origin()))
+            }
+            _ => self.refuse(failure),
+        }
+    }
+
+    fn read_head(&mut self, since: Instant) -> Handled<Option<(Request, RecvRequestResult)>> {
         let too_large = |what| {
             let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
             Failure::of_server(status, "too_large", format!("the request's head has over {what}"))
@@ -141,6 +160,10 @@ impl HttpProtocol {
             Err(error) => return Err(malformed(error)),
         };
         input.drain(..used);
+        let hosts = head.headers().get_all(header::HOST).iter().count();
+        if hosts > 1 || (hosts == 0 && head.version() != Version::HTTP_10) {
+            return Err(malformed("the request needs one Host header"));
+        }
         let request = Request {
             api: self.api.clone(),
             caller: self.caller,
@@ -149,7 +172,7 @@ impl HttpProtocol {
             stream: BodyReader::default(),
             waker: self.waker.clone(),
         };
-        Ok(wire.proceed().map(|arrival| Exchange::new(request, arrival, since)))
+        Ok(wire.proceed().map(|arrival| (request, arrival)))
     }
 
     fn exchange(&mut self, mut exchange: Box<Exchange>) -> Step {
@@ -231,8 +254,12 @@ impl HttpProtocol {
 
     fn refuse(&mut self, failure: Failure) -> Step {
         self.note("", Some(&failure));
+        self.close_with(failure.into_response(None))
+    }
+
+    fn close_with(&mut self, response: Response) -> Step {
         self.buffers.input.clear();
-        let refusal = Transmission::refuse(failure.into_response(None), &mut self.buffers.output);
+        let refusal = Transmission::refuse(response, &mut self.buffers.output);
         Step::Go(refusal.map_or(Phase::Closed, Phase::Responding))
     }
 

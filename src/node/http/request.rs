@@ -5,7 +5,7 @@ use std::{borrow::Cow, net::SocketAddr, sync::Arc, task::Waker};
 use serde::de::DeserializeOwned;
 use ureq_proto::http;
 
-use super::{api::Api, failure::Failure, transfer::BodyReader};
+use super::{api::Api, failure::Failure, response::EVENT_STREAM, transfer::BodyReader};
 use crate::Store;
 
 /// A request that has passed its route's checks.
@@ -40,6 +40,11 @@ impl Request {
     /// A header's first value. One that is not ASCII reads as empty.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.head.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+    }
+
+    /// Whether a browser's `EventSource` may have sent it.
+    pub fn is_from_event_source(&self) -> bool {
+        self.head.uri().path().ends_with("/watch") && self.header("accept") == Some(EVENT_STREAM)
     }
 
     /// The body without a byte-order mark.

@@ -8,6 +8,7 @@ use ureq_proto::http::{HeaderName, HeaderValue, StatusCode, header};
 /// The size in which long bodies are read and written.
 pub(super) const PIECE_BYTES: usize = 32 << 10;
 pub(super) const JSON: &str = "application/json";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
 /// How a successful reply begins, for those that are written piece by piece.
 pub(super) const OK_OPENING: &[u8] = br#"{"code":0,"msg":"ok""#;
 
@@ -81,6 +82,15 @@ impl Response {
 
     pub fn stream(content_type: &'static str, source: impl BodyStream + 'static) -> Self {
         Self::new(content_type, Body::Stream(Box::new(source)))
+    }
+
+    /// Lets the web pages of `origin` read the reply, if there is one.
+    pub fn readable_by(mut self, origin: Option<HeaderValue>) -> Self {
+        if let Some(origin) = origin {
+            self.headers.push((header::ACCESS_CONTROL_ALLOW_ORIGIN, origin));
+            self.headers.push((header::VARY, HeaderValue::from_static("origin")));
+        }
+        self
     }
 
     /// Adds `"stale":true` to a reply that is a JSON object.

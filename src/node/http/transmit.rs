@@ -1,6 +1,6 @@
 //! A response on its way into the output.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use ureq_proto::{
     http::{self, HeaderValue, header},
@@ -77,6 +77,7 @@ impl Transmission {
         let mut head = http::Response::new(());
         *head.status_mut() = status;
         head.headers_mut().extend(headers.into_iter().chain([framing]).chain(closing));
+        head.headers_mut().extend(date().map(|date| (header::DATE, date)));
 
         let longest = head.headers().values().map(HeaderValue::len).max().unwrap_or(0);
         output.reserve_exact(2 * STEP_BYTES + length);
@@ -96,6 +97,16 @@ impl Transmission {
         };
         Ok(Self::Done { closes: done.must_close_connection() })
     }
+}
+
+/// The value of the `Date` header, unless the clock shows a time that the header cannot.
+fn date() -> Option<HeaderValue> {
+    const YEAR_9999: u64 = 253_370_764_800;
+    let now = SystemTime::now();
+    if now.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs() >= YEAR_9999 {
+        return None;
+    }
+    httpdate::fmt_http_date(now).try_into().ok()
 }
 
 fn write_body(

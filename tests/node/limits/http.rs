@@ -38,7 +38,9 @@ fn send(node: &Node, path: &str, length: usize, body: &str) -> TcpStream {
     let mut socket = TcpStream::connect(node.http_address().unwrap()).unwrap();
     socket.set_read_timeout(Some(DEADLINE)).unwrap();
     let headers = format!("authorization: Bearer {TOKEN}\r\ncontent-length: {length}");
-    let request = format!("POST {path} HTTP/1.1\r\n{headers}\r\nconnection: close\r\n\r\n{body}");
+    let request = format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\n{headers}\r\nconnection: close\r\n\r\n{body}"
+    );
     socket.write_all(request.as_bytes()).unwrap();
     socket
 }

@@ -55,6 +55,22 @@ fn only_the_configured_origins_get_cors() {
     api.call("POST /v3/dkvs/records", &[theirs], "{}").fails(403, "forbidden");
 }
 
+#[test]
+fn the_private_routes_follow_the_configured_origins() {
+    let api = Api::start("cors_origins = ['https://wallet.example']");
+    let preflight =
+        |origin| api.open("OPTIONS /_arkret/self/account_data/a", &[("origin", origin)], "");
+    let allowed = preflight("https://wallet.example");
+    let header = |name| allowed.headers()[name].to_str().unwrap();
+    assert_eq!(allowed.status(), 200);
+    assert_eq!(header("access-control-allow-origin"), "https://wallet.example");
+    assert!(header("access-control-allow-methods").contains("PUT"));
+    assert!(header("access-control-allow-headers").contains("dpop"));
+    assert!(
+        !preflight("https://other.example").headers().contains_key("access-control-allow-origin")
+    );
+}
+
 #[cfg(unix)]
 #[test]
 fn the_directory_tells_where_a_running_node_is_and_keeps_its_token_private() {
@@ -66,11 +82,14 @@ fn the_directory_tells_where_a_running_node_is_and_keeps_its_token_private() {
     let contact: Value = serde_json::from_slice(&fs::read(&notice).unwrap()).unwrap();
     assert_eq!(contact, json!({"url": url, "node_id": api.node.node_id()}));
     assert_eq!(api.get("/openapi.json").json["servers"][0]["url"], "/testnet/");
-    assert!(api.raw("GET /healthz HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 404"));
+    assert!(
+        api.raw("GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n").starts_with("HTTP/1.1 404")
+    );
     let token = fs::metadata(api.sandbox.data().join("admin.token")).unwrap();
     assert_eq!(token.permissions().mode() & 0o777, 0o600);
 
-    let upload = "POST /testnet/v3/dkvs/snapshot HTTP/1.1\r\ncontent-length: 99\r\n\r\n{";
+    let upload =
+        "POST /testnet/v3/dkvs/snapshot HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99\r\n\r\n{";
     let _stalled = api.socket(upload);
     api.get("/healthz").ok();
     api.node.stop();

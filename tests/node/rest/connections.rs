@@ -15,8 +15,8 @@ use serde_json::json;
 
 use super::client::{Api, drain};
 
-const HEALTH: &str = "GET /healthz HTTP/1.1\r\n";
-const PUT: &str = "POST /v3/dkvs/records HTTP/1.1\r\n";
+const HEALTH: &str = "GET /healthz HTTP/1.1\r\nhost: localhost\r\n";
+const PUT: &str = "POST /v3/dkvs/records HTTP/1.1\r\nhost: localhost\r\n";
 
 #[track_caller]
 fn assert_status(reply: &str, status: u16) {
@@ -30,9 +30,9 @@ fn pipelined_requests_are_answered_in_order_after_the_client_has_closed_its_side
     let (first, second) = body.split_at(16);
     let replies = api.raw(format!(
         "{PUT}transfer-encoding: chunked\r\n\r\n10\r\n{first}\r\n{:x}\r\n{second}\r\n0\r\n\r\n\
-         HEAD /v3/dkvs/snapshot HTTP/1.1\r\n\r\n\
+         HEAD /v3/dkvs/snapshot HTTP/1.1\r\nhost: localhost\r\n\r\n\
          {HEALTH}content-length: 3\r\n\r\nabc\
-         GET /v3/dkvs/records?key={key} HTTP/1.1\r\n\r\n",
+         GET /v3/dkvs/records?key={key} HTTP/1.1\r\nhost: localhost\r\n\r\n",
         second.len()
     ));
     let bodies = replies.split("HTTP/1.1 200 OK").skip(1);
@@ -68,8 +68,9 @@ fn heads_and_bodies_are_taken_up_to_their_limits() {
     assert_status(&api.raw(padded(16 << 10)), 200);
     assert_status(&api.raw(padded((16 << 10) + 1)), 431);
     let headers = |count| format!("{HEALTH}{}\r\n", "x: y\r\n".repeat(count));
-    assert_status(&api.raw(headers(128)), 200);
-    assert_status(&api.raw(headers(129)), 431);
+    // `Host` is one more.
+    assert_status(&api.raw(headers(127)), 200);
+    assert_status(&api.raw(headers(128)), 431);
 
     let note = json!(record(&signer("alice"), "note", "hi")).to_string();
     let filter = json!({"type": "service", "target": "relay"}).to_string();
@@ -82,7 +83,10 @@ fn heads_and_bodies_are_taken_up_to_their_limits() {
         let (line, body) =
             (format!("POST /v3/dkvs/{route}"), " ".repeat(limit - json.len()) + &json);
         api.call(&line, &[], &body).ok();
-        let over = api.raw(format!("{line} HTTP/1.1\r\ncontent-length: {}\r\n\r\n", limit + 1));
+        let over = api.raw(format!(
+            "{line} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
+            limit + 1
+        ));
         assert!(over.contains(&format!("limit of {limit} bytes")), "{over}");
     }
     let chunked = format!("{PUT}transfer-encoding: chunked\r\n\r\n8001\r\n{}", " ".repeat(0x8001));
@@ -96,6 +100,8 @@ fn what_is_not_http_is_refused() {
     for bad in [
         "\u{16}\u{3}\u{1}hello".to_owned(),
         "GET /healthz HTTP/1.1\r\nhost".to_owned(),
+        "GET /healthz HTTP/1.1\r\n\r\n".to_owned(),
+        format!("{HEALTH}host: other\r\n\r\n"),
         format!("{PUT}content-length: -1\r\n\r\n"),
         format!("{chunked}content-length: 1\r\n\r\n0\r\n\r\n"),
         format!("{chunked}\r\nzz\r\n"),
@@ -107,10 +113,25 @@ fn what_is_not_http_is_refused() {
 }
 
 #[test]
+fn replies_and_refusals_have_a_date() {
+    let api = Api::start("");
+    for request in [&format!("{HEALTH}\r\n"), "nonsense\r\n\r\n"] {
+        let reply = api.raw(request);
+        let date = reply.lines().find_map(|line| line.strip_prefix("date: ")).unwrap();
+        assert!(httpdate::parse_http_date(date).unwrap().elapsed().unwrap().as_secs() < 600);
+    }
+}
+
+#[test]
 fn a_connection_past_the_limit_is_told_so() {
-    let api = Api::start("max_connections = 3");
+    let api = Api::start("max_connections = 3\ncors_origins = ['*']");
     let held = [(); 3].map(|()| api.socket(""));
     assert_status(&api.raw(format!("{HEALTH}\r\n")), 503);
+    assert_status(&drain(api.socket("")), 503);
+    let watch = "GET /v3/dkvs/watch HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream";
+    let retry = api.raw(format!("{watch}\r\norigin: https://wallet.example\r\n\r\n"));
+    assert_status(&retry, 200);
+    assert!(retry.contains("allow-origin") && retry.ends_with(": overloaded\nretry: 1000\n\n"));
     for mut socket in held {
         socket.write_all(format!("{HEALTH}connection: close\r\n\r\n").as_bytes()).unwrap();
         assert_status(&drain(socket), 200);
@@ -142,8 +163,9 @@ fn a_client_that_stops_reading_costs_one_piece_and_is_dropped() {
     let target =
         format!("/v3/dkvs/records/prefix?limit=1000&prefix=/personal/{}", alice.account_id());
     // Far more than the kernel takes off the node's hands.
-    let _deaf = [&target, "/v3/dkvs/snapshot"]
-        .map(|target| api.socket(format!("GET {target} HTTP/1.1\r\n\r\n").repeat(20)));
+    let _deaf = [&target, "/v3/dkvs/snapshot"].map(|target| {
+        api.socket(format!("GET {target} HTTP/1.1\r\nhost: localhost\r\n\r\n").repeat(20))
+    });
     eventually("they hold something", || api.metric(used) > 0.0);
     eventually("they are dropped", || {
         assert!(api.metric(used) < 256.0 * 1024.0);

@@ -105,7 +105,9 @@ fn a_snapshot_streams_out_of_one_node_and_into_another() {
     let mut short = snapshot.clone();
     short["records"].as_array_mut().unwrap().pop();
     copy.post(SNAPSHOT, &short).fails(200, "invalid_snapshot");
-    let cut = format!("POST {SNAPSHOT} HTTP/1.1\r\ncontent-length: 9999999\r\n\r\n{snapshot}");
+    let cut = format!(
+        "POST {SNAPSHOT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9999999\r\n\r\n{snapshot}"
+    );
     assert!(copy.raw(cut).contains("cut short"));
 
     let mut reply = Value::Null;

@@ -45,6 +45,9 @@ pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
     let method = request.head.method();
     #[cfg(feature = "private")]
     if let Some(route) = path.and_then(|path| private::find(method, path)) {
+        if method == Method::OPTIONS {
+            return Err(preflight(request, HeaderValue::from_static(private::METHODS)));
+        }
         return Ok(route);
     }
     let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
@@ -59,7 +62,7 @@ pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
         return Err(refusal(StatusCode::NOT_FOUND, "no_route", message));
     }
     let mut response = if method == Method::OPTIONS {
-        preflight(request, at_path.clone())
+        preflight(request, methods(at_path.clone().filter(|route| route.access == Access::Public)))
     } else {
         let message = "the route does not take this method".into();
         refusal(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
@@ -69,13 +72,14 @@ pub(super) fn find(request: &Request) -> Result<&'static Route, Response> {
 }
 
 /// Tells a browser what its page may send.
-fn preflight(request: &Request, routes: impl Iterator<Item = &'static Route>) -> Response {
+fn preflight(request: &Request, methods: HeaderValue) -> Response {
     let mut response = Response::ok(());
     if request.allowed_origin().is_some() {
-        let public = routes.filter(|route| route.access == Access::Public);
-        let headers = HeaderValue::from_static("authorization, content-type, last-event-id");
+        let headers = HeaderValue::from_static(
+            "arkret-operation, authorization, content-type, dpop, last-event-id",
+        );
         response.headers.extend([
-            (header::ACCESS_CONTROL_ALLOW_METHODS, methods(public)),
+            (header::ACCESS_CONTROL_ALLOW_METHODS, methods),
             (header::ACCESS_CONTROL_ALLOW_HEADERS, headers),
             (header::ACCESS_CONTROL_MAX_AGE, 3600.into()),
         ]);

@@ -23,6 +23,9 @@ static OPERATIONS: Route =
     Route::new("*", http::PREFIX, Public, operate).body(Event::MAX_REQUEST_BYTES as u64);
 static ORDERS: Route = Route::new("POST", "/admin/private", Admin, administer).body(8 << 10);
 
+/// The methods that the operations use.
+pub(super) const METHODS: &str = "GET, POST, PUT, DELETE";
+
 pub(super) fn find(method: &Method, path: &str) -> Option<&'static Route> {
     if method == ORDERS.method && path == ORDERS.path {
         return Some(&ORDERS);

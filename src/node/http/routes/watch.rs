@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ureq_proto::http::{HeaderValue, header};
+use ureq_proto::http::{HeaderName, HeaderValue, header};
 
 use super::route::Route;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         answer::Handled,
         failure::Failure,
         request::Request,
-        response::{AfterPiece, BodyStream, Response, append_json},
+        response::{AfterPiece, BodyStream, EVENT_STREAM, Response, append_json},
     },
     store::{Cursor, UpdateRun},
 };
@@ -41,8 +41,11 @@ fn watch(request: Request) -> Handled {
         None => request.store().view()?.cursor()?,
     };
     let feed = Feed { store: request.store().clone(), prefix, cursor, last_sent: None };
-    let mut response = Response::stream("text/event-stream", feed);
+    let mut response = Response::stream(EVENT_STREAM, feed);
     response.headers.push((header::CACHE_CONTROL, HeaderValue::from_static("no-store")));
+    // Without this, nginx holds events back until its buffer is full.
+    let buffering = HeaderName::from_static("x-accel-buffering");
+    response.headers.push((buffering, HeaderValue::from_static("no")));
     response.into()
 }
 
