@@ -8,6 +8,8 @@ mod lifetime;
 mod operations;
 mod private;
 mod read_only;
+#[cfg(unix)]
+mod service_manager;
 mod services;
 mod transfer;
 #[cfg(unix)]

@@ -73,13 +73,45 @@ fn a_signal_ends_a_snapshot_import_with_nothing_changed() {
 fn a_closed_pipe_ends_a_command_quietly() {
     let sandbox = Sandbox::new();
     sandbox.ok("put a v");
-    for line in ["get a", "list", "list --json", "export", "snapshot export", "checkpoint", "id"] {
+    for line in ["get a", "list", "list --json", "export", "checkpoint", "id"] {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
         let running =
             Running::start_with(&mut sandbox.command(line), writer.into(), Stdio::piped());
         assert_eq!(running.finish().ok().stderr, "", "{line}");
     }
+}
+
+#[test]
+fn a_backup_or_a_snapshot_that_is_cut_short_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("put a v");
+    let try_each = || {
+        for line in ["backup -", "backup /dev/stdout", "snapshot export"] {
+            let (reader, writer) = io::pipe().unwrap();
+            drop(reader);
+            let running =
+                Running::start_with(&mut sandbox.command(line), writer.into(), Stdio::piped());
+            running.finish().says(3, "pipe");
+        }
+    };
+    try_each();
+    let _node = sandbox.serve("");
+    try_each();
+}
+
+#[test]
+fn a_link_to_standard_output_gets_the_data_and_no_message() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("put a v");
+    symlink("/dev/stdout", sandbox.path("out")).unwrap();
+    assert_eq!(sandbox.ok("export out"), sandbox.ok("export"));
+    assert!(sandbox.run("snapshot export out").ok().json()["records"].is_array());
+    let saved = File::create(sandbox.path("saved")).unwrap();
+    let mut backup = sandbox.command("backup out");
+    let _ = Running::start_with(&mut backup, saved.into(), Stdio::piped()).finish().ok();
+    sandbox.ok("--data copy restore saved");
+    assert_eq!(sandbox.ok("--data copy export"), sandbox.ok("export"));
 }
 
 #[test]

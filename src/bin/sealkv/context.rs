@@ -174,6 +174,14 @@ impl Context {
         running::find_node(&self.directory, self.node_url.as_deref())
     }
 
+    /// Leaves the data directory usable by its owner, if root has run this command in it.
+    pub fn give_files_to_owner(&self) {
+        #[cfg(unix)]
+        if !self.options.read_only {
+            crate::ownership::give_to_owner_of(self.directory.path());
+        }
+    }
+
     /// The caller's key, made on first use.
     pub fn signer(&self) -> Result<Signer> {
         match self.named_key_file() {

@@ -11,10 +11,13 @@ mod failure;
 mod identity;
 mod input;
 mod ledger;
+mod logging;
 mod mail;
 mod migrate;
 mod name;
 mod output;
+#[cfg(unix)]
+mod ownership;
 #[cfg(feature = "private")]
 mod private;
 mod proofs;
@@ -107,17 +110,33 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    let is_serve = matches!(command, Command::Serve(_));
-    output::start_log(if is_serve { "warn,sealkv=info" } else { "warn" });
-    match Context::new(options).and_then(|context| command.run(&context)) {
+    // Half a backup or snapshot is worth nothing.
+    let must_be_read_whole = matches!(
+        command,
+        Command::Backup(_) | Command::Snapshot(transfer::Snapshot::Export { .. })
+    );
+    match run(command, options) {
         Ok(()) => ExitCode::SUCCESS,
         // A reader such as `head` closes the pipe once it has all that it wants.
-        Err(failure) if failure.is_broken_pipe() => ExitCode::SUCCESS,
+        Err(failure) if failure.is_broken_pipe() && !must_be_read_whole => ExitCode::SUCCESS,
         Err(failure) => {
             output::note(format_args!("error: {failure}"));
             ExitCode::from(failure.exit_status())
         }
     }
+}
+
+fn run(command: Command, options: GlobalOptions) -> Result {
+    let _node_log = if matches!(command, Command::Serve(_)) {
+        Some(logging::start_for_node()?)
+    } else {
+        logging::start();
+        None
+    };
+    let context = Context::new(options)?;
+    let result = command.run(&context);
+    context.give_files_to_owner();
+    result
 }
 
 impl Command {

@@ -64,19 +64,6 @@ pub fn note(message: impl fmt::Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Sends warnings, or the levels that `SEALKV_LOG` names, to standard error.
-pub fn start_log(default_filter: &str) {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("SEALKV_LOG", default_filter))
-        .format(|line, entry| {
-            let level = match entry.level() {
-                log::Level::Warn => "warning".into(),
-                level => level.as_str().to_lowercase(),
-            };
-            writeln!(line, "{level}: {}", Escaped(entry.args().to_string().as_bytes()))
-        })
-        .init();
-}
-
 /// Shows bytes as one line of text, with everything escaped that a terminal would act on.
 pub struct Escaped<'a>(pub &'a [u8]);
 
@@ -133,7 +120,20 @@ pub fn advance(bar: &ProgressBar, stop: &Stop) -> impl FnMut(u64) -> sealkv::Res
 
 /// The file that an optional argument names, unless it stands for standard output.
 pub fn named_file(path: Option<&Path>) -> Option<&Path> {
-    path.filter(|path| *path != Path::new("-"))
+    path.filter(|path| *path != Path::new("-") && !leads_to_standard_output(path))
+}
+
+/// `/dev/stdout` does, for one. A message that we printed would end up inside such a file.
+#[cfg(unix)]
+fn leads_to_standard_output(path: &Path) -> bool {
+    use rustix::fs::{fstat, stat};
+    let (Ok(named), Ok(output)) = (stat(path), fstat(io::stdout())) else { return false };
+    (named.st_dev, named.st_ino) == (output.st_dev, output.st_ino)
+}
+
+#[cfg(not(unix))]
+fn leads_to_standard_output(_: &Path) -> bool {
+    false
 }
 
 /// Streams to `file` or to standard output, with a progress bar, until a signal comes.

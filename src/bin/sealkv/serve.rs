@@ -88,6 +88,10 @@ impl Serve {
                 &json!({ "p2p": p2p, "http": http, "url": url, "node_id": node_id, "role": role }),
                 format_args!("{role} node {node_id}\nlistening for peers on {p2p}\nserving {url}"),
             )?;
+            #[cfg(unix)]
+            if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+                log::warn!("systemd cannot be told that the node is up: {cause}");
+            }
             Ok(context.stop.wait()?)
         })
     }
@@ -102,6 +106,8 @@ pub fn start(
     let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
     let url = node.http_url().unwrap_or_default();
     let contact_file = ContactFile::create(context.directory.path(), &url, node.node_id())?;
+    // A node may well be killed before the end of its command.
+    context.give_files_to_owner();
     if let Some(chain) = &context.chain {
         follow_height(chain.clone(), context.stop.clone())?;
     }
