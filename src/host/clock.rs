@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use super::ChainProblem;
 use crate::record::{Height, Timestamp, millis};
 
 /// The time of day.
@@ -29,6 +30,11 @@ pub trait Chain: Debug + Send + Sync {
     /// The last height seen, or `None` before the first. A store calls this on every read, so it
     /// must not block.
     fn height(&self) -> Option<Height>;
+
+    /// Why the height is missing or old, if that is known. It must not block.
+    fn problem(&self) -> Option<ChainProblem> {
+        None
+    }
 }
 
 /// The operating system's clock.

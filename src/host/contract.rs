@@ -1,24 +1,46 @@
 //! The state of the contract through which signers pay.
 
-use std::{collections::HashMap, fmt::Debug};
+use std::{collections::HashMap, fmt::Debug, mem};
 
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Amount, Unreachable};
+use super::{Amount, ChainProblem, Unreachable};
 
 /// The most `data` members that may wrap a state.
 const MAX_NESTING: usize = 8;
 
 /// Reads contract state from the chain.
 ///
-/// A store calls it outside every lock, and keeps the answer until the height changes. Give each
-/// call a deadline.
+/// Only the writes that need the answer wait for a call, and a store keeps it until the height
+/// changes. Give each call a deadline.
 pub trait Contracts: Debug + Send + Sync {
     /// Returns the state of `contract`, or `None` if the chain has no such contract.
     fn state(&self, contract: &str) -> Result<Option<ContractState>, Unreachable>;
+
+    /// Like [`state`](Self::state), but gives the payers to `on_payer` one by one, and returns the
+    /// rest. This is what a store calls. Implement it if the payers may not all fit in memory.
+    fn stream_state(
+        &self,
+        contract: &str,
+        on_payer: &mut OnPayer<'_>,
+    ) -> Result<Option<ContractState>, Unreachable> {
+        let Some(mut state) = self.state(contract)? else { return Ok(None) };
+        for (address, delegate) in mem::take(&mut state.delegates) {
+            on_payer(&address, delegate)?;
+        }
+        Ok(Some(state))
+    }
+
+    /// Why no state can be read until the operator acts, if that is so. It must not block.
+    fn lasting_problem(&self) -> Option<ChainProblem> {
+        None
+    }
 }
+
+/// Takes a payer's address and payments. Its error ends the reading.
+pub type OnPayer<'a> = dyn FnMut(&str, Delegate) -> Result<(), Unreachable> + 'a;
 
 /// An AUTOPAY contract and its payers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,23 +101,10 @@ impl ContractState {
     /// A payer's amount that is missing or is no [`Amount`] counts as zero, so a malformed entry
     /// affects only its own payer.
     pub fn from_rpc_result(result: &Value) -> Result<Option<Self>, Unreachable> {
-        // Services wrap the state in any number of `data` members, each with a `code` of its own.
-        let mut layer = result;
-        for _ in 0..=MAX_NESTING {
-            check_code(layer)?;
-            if layer["details"]["exists"] == false {
-                return Ok(None);
-            }
-            match (&layer["data"], &layer["state"]) {
-                (Value::Null, Value::Null) => return Self::read(layer).map(Some),
-                (Value::Null, state) => return Self::read(state).map(Some),
-                (data, _) => layer = data,
-            }
-        }
-        Err(Unreachable::new(format!("the state is wrapped more than {MAX_NESTING} times")))
+        unwrap_state(result)?.map(Self::read).transpose()
     }
 
-    fn read(state: &Value) -> Result<Self, Unreachable> {
+    pub(crate) fn read(state: &Value) -> Result<Self, Unreachable> {
         if !state.is_object() {
             return Err(Unreachable::new("the state is not a JSON object"));
         }
@@ -114,7 +123,7 @@ impl ContractState {
 }
 
 impl Delegate {
-    fn read(delegate: &Value) -> Self {
+    pub(crate) fn read(delegate: &Value) -> Self {
         let amount = |member| Amount::deserialize(&delegate[member]).unwrap_or_default();
         Self {
             amount_per_block: amount("amountPerBlock"),
@@ -122,6 +131,24 @@ impl Delegate {
             active: is_active(delegate),
         }
     }
+}
+
+/// Finds the state in a result of `getcontractstate`. It is `None` if there is no such contract.
+pub(crate) fn unwrap_state(result: &Value) -> Result<Option<&Value>, Unreachable> {
+    // Services wrap the state in any number of `data` members, each with a `code` of its own.
+    let mut layer = result;
+    for _ in 0..=MAX_NESTING {
+        check_code(layer)?;
+        if layer["details"]["exists"] == false {
+            return Ok(None);
+        }
+        match (&layer["data"], &layer["state"]) {
+            (Value::Null, Value::Null) => return Ok(Some(layer)),
+            (Value::Null, state) => return Ok(Some(state)),
+            (data, _) => layer = data,
+        }
+    }
+    Err(Unreachable::new(format!("the state is wrapped more than {MAX_NESTING} times")))
 }
 
 /// Fails if a reply of the chain's services has a `code` other than zero.

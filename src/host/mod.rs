@@ -2,6 +2,7 @@
 //! and who has paid.
 
 mod amount;
+mod chain_problem;
 mod clock;
 pub(crate) mod contract;
 mod resolver;
@@ -11,8 +12,9 @@ mod unreachable;
 use std::sync::Arc;
 
 pub use amount::Amount;
+pub use chain_problem::ChainProblem;
 pub use clock::{Chain, Clock, ManualClock, SystemClock};
-pub use contract::{ContractState, Contracts, Delegate, StaticContracts};
+pub use contract::{ContractState, Contracts, Delegate, OnPayer, StaticContracts};
 pub use resolver::{Identity, NameQuery, Resolver, StaticResolver};
 pub use timekeeper::{ClockDoubt, ClockState};
 pub(crate) use timekeeper::{ClockSample, EARLIEST_TIME, TimeReading, Timekeeper};

@@ -114,11 +114,20 @@ impl Opening {
     }
 }
 
+/// A contract may have one payer for each so many bytes of the memory budget. Its list then takes a
+/// sixth of the budget at most.
+const BUDGET_PER_PAYER: usize = 96;
+
 fn verifier_of(budget: Budget) -> Result<Verifier> {
     Verifier::from_env(budget.signers).map_err(|unknown| Error::Settings(unknown.to_string()))
 }
 
 fn fees_of(options: &Options, network: Network) -> Result<Fees> {
     let policy = options.policy.fees.clone().unwrap_or_else(|| FeePolicy::default_for(network));
-    Fees::new(policy, network, options.host.contracts.clone())
+    Fees::new(
+        policy,
+        network,
+        options.host.contracts.clone(),
+        options.memory_bytes / BUDGET_PER_PAYER,
+    )
 }

@@ -1,30 +1,59 @@
 //! The JSON-RPC client of a chain node.
 
 use std::{
+    cell::Cell,
+    collections::HashMap,
     fmt,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst},
+    time::{Duration, Instant},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use ureq::{Body, http::Response};
 
-use super::{Limits, endpoint::Endpoint};
+use super::{
+    Limits,
+    endpoint::{Endpoint, Reply},
+    state_reader::StateReader,
+};
 use crate::{
     Result,
-    host::{Chain, ContractState, Contracts, Unreachable, contract::text},
+    host::{Chain, ChainProblem, ContractState, Contracts, OnPayer, Unreachable, contract::text},
     record::Height,
 };
 
 const UNKNOWN_HEIGHT: u64 = u64::MAX;
+/// A chain node that is further behind than this is still syncing.
+const MAX_BLOCKS_BEHIND: u64 = 6;
+/// What each payer adds to the deadline for a contract's state.
+const TIME_PER_PAYER: Duration = Duration::from_micros(200);
+/// Further payers add no time, so that even an endless reply has its deadline.
+const MAX_TIMED_PAYERS: u32 = 3_000_000;
 
 /// Reads the block height and contract state from a chain node.
 ///
-/// The height moves only when [`refresh`](Self::refresh) is called.
+/// The height moves only when [`refresh`](Self::refresh) is called, and never falls.
 #[derive(Debug)]
 pub struct ChainRpc {
     endpoint: Endpoint,
     login: Option<Login>,
     height: AtomicU64,
+    /// Why the last refresh failed, if it did.
+    height_problem: Mutex<Option<ChainProblem>>,
+    /// Why the chain node's last answer about a contract was a refusal, if it was.
+    state_problem: Mutex<Option<ChainProblem>>,
+    /// The most payers that a reading has come to.
+    payers: AtomicU32,
+}
+
+/// A call that has failed.
+struct Failed {
+    problem: ChainProblem,
+    /// Whether the chain node has answered, with an error.
+    is_answer: bool,
+    cause: Unreachable,
 }
 
 struct Login {
@@ -36,7 +65,20 @@ impl ChainRpc {
     /// A client of the node at `url`. It does not connect yet.
     pub fn new(url: &str, limits: Limits) -> Result<Self> {
         let endpoint = Endpoint::new("chain node", url, limits)?;
-        Ok(Self { endpoint, login: None, height: UNKNOWN_HEIGHT.into() })
+        Ok(Self {
+            endpoint,
+            login: None,
+            height: UNKNOWN_HEIGHT.into(),
+            height_problem: Mutex::default(),
+            state_problem: Mutex::default(),
+            payers: 0.into(),
+        })
+    }
+
+    /// Trusts just the certificate that the chain node has made for itself: the content of its
+    /// `rpc.cert`. The URL must be `https`.
+    pub fn with_certificate(self, pem: &[u8]) -> Result<Self> {
+        Ok(Self { endpoint: self.endpoint.pinned(pem)?, ..self })
     }
 
     /// Sends basic authentication with every call. Only `https` hides it from the network.
@@ -48,27 +90,108 @@ impl ChainRpc {
     }
 
     /// Fetches the height for [`Chain::height`] to return. A failure leaves the last one in place.
+    ///
+    /// It also fails if the chain node is still syncing, or if its height has fallen. Until a later
+    /// refresh succeeds, no contract state is then taken from it either.
     pub fn refresh(&self) -> Result<Height, Unreachable> {
-        let count = self.call("getblockcount", &[])?;
+        let height = self.believable_height();
+        let mut problem = self.height_problem.lock();
+        match height {
+            Ok(height) => {
+                *problem = None;
+                self.height.store(height.0, SeqCst);
+                Ok(height)
+            }
+            Err(failed) => {
+                // An outage does not show that the chain node has caught up.
+                if failed.problem != ChainProblem::Unreachable || !is_behind(*problem) {
+                    *problem = Some(failed.problem);
+                }
+                Err(failed.cause)
+            }
+        }
+    }
+
+    fn believable_height(&self) -> Result<Height, Failed> {
+        let count = self.call("getblockcount")?;
         let height = count.as_u64().filter(|height| *height != UNKNOWN_HEIGHT);
         let height = height.ok_or_else(|| Unreachable::new("the block count is not a height"))?;
-        self.height.store(height, SeqCst);
+        if let Some(Height(earlier)) = self.height().filter(|earlier| height < earlier.0) {
+            let detail = format!("from {earlier} to {height}");
+            return Err(Failed::by(ChainProblem::HeightFell, detail));
+        }
+        let is_as_before = self.height() == Some(Height(height)) && self.problem().is_none();
+        if !is_as_before && self.is_syncing(height)? {
+            return Err(Failed::by(ChainProblem::Syncing, format!("it is at height {height}")));
+        }
         Ok(Height(height))
     }
 
-    fn call(&self, method: &str, params: &[&str]) -> Result<Value, Unreachable> {
+    /// Some chain nodes say so themselves. Of the others, only their peers' heights tell. The age of
+    /// the last block would too, but not on a device whose clock is wrong.
+    fn is_syncing(&self, height: u64) -> Result<bool, Failed> {
+        let is_far_ahead = |other: u64| other > height.saturating_add(MAX_BLOCKS_BEHIND);
+        let chain = self.call_if_allowed("getblockchaininfo")?;
+        if chain["initialblockdownload"] == true
+            || chain["headers"].as_u64().is_some_and(is_far_ahead)
+        {
+            return Ok(true);
+        }
+        // A peer can claim any height, so more than half of them must be ahead.
+        let peers = self.call_if_allowed("getpeerinfo")?;
+        let peers = peers.as_array().map_or(&[][..], Vec::as_slice);
+        let is_ahead = |peer: &&Value| {
+            ["startingheight", "currentheight"]
+                .iter()
+                .flat_map(|it| peer[it].as_u64())
+                .any(is_far_ahead)
+        };
+        Ok(peers.iter().filter(is_ahead).count() > peers.len() / 2)
+    }
+
+    /// The result is null if the chain node lacks the method, or the user the right to it.
+    fn call_if_allowed(&self, method: &str) -> Result<Value, Failed> {
+        self.call(method)
+            .or_else(|failed| if failed.is_answer { Ok(Value::Null) } else { Err(failed) })
+    }
+
+    fn call(&self, method: &str) -> Result<Value, Failed> {
+        self.call_with(method, &[], self.endpoint.deadline(), |response| {
+            self.endpoint.read(response)
+        })
+    }
+
+    fn call_with(
+        &self,
+        method: &str,
+        params: &[&str],
+        deadline: Instant,
+        read: impl FnOnce(Response<Body>) -> Result<Reply, ureq::Error>,
+    ) -> Result<Value, Failed> {
         let request = json!({"jsonrpc": "1.0", "id": 1, "method": method, "params": params});
         let authorization = self.login.as_ref().map(|login| login.authorization.as_str());
-        let reply = self.endpoint.post(&request, authorization)?;
+        let reply = self.endpoint.post(&request, authorization, deadline, read)?;
         // The body's error is read before the HTTP status: chain nodes send it with any status, and
         // it says more.
-        match reply.object.as_ref().map(|object| &object["error"]) {
-            None | Some(Value::Null) => Ok(reply.success()?["result"].take()),
-            Some(error) => {
-                let words = error.as_str().unwrap_or_else(|| text(&error["message"]));
+        let error = reply.object.as_ref().map(|object| &object["error"]).filter(|it| !it.is_null());
+        let words = error.map(|error| error.as_str().unwrap_or_else(|| text(&error["message"])));
+        let problem = match reply.status.as_u16() {
+            401 => ChainProblem::WrongLogin,
+            403 => ChainProblem::LacksRights,
+            // A limited user is told so in an error whose code also stands for bad parameters.
+            _ if words.is_some_and(|it| it.contains("not authorized")) => ChainProblem::LacksRights,
+            _ => ChainProblem::Unreachable,
+        };
+        let result = match words {
+            Some(words) => {
                 Err(Unreachable::quoting(&format!("{method} failed with"), self.redact(words)))
             }
-        }
+            None => reply.success().map(|mut object| object["result"].take()),
+        };
+        result.map_err(|cause| match problem {
+            ChainProblem::Unreachable => Failed { problem, is_answer: true, cause },
+            _ => Failed::by(problem, cause),
+        })
     }
 
     /// Hides the credentials in an error message, in case the chain node repeats them.
@@ -88,11 +211,65 @@ impl Chain for ChainRpc {
     fn height(&self) -> Option<Height> {
         Some(Height(self.height.load(SeqCst))).filter(|height| height.0 != UNKNOWN_HEIGHT)
     }
+
+    fn problem(&self) -> Option<ChainProblem> {
+        *self.height_problem.lock()
+    }
 }
 
 impl Contracts for ChainRpc {
     fn state(&self, contract: &str) -> Result<Option<ContractState>, Unreachable> {
-        ContractState::from_rpc_result(&self.call("getcontractstate", &[contract])?)
+        let mut delegates = HashMap::new();
+        let state = self.stream_state(contract, &mut |address, delegate| {
+            delegates.insert(address.to_owned(), delegate);
+            Ok(())
+        })?;
+        Ok(state.map(|state| ContractState { delegates, ..state }))
+    }
+
+    fn stream_state(
+        &self,
+        contract: &str,
+        on_payer: &mut OnPayer<'_>,
+    ) -> Result<Option<ContractState>, Unreachable> {
+        // Its state would be as old as its height, and a recent payer would be refused for good.
+        if let Some(problem) = self.problem().filter(|problem| is_behind(Some(*problem))) {
+            return Err(Unreachable::new(problem));
+        }
+        let allowance = Cell::new(self.endpoint.limits().max_reply_bytes);
+        let mut reader = StateReader::new(on_payer, &allowance);
+        let deadline = self.endpoint.deadline() + TIME_PER_PAYER * self.payers.load(SeqCst);
+        let result = self.call_with("getcontractstate", &[contract], deadline, |response| {
+            let status = response.status();
+            Ok(Reply { status, object: reader.read(response.into_body().into_reader())? })
+        });
+        self.payers.fetch_max(reader.payers.min(MAX_TIMED_PAYERS), SeqCst);
+        let problem = result.as_ref().err().map(|failed| failed.problem);
+        if problem != Some(ChainProblem::Unreachable) {
+            *self.state_problem.lock() = problem;
+        }
+        reader.state(&result.map_err(|failed| reader.refusal.clone().unwrap_or(failed.cause))?)
+    }
+
+    fn lasting_problem(&self) -> Option<ChainProblem> {
+        *self.state_problem.lock()
+    }
+}
+
+/// Whether the chain node answers, but from the past.
+fn is_behind(problem: Option<ChainProblem>) -> bool {
+    matches!(problem, Some(ChainProblem::Syncing | ChainProblem::HeightFell))
+}
+
+impl Failed {
+    fn by(problem: ChainProblem, detail: impl fmt::Display) -> Self {
+        Self { problem, is_answer: true, cause: Unreachable::new(format!("{problem}: {detail}")) }
+    }
+}
+
+impl From<Unreachable> for Failed {
+    fn from(cause: Unreachable) -> Self {
+        Self { problem: ChainProblem::Unreachable, is_answer: false, cause }
     }
 }
 

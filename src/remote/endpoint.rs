@@ -20,9 +20,10 @@ const MAX_DEADLINE: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The time for one call, with all its requests: 5 seconds by default, an hour at most.
+    /// The time for one call, with all its requests: 5 seconds by default, an hour at most. A
+    /// contract gets a second more for each 5000 payers that it had when it was last read.
     pub deadline: Duration,
-    /// The size of one reply's body: 4 MiB by default.
+    /// The size of one reply's body: 4 MiB by default. A contract's payers come on top.
     pub max_reply_bytes: u64,
     /// How long calls fail at once after one has timed out: 5 seconds by default.
     pub pause_after_timeout: Duration,
@@ -64,6 +65,21 @@ impl Endpoint {
         Ok(Self { url: url.into(), agent: agent(), limits, timed_out_at: Mutex::default() })
     }
 
+    /// Trusts just this certificate, in PEM, whatever name it has.
+    #[cfg_attr(not(feature = "https"), expect(unused_variables, reason = "no URL is https then"))]
+    pub fn pinned(self, certificate: &[u8]) -> Result<Self> {
+        #[cfg(feature = "https")]
+        if self.url.to_ascii_lowercase().starts_with("https:") {
+            let agent = super::pinned::agent(self.agent.config().clone(), certificate)?;
+            return Ok(Self { agent, ..self });
+        }
+        Err(Error::Settings("a certificate needs an https URL".into()))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
     /// When a call that starts now must end.
     pub fn deadline(&self) -> Instant {
         Instant::now() + self.limits.deadline
@@ -72,22 +88,29 @@ impl Endpoint {
     /// Gets `path`, which is already escaped, below the URL.
     pub fn get(&self, path: &str, deadline: Instant) -> Result<Reply, Unreachable> {
         let request = self.agent.get(format!("{}{path}", self.url.trim_end_matches('/')));
-        self.exchange(request, deadline, |request| request.call())
+        self.exchange(request, deadline, |request| self.read(request.call()?))
     }
 
-    pub fn post(&self, body: &Value, authorization: Option<&str>) -> Result<Reply, Unreachable> {
+    /// Posts `body`, and has `read` make a reply of the response.
+    pub fn post(
+        &self,
+        body: &Value,
+        authorization: Option<&str>,
+        deadline: Instant,
+        read: impl FnOnce(Response<Body>) -> Result<Reply, ureq::Error>,
+    ) -> Result<Reply, Unreachable> {
         let mut request = self.agent.post(&self.url).content_type("application/json");
         if let Some(authorization) = authorization {
             request = request.header("authorization", authorization);
         }
-        self.exchange(request, self.deadline(), |request| request.send(body.to_string()))
+        self.exchange(request, deadline, |request| read(request.send(body.to_string())?))
     }
 
     fn exchange<B>(
         &self,
         request: RequestBuilder<B>,
         deadline: Instant,
-        send: impl FnOnce(RequestBuilder<B>) -> Result<Response<Body>, ureq::Error>,
+        send: impl FnOnce(RequestBuilder<B>) -> Result<Reply, ureq::Error>,
     ) -> Result<Reply, Unreachable> {
         // Calls pause after a timeout. Otherwise a service that does not answer would cost a whole
         // deadline for each record of a batch.
@@ -97,10 +120,11 @@ impl Endpoint {
         }
         let time_left = deadline.saturating_duration_since(Instant::now());
         let request = request.config().timeout_global(Some(time_left)).build();
-        send(request).and_then(|response| self.read(response)).map_err(|error| self.failed(error))
+        send(request).map_err(|error| self.failed(error))
     }
 
-    fn read(&self, mut response: Response<Body>) -> Result<Reply, ureq::Error> {
+    /// Reads a whole reply into memory.
+    pub fn read(&self, mut response: Response<Body>) -> Result<Reply, ureq::Error> {
         let body = response.body_mut().with_config().limit(self.limits.max_reply_bytes);
         let object = serde_json::from_slice(&body.read_to_vec()?).ok().filter(Value::is_object);
         Ok(Reply { status: response.status(), object })
@@ -115,6 +139,12 @@ impl Endpoint {
             ureq::Error::BodyExceedsLimit(limit) => {
                 Unreachable::new(format!("the reply is over {limit} bytes"))
             }
+            #[cfg(feature = "https")]
+            error if super::pinned::is_about_certificate(&error) => Unreachable::quoting(
+                "its certificate is not trusted (for a chain node, set chain.certificate_file to \
+                 its rpc.cert):",
+                error,
+            ),
             error => Unreachable::quoting("the request failed with", error),
         }
     }
@@ -166,7 +196,7 @@ pub(crate) fn check_url(url: &str) -> Result<(), &'static str> {
     }
     match uri.scheme_str() {
         Some("https") if !cfg!(feature = "https") => {
-            Err("needs sealkv to be built with the cargo feature `https`")
+            Err("needs sealkv to be built with the cargo feature `https`: add --features https")
         }
         Some("http" | "https") => Ok(()),
         _ => Err(MALFORMED),

@@ -26,6 +26,9 @@
 mod chain_rpc;
 mod endpoint;
 mod name_service;
+#[cfg(feature = "https")]
+mod pinned;
+mod state_reader;
 
 pub use chain_rpc::ChainRpc;
 pub use endpoint::Limits;

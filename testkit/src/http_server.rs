@@ -96,18 +96,24 @@ pub struct Server {
 impl Server {
     /// Requests past the end of the script are kept too, and get no answer.
     pub fn start(script: impl IntoIterator<Item = Answer>) -> Self {
+        let mut script = Vec::from_iter(script).into_iter();
+        Self::answering(move |_| script.next())
+    }
+
+    /// Gives each request the answer that `choose` has for it, if any.
+    pub fn answering(mut choose: impl FnMut(&Request) -> Option<Answer> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let mut script = Vec::from_iter(script).into_iter();
         let (sender, requests) = mpsc::channel();
         let is_stopping = Arc::new(AtomicBool::new(false));
         let stop = is_stopping.clone();
         let thread = thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !stop.load(SeqCst)) {
                 let Ok(request) = Request::read(&stream) else { continue };
+                let answer = choose(&request);
                 sender.send(request).unwrap();
                 // A client may hang up in the middle of an answer.
-                let _ = script.next().map(|answer| answer.send(&stream));
+                let _ = answer.map(|answer| answer.send(&stream));
             }
         });
         Self { address, requests, is_stopping, thread: Some(thread) }

@@ -9,7 +9,7 @@
 //! | Private events | [`station`] |
 //! | The peer protocol with no socket | [`replica`], [`logs`] |
 //! | The real binary | [`sandbox`], [`process`], [`node`] |
-//! | Stand-ins and second opinions | [`http_server`], [`plain_root`] |
+//! | Stand-ins and second opinions | [`http_server`], [`chain_node`], [`plain_root`] |
 //!
 //! A helper panics if it cannot do its job, which fails the test. One that only a single folder
 //! of tests needs stays in that folder.
@@ -20,6 +20,8 @@ pub mod alice;
 pub mod backends;
 #[cfg(feature = "rigs")]
 pub mod bench;
+#[cfg(feature = "rigs")]
+pub mod chain_node;
 #[cfg(feature = "rigs")]
 pub mod clock;
 #[cfg(feature = "rigs")]

@@ -1,9 +1,12 @@
 use sealkv::{
-    host::{Chain, ContractState, Contracts},
+    host::{Chain, ChainProblem, ContractState, Contracts},
     record::Height,
     remote::{ChainRpc, Limits},
 };
-use sealkv_testkit::http_server::{Answer, Server};
+use sealkv_testkit::{
+    chain_node::ChainNode,
+    http_server::{Answer, Server},
+};
 use serde_json::{Value, json};
 
 const AUTHORIZATION: &str = "Basic dXNlcjpzZXNhbWU=";
@@ -50,18 +53,21 @@ fn only_the_node_can_say_that_a_contract_does_not_exist() {
 #[test]
 fn the_height_moves_only_on_a_good_refresh() {
     let bad = [json!(-1), json!("8"), json!(1.5), json!(u64::MAX), Value::Null];
-    let server = Server::start([json!(7)].into_iter().chain(bad.clone()).map(result));
-    let chain = client(&server);
+    let node = ChainNode::at(7);
+    let chain = client(&node.server);
     assert_eq!(chain.height(), None);
     assert_eq!(chain.refresh(), Ok(Height(7)));
     assert_eq!(chain.height(), Some(Height(7)));
 
-    let requests = server.requests();
-    assert_eq!(requests.len(), 1);
+    let requests = node.server.requests();
     assert_eq!(requests[0].body["method"], "getblockcount");
     assert_eq!(requests[0].authorization, None);
 
+    assert_eq!(chain.refresh(), Ok(Height(7)));
+    assert_eq!(node.server.requests().len(), 1, "an unchanged height needs no further question");
+
     for count in bad {
+        node.set("getblockcount", count.clone());
         assert!(chain.refresh().is_err(), "{count}");
         assert_eq!(chain.height(), Some(Height(7)));
     }
@@ -88,4 +94,104 @@ fn the_password_shows_neither_in_debug_nor_in_errors() {
         assert!(shown.contains(expected), "{shown}");
     }
     assert!(!shown.contains("sesame") && !shown.contains(&AUTHORIZATION[6..]), "{shown}");
+}
+
+fn contract() -> Value {
+    json!({"templateName": "autopay.tc", "status": "active"})
+}
+
+#[test]
+fn a_chain_node_that_is_syncing_gives_neither_height_nor_state() {
+    let peers =
+        |heights: &[u64]| Value::from_iter(heights.iter().map(|it| json!({"currentheight": it})));
+    for (method, behind, level) in [
+        (
+            "getblockchaininfo",
+            json!({"initialblockdownload": true}),
+            json!({"initialblockdownload": false}),
+        ),
+        ("getblockchaininfo", json!({"headers": 107}), json!({"headers": 106})),
+        ("getpeerinfo", peers(&[900, 900, 100]), peers(&[900, 100, 100])),
+    ] {
+        let node = ChainNode::at(100);
+        node.set("getcontractstate", contract());
+        node.set(method, behind);
+        let chain = client(&node.server);
+        assert!(chain.refresh().unwrap_err().to_string().contains("still syncing"));
+        assert_eq!((chain.height(), chain.problem()), (None, Some(ChainProblem::Syncing)));
+        assert!(chain.state("pool").unwrap_err().to_string().contains("still syncing"));
+
+        node.set(method, level);
+        assert_eq!((chain.refresh(), chain.problem()), (Ok(Height(100)), None));
+        assert_eq!(chain.state("pool"), Ok(Some(ContractState::autopay())));
+    }
+}
+
+#[test]
+fn a_height_that_falls_is_not_believed_until_it_is_back() {
+    let node = ChainNode::at(100);
+    node.set("getcontractstate", contract());
+    let chain = client(&node.server);
+    chain.refresh().unwrap();
+    node.set("getblockcount", json!(3));
+    assert!(chain.refresh().unwrap_err().to_string().contains("from 100 to 3"));
+    node.answer("getblockcount", Answer::status(500, ""));
+    chain.refresh().unwrap_err();
+    assert_eq!(
+        (chain.height(), chain.problem()),
+        (Some(Height(100)), Some(ChainProblem::HeightFell))
+    );
+    assert!(chain.state("pool").is_err());
+
+    node.set("getblockcount", json!(100));
+    assert_eq!(chain.refresh(), Ok(Height(100)));
+    assert!(chain.state("pool").is_ok());
+}
+
+#[test]
+fn a_limited_user_gets_the_height_and_is_told_why_it_gets_no_state() {
+    let node = ChainNode::at(7);
+    ["getblockchaininfo", "getpeerinfo", "getcontractstate"]
+        .into_iter()
+        .for_each(|it| node.deny(it));
+    let chain = client(&node.server);
+    assert_eq!(chain.refresh(), Ok(Height(7)));
+    assert!(chain.state("pool").unwrap_err().to_string().contains("rpclimituser"));
+    assert_eq!(chain.lasting_problem(), Some(ChainProblem::LacksRights));
+    node.set("getcontractstate", contract());
+    assert!(chain.state("pool").is_ok() && chain.lasting_problem().is_none());
+}
+
+#[test]
+fn payers_do_not_count_towards_the_limit_of_a_reply_but_all_else_does() {
+    let payer = json!({"amountPerBlock": "1", "balance": "9", "status": "active"});
+    let mut state = contract();
+    state["delegates"] =
+        Value::from_iter((0..5000).map(|n| (format!("tb1p{n:058}"), payer.clone())));
+    let node = ChainNode::at(7);
+    let mut limits = Limits::default();
+    limits.max_reply_bytes = 32 << 10;
+    let chain = ChainRpc::new(&node.url(), limits).unwrap();
+    node.set("getcontractstate", json!({"code": 0, "data": state}));
+    assert_eq!(chain.state("pool"), ContractState::from_rpc_result(&state));
+
+    state["recipient"] = "x".repeat(40 << 10).into();
+    node.set("getcontractstate", state);
+    assert_eq!(chain.state("pool").unwrap_err().to_string(), "the reply is over 32768 bytes");
+}
+
+#[test]
+fn a_streamed_state_is_the_one_that_is_read_whole() {
+    let node = ChainNode::at(7);
+    let chain = client(&node.server);
+    for delegates in [json!(null), json!([1]), json!("x"), json!(1), json!(true), json!({"a": 1})] {
+        let state = json!({"templateName": "autopay.tc", "more": [{}], "delegates": delegates});
+        for result in [json!({"data": {"state": state}}), json!({"code": 3, "state": state}), state]
+        {
+            node.set("getcontractstate", result.clone());
+            assert_eq!(chain.state("pool"), ContractState::from_rpc_result(&result), "{result}");
+        }
+    }
+    node.set("getcontractstate", json!({"delegates": {"a": {}}, "state": contract()}));
+    assert!(chain.state("pool").unwrap_err().to_string().contains("outside the state"));
 }

@@ -85,11 +85,12 @@ fn exactly_one_of_two_writers_gets_a_payers_last_slot() {
         rig.fund(&[(&ALICE, 1)]);
         let write = |text| rig.send(&ALICE, &paid(draft(text, "x")), 1);
         let mut verdicts = thread::scope(|scope| {
-            let holds = [(); 2].map(|()| rig.services.hold_next());
+            // The writers share one reading of the contract, so both go on when that ends.
+            let hold = rig.services.hold_next();
             let writers =
                 ["/personal/@/a", "/personal/@/b"].map(|it| scope.spawn(move || write(it)));
-            holds.iter().for_each(|hold| hold.wait());
-            drop(holds);
+            hold.wait();
+            drop(hold);
             writers.map(|writer| writer.join().unwrap())
         });
         verdicts.sort_by_key(Result::is_err);

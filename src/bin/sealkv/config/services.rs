@@ -34,6 +34,7 @@ pub struct ChainTable {
     user: Option<Spanned<String>>,
     password: Option<Spanned<String>>,
     password_file: Option<Spanned<PathBuf>>,
+    certificate_file: Option<Spanned<PathBuf>>,
     limits: LimitsTable,
 }
 
@@ -87,10 +88,17 @@ impl ChainTable {
             if let Some(user) = &self.user {
                 return Err(file.mistake(user.span(), "a user needs a url"));
             }
+            if let Some(path) = &self.certificate_file {
+                return Err(file.mistake(path.span(), "a certificate needs a url"));
+            }
             return Ok(None);
         };
         let mut chain = ChainRpc::new(url.get_ref(), self.limits.to_limits(file)?)
             .map_err(|cause| file.mistake(url.span(), cause))?;
+        if let Some(path) = &self.certificate_file {
+            let pinned = chain.with_certificate(read_named_file(path, file)?.as_bytes());
+            chain = pinned.map_err(|cause| file.mistake(path.span(), cause))?;
+        }
         if let (Some(user), Some(password)) = (&self.user, password) {
             chain = chain.with_login(user.get_ref(), &password);
         }
@@ -130,10 +138,13 @@ impl LimitsTable {
 }
 
 fn read_password(path: &Spanned<PathBuf>, file: &ConfigFile) -> Result<String> {
-    let text = read_text(&file.locate(path.get_ref()), MAX_FILE_BYTES).map_err(|cause| {
+    Ok(read_named_file(path, file)?.trim_end_matches(['\r', '\n']).into())
+}
+
+fn read_named_file(path: &Spanned<PathBuf>, file: &ConfigFile) -> Result<String> {
+    read_text(&file.locate(path.get_ref()), MAX_FILE_BYTES).map_err(|cause| {
         file.mistake(path.span(), format!("cannot read {:?}: {cause}", path.get_ref()))
-    })?;
-    Ok(text.trim_end_matches(['\r', '\n']).into())
+    })
 }
 
 /// Names and addresses are compared in lower case, so any other spelling would match nothing.

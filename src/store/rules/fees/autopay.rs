@@ -2,7 +2,7 @@
 
 use crate::{
     Network,
-    host::{Amount, ContractState},
+    host::{Amount, ContractState, Delegate},
     record::{Cause, Refusal},
 };
 
@@ -24,6 +24,19 @@ pub struct Autopay {
     pub min_amount_per_block: Option<Amount>,
     /// The price of one record of any size, which must be above zero.
     pub full_record_fee_per_block: Amount,
+}
+
+/// Why a payer's payments buy nothing.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum Shortfall {
+    #[error("the signer's payments are not active")]
+    Inactive,
+    #[error("the signer pays no amount per block")]
+    NoAmount,
+    #[error("the signer's balance does not cover the next block")]
+    Balance,
+    #[error("records have no price")]
+    NoPrice,
 }
 
 impl Autopay {
@@ -49,17 +62,36 @@ impl Autopay {
 
     /// How many records the address `payer` may have, given the contract's state if it exists.
     pub fn capacity(&self, state: Option<&ContractState>, payer: &str) -> Result<u64, Refusal> {
-        let refuse = |detail| Cause::InvalidFeeProof.because(detail);
-        let state = state.ok_or_else(|| refuse("the contract does not exist"))?;
-        self.check_terms(state)?;
-        let delegate = state.delegates.get(payer).ok_or_else(|| {
-            Cause::InvalidFeeProof.because(format!("{payer} does not pay the contract"))
-        })?;
+        let payment = state.and_then(|state| state.delegates.get(payer));
+        self.judge(state, payer, payment.map(|delegate| self.payment(delegate)))
+    }
+
+    /// What a payer's payments come to under these terms.
+    pub(super) fn payment(&self, delegate: &Delegate) -> Result<u64, Shortfall> {
         let amount = &delegate.amount_per_block;
-        require(delegate.active, "the signer's payments are not active")?;
-        require(!amount.is_zero(), "the signer pays no amount per block")?;
-        require(delegate.balance >= *amount, "the signer's balance does not cover the next block")?;
-        amount.buys(&self.full_record_fee_per_block).ok_or_else(|| refuse("records have no price"))
+        if !delegate.active {
+            Err(Shortfall::Inactive)
+        } else if amount.is_zero() {
+            Err(Shortfall::NoAmount)
+        } else if delegate.balance < *amount {
+            Err(Shortfall::Balance)
+        } else {
+            amount.buys(&self.full_record_fee_per_block).ok_or(Shortfall::NoPrice)
+        }
+    }
+
+    /// The capacity of `payer`, given its [`payment`](Self::payment) if it is among the payers.
+    pub(super) fn judge(
+        &self,
+        state: Option<&ContractState>,
+        payer: &str,
+        payment: Option<Result<u64, Shortfall>>,
+    ) -> Result<u64, Refusal> {
+        let refuse = |detail: String| Cause::InvalidFeeProof.because(detail);
+        self.check_terms(state.ok_or_else(|| refuse("the contract does not exist".into()))?)?;
+        let payment =
+            payment.ok_or_else(|| refuse(format!("{payer} does not pay the contract")))?;
+        payment.map_err(|shortfall| refuse(shortfall.to_string()))
     }
 
     fn check_terms(&self, state: &ContractState) -> Result<(), Refusal> {

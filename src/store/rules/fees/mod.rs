@@ -1,6 +1,7 @@
 //! Which fee proofs pay for storage.
 
 mod autopay;
+mod payers;
 #[cfg(test)]
 mod tests;
 
@@ -10,10 +11,11 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 pub use autopay::Autopay;
+use payers::Payers;
 
 use crate::{
     Error, Network, Result, Unavailable,
-    host::{ContractState, Contracts},
+    host::Contracts,
     record::{AccountId, Cause, FeeProof, Height, PublicKey, Record},
 };
 
@@ -42,17 +44,16 @@ impl FeePolicy {
     }
 }
 
-/// A contract's state, or `None` if it does not exist.
-type SharedState = Option<Arc<ContractState>>;
-
 /// Applies a [`FeePolicy`].
 #[derive(Debug)]
 pub(crate) struct Fees {
     policy: FeePolicy,
     network: Network,
     contracts: Option<Arc<dyn Contracts>>,
-    /// A policy names one contract, so one entry is the whole cache.
-    last_state: Mutex<Option<(Height, SharedState)>>,
+    max_payers: usize,
+    /// A policy names one contract, so one entry is the whole cache. The lock is held while the
+    /// contract is read, so that there is never more than one list of payers in memory.
+    last_payers: Mutex<Option<(Height, Payers)>>,
     addresses: Mutex<LruCache<AccountId, Arc<str>>>,
 }
 
@@ -61,6 +62,7 @@ impl Fees {
         policy: FeePolicy,
         network: Network,
         contracts: Option<Arc<dyn Contracts>>,
+        max_payers: usize,
     ) -> Result<Self> {
         match &policy {
             FeePolicy::Free if network == Network::Mainnet => {
@@ -76,7 +78,8 @@ impl Fees {
                 policy,
                 network,
                 contracts,
-                last_state: Mutex::default(),
+                max_payers,
+                last_payers: Mutex::default(),
                 addresses: Mutex::new(LruCache::new(CACHED_ADDRESSES)),
             }),
         }
@@ -90,6 +93,12 @@ impl Fees {
     pub fn may_block(&self) -> bool {
         self.contracts.is_some()
             && matches!(&self.policy, FeePolicy::Autopay(terms) if !terms.contract.trim().is_empty())
+    }
+
+    /// Why no fee can be checked until the operator acts, if that is so.
+    #[cfg(feature = "node")]
+    pub fn lasting_problem(&self) -> Option<crate::host::ChainProblem> {
+        self.contracts.as_ref().filter(|_| self.may_block())?.lasting_problem()
     }
 
     /// Checks a record's proof, and returns how many records its payer may have, if it is paid.
@@ -120,21 +129,18 @@ impl Fees {
         if !pool_contract.trim().eq_ignore_ascii_case(contract) {
             return Err(refuse(record, "it names another contract than this node's"));
         }
-        let state = self.state(contracts.as_ref(), contract, height)?;
-        Ok(terms.capacity(state.as_deref(), &self.payer(record)?)?)
-    }
-
-    fn state(&self, chain: &dyn Contracts, contract: &str, height: Height) -> Result<SharedState> {
-        let cached = self.last_state.lock().clone();
-        if let Some((_, state)) = cached.filter(|(read_at, _)| *read_at == height) {
-            return Ok(state);
-        }
-        let state = chain.state(contract).map_err(Unavailable::Contract)?.map(Arc::new);
+        let payer = self.payer(record)?;
+        let mut last = self.last_payers.lock();
         // Without a chain the height stays 0, and the entry would never be replaced.
-        if height.0 != 0 {
-            *self.last_state.lock() = Some((height, state.clone()));
-        }
-        Ok(state)
+        last.take_if(|(read_at, _)| *read_at != height || height.0 == 0);
+        let (_, payers) = match &mut *last {
+            Some(cached) => cached,
+            empty => {
+                let payers = Payers::read(contracts.as_ref(), terms, self.max_payers);
+                empty.insert((height, payers.map_err(Unavailable::Contract)?))
+            }
+        };
+        Ok(payers.capacity(terms, &payer)?)
     }
 
     fn payer(&self, record: &Record) -> Result<Arc<str>> {

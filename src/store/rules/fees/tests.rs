@@ -5,13 +5,13 @@ use std::sync::{
 
 use super::*;
 use crate::{
-    host::{StaticContracts, Unreachable},
+    host::{ContractState, StaticContracts, Unreachable},
     record::{Draft, Fields, Key, Signer, Timestamp},
 };
 
 const POOL: &str = "tc1pool";
 
-/// A chain that counts its calls, can go down, and checks that its caller holds no lock.
+/// A chain that counts its calls, can go down, and checks that others can find addresses meanwhile.
 #[derive(Debug, Default)]
 struct FakeChain {
     contracts: StaticContracts,
@@ -23,7 +23,7 @@ struct FakeChain {
 impl Contracts for FakeChain {
     fn state(&self, contract: &str) -> Result<Option<ContractState>, Unreachable> {
         let fees = self.caller.get().unwrap().upgrade().unwrap();
-        assert!(!fees.last_state.is_locked() && !fees.addresses.is_locked());
+        assert!(!fees.addresses.is_locked());
         self.calls.fetch_add(1, SeqCst);
         if self.is_down.load(SeqCst) {
             return Err(Unreachable::new("down"));
@@ -67,7 +67,7 @@ fn state(per_block: u64) -> ContractState {
 fn node(policy: FeePolicy) -> (Arc<Fees>, Arc<FakeChain>) {
     let chain = Arc::new(FakeChain::default());
     chain.contracts.set(POOL, state(10));
-    let fees = Arc::new(Fees::new(policy, Network::Testnet, Some(chain.clone())).unwrap());
+    let fees = Arc::new(Fees::new(policy, Network::Testnet, Some(chain.clone()), 2).unwrap());
     chain.caller.set(Arc::downgrade(&fees)).unwrap();
     (fees, chain)
 }
@@ -114,7 +114,7 @@ fn defaults_authorise_nothing_beyond_the_local_network() {
     assert_eq!(FeePolicy::default_for(Network::Local), FeePolicy::Free);
     assert_eq!(FeePolicy::default_for(Network::Mainnet), FeePolicy::Closed);
     let (no_contract, chain) = node(FeePolicy::default_for(Network::Testnet));
-    let no_chain = Fees::new(FeePolicy::Autopay(terms()), Network::Testnet, None).unwrap();
+    let no_chain = Fees::new(FeePolicy::Autopay(terms()), Network::Testnet, None, 2).unwrap();
     for (fees, detail) in [(&*no_contract, "no AUTOPAY contract"), (&no_chain, "no chain")] {
         let error = fees.check(&paid(), Height(1)).unwrap_err();
         assert_eq!(error.cause(), Some(Cause::InvalidFeeProof));
@@ -127,7 +127,7 @@ fn defaults_authorise_nothing_beyond_the_local_network() {
 #[test]
 fn free_mainnet_and_a_price_of_zero_are_bad_settings() {
     for policy in [FeePolicy::Free, FeePolicy::Autopay(Autopay::new(POOL, 0.into()))] {
-        assert!(matches!(Fees::new(policy, Network::Mainnet, None), Err(Error::Settings(_))));
+        assert!(matches!(Fees::new(policy, Network::Mainnet, None, 2), Err(Error::Settings(_))));
     }
 }
 
@@ -204,4 +204,15 @@ fn an_unreachable_contract_can_be_retried_at_the_same_height() {
     assert!(matches!(error, Error::Unavailable(Unavailable::Contract(_))), "{error}");
     chain.is_down.store(false, SeqCst);
     assert_eq!(verdict(&fees, &paid(), 1), Ok(Some(10)));
+}
+
+#[test]
+fn a_contract_with_too_many_payers_is_an_outage_that_names_the_budget() {
+    let (fees, chain) = node(FeePolicy::Autopay(terms()));
+    let two = state(10).paid_by("second", 1.into(), 1.into());
+    chain.contracts.set(POOL, two.clone());
+    assert_eq!(verdict(&fees, &paid(), 1), Ok(Some(10)));
+    chain.contracts.set(POOL, two.paid_by("third", 1.into(), 1.into()));
+    let error = fees.check(&paid(), Height(2)).unwrap_err();
+    assert!(error.is_retryable() && error.to_string().contains("memory budget"), "{error}");
 }
