@@ -72,7 +72,11 @@ impl Node {
     }
 
     fn options_to_mirror_it(&self) -> [&str; 4] {
-        ["--peer", self.p2p(), "--trust", self.greeting["node_id"].as_str().unwrap()]
+        ["--peer", self.p2p(), "--trust", self.id()]
+    }
+
+    pub fn id(&self) -> &str {
+        self.greeting["node_id"].as_str().unwrap()
     }
 
     pub fn p2p(&self) -> &str {

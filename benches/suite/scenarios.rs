@@ -1,8 +1,8 @@
 //! Every scenario, in the order of `docs/performance.md`.
 
 use crate::{
-    flood, footprint, imports, ledger, library, live, memory, mirror, notify, private,
-    report::Report, rest, tree, upload, verify, waits,
+    flaky_link, fleet, flood, footprint, imports, ledger, library, live, memory, mirror, notify,
+    payers, private, report::Report, rest, tree, upload, verify, waits,
 };
 
 pub struct Scenario {
@@ -34,6 +34,9 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("notify", "The same records as notifies from 8 peers", notify::run),
     scenario("million", "1,000,000 records", footprint::million),
     scenario("mirror", "A Mirror of 1,000,000 records under writes", mirror::under_writes),
+    scenario("flaky-link", "The same over a link that is cut every five seconds", flaky_link::run),
+    scenario("fleet", "A core of 1,000,000 records with 1,000 subscribers", fleet::run),
+    scenario("payers", "A contract with 200,000 payers, and `--memory 24MiB`", payers::run),
     scenario(
         "upload",
         "A first sync of 1,000,000 and a restore of 100,000",

@@ -26,21 +26,35 @@ impl Ledger {
     /// registry does not keep the ledger open.
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.0.meters.latencies.get_or_init(Latencies::new);
-        let exporter = Exporter { ledger: Arc::downgrade(&self.0), key_count: Mutex::default() };
-        registry.register_collector(Box::new(exporter));
+        let (ledger, key_count) = (Arc::downgrade(&self.0), Some(Mutex::default()));
+        registry.register_collector(Box::new(Exporter { ledger, key_count }));
+    }
+
+    /// A function that registers those of the metrics that take no scan. Timing starts with the
+    /// first scrape.
+    #[cfg(feature = "node")]
+    pub(crate) fn quick_metrics(&self) -> impl Fn(&mut Registry) + Send + Sync + use<> {
+        let ledger = Arc::downgrade(&self.0);
+        move |registry| {
+            registry
+                .register_collector(Box::new(Exporter { ledger: ledger.clone(), key_count: None }));
+        }
     }
 }
 
 #[derive(Debug)]
 struct Exporter {
     ledger: Weak<LedgerState>,
-    /// The last count of keys, and when it was made.
-    key_count: Mutex<Option<(Instant, u64)>>,
+    /// `None` if the keys are not to be counted.
+    key_count: Option<LastCount>,
 }
 
+/// The last count of keys, and when it was made.
+type LastCount = Mutex<Option<(Instant, u64)>>;
+
 impl Exporter {
-    fn key_count(&self, ledger: &Ledger) -> Result<u64> {
-        let mut last = self.key_count.lock();
+    fn count_keys(ledger: &Ledger, last: &LastCount) -> Result<u64> {
+        let mut last = last.lock();
         if let Some((_, count)) = last.filter(|(at, _)| at.elapsed() < RECOUNT_AFTER) {
             return Ok(count);
         }
@@ -76,13 +90,15 @@ impl Collector for Exporter {
         emit("cache_hit_rate", "Hits per 100 look-ups.", &ConstGauge::new(rate))?;
 
         let size = ledger.backend().size_bytes().map_err(Into::into);
+        let key_count = self.key_count.as_ref().map(|last| Self::count_keys(&ledger, last));
         for (name, help, value) in [
-            ("disk_usage_bytes", "The size of the whole database.", size),
-            ("key_count", "Entries in the ledger's columns.", self.key_count(&ledger)),
+            ("disk_usage_bytes", "The size of the whole database.", Some(size)),
+            ("key_count", "Entries in the ledger's columns.", key_count),
         ] {
             match value {
-                Ok(value) => emit(name, help, &ConstGauge::new(value))?,
-                Err(error) => log::warn!("storage_{name} cannot be measured: {error}"),
+                Some(Ok(value)) => emit(name, help, &ConstGauge::new(value))?,
+                Some(Err(error)) => log::warn!("storage_{name} cannot be measured: {error}"),
+                None => {}
             }
         }
 

@@ -3,10 +3,10 @@
 use std::{
     io::{self, Read, Write},
     net::Shutdown,
+    sync::Weak,
     time::Instant,
 };
 
-use crossbeam_channel::Sender;
 use mio::{event::Event, net::TcpStream};
 
 use crate::sync::Protocol;
@@ -24,12 +24,12 @@ pub(super) struct Connection {
     pub tasks: usize,
     /// When its protocol wants to be polled.
     pub wake: Instant,
-    /// Tells a dialer, by being dropped, that the connection has ended.
-    _alive: Option<Sender<()>>,
+    /// If this node dialled the peer, this is alive for as long as the peer is wanted.
+    dialer: Option<Weak<()>>,
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, protocol: Box<dyn Protocol>, alive: Option<Sender<()>>) -> Self {
+    pub fn new(stream: TcpStream, protocol: Box<dyn Protocol>, dialer: Option<Weak<()>>) -> Self {
         let wake = Instant::now();
         Self {
             stream,
@@ -40,7 +40,7 @@ impl Connection {
             is_shut_down: false,
             tasks: 0,
             wake,
-            _alive: alive,
+            dialer,
         }
     }
 
@@ -54,6 +54,9 @@ impl Connection {
     /// Gives the connection one turn, and returns whether it needs another without waiting.
     /// Unless `may_read` is set, the socket is left unread in this turn.
     pub fn drive(&mut self, may_read: bool, buffer: &mut [u8]) -> bool {
+        if self.dialer.as_ref().is_some_and(|dialer| dialer.strong_count() == 0) {
+            self.protocol.handle_end("it is no longer among the peers");
+        }
         let has_written = match self.transfer(may_read, buffer) {
             Ok(has_written) => has_written,
             Err(error) => {

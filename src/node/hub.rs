@@ -18,7 +18,6 @@ use super::{
 };
 use crate::{
     Result,
-    record::Filter,
     sync::{Lane, Replica, Task},
 };
 
@@ -139,19 +138,6 @@ impl Hub {
         for reactor in &self.reactors {
             reactor.note_store_change();
         }
-    }
-
-    /// Adds a subscription, and wakes the peers so that they start a Mirror for it.
-    pub fn subscribe(&self, filter: Filter) -> Result<bool> {
-        let is_new = self.replica.subscribe(filter)?;
-        self.wake_followers();
-        Ok(is_new)
-    }
-
-    pub fn unsubscribe(&self, filter: &Filter) -> Result<bool> {
-        let was_there = self.replica.unsubscribe(filter)?;
-        self.wake_followers();
-        Ok(was_there)
     }
 
     /// Starts a sync with every peer, and returns the number of that round.

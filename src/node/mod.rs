@@ -17,16 +17,21 @@ mod acceptor;
 mod address;
 mod checker;
 mod connection;
+mod control;
 mod dialer;
+mod diff;
 mod http;
 mod hub;
 mod inbox;
 mod meters;
 mod metrics;
 mod options;
+mod peer_status;
+mod peering;
 mod pools;
 mod reactor;
 mod roster;
+mod slots;
 #[cfg(all(test, feature = "memory"))]
 mod tests;
 mod workers;
@@ -39,8 +44,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use crate::sync::{Replication, Role, SyncProgress};
-pub use {http::HttpOptions, options::NodeOptions, roster::PeerStatus};
+pub use crate::sync::{Difference, Replication, Revision, Role, SyncProgress};
+pub use {
+    dialer::ConfiguredPeer,
+    diff::{Diff, DiffError},
+    http::HttpOptions,
+    options::NodeOptions,
+    peer_status::PeerStatus,
+    peering::{Peering, PeeringEntry},
+};
 // The simulator and the protocol tests run peers under the same limits as a node does.
 #[doc(hidden)]
 pub use {pools::Pools, roster::Roster};
@@ -51,7 +63,7 @@ use crate::{
     store::{CommitListener, Maintenance},
     sync::{Replica, wait_until},
 };
-use {acceptor::Acceptor, http::Api, hub::Hub, inbox::Inbox, reactor::Reactor};
+use {acceptor::Acceptor, control::Control, http::Api, hub::Hub, inbox::Inbox, reactor::Reactor};
 
 /// How soon an expiry shows in the change log if nothing is written.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -59,6 +71,7 @@ const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
 /// A store that is replicating. Dropping it stops its threads, and leaves the store open.
 pub struct Node {
     hub: Arc<Hub>,
+    control: Arc<Control>,
     p2p_address: SocketAddr,
     http: Option<(Arc<Api>, SocketAddr)>,
     threads: Vec<JoinHandle<()>>,
@@ -71,7 +84,7 @@ impl Node {
     /// its public half is the node id.
     pub fn start(store: Store, key: Signer, mut options: NodeOptions) -> Result<Self> {
         options.check(&store)?;
-        options.complete(&store)?;
+        let peering = options.complete(&store)?;
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(io::Error::other)?;
         let replica = Replica::new(store.clone(), key, options.replication.clone(), seed)?;
@@ -82,10 +95,6 @@ impl Node {
         let p2p = Acceptor::bind(options.listen, move |address| {
             Ok(Box::new(roster.connect(address, false, Instant::now())?))
         })?;
-        for filter in &options.subscriptions {
-            hub.replica.subscribe(filter.clone())?;
-        }
-        options.warn_if_never_ready(&hub.replica);
 
         let weak_hub = Arc::downgrade(&hub);
         let on_commit: CommitListener = Arc::new(move || {
@@ -95,6 +104,7 @@ impl Node {
         });
         store.context().listeners.add(&on_commit);
         let mut node = Self {
+            control: Control::new(hub.clone(), peering),
             hub,
             p2p_address: p2p.address(),
             http: None,
@@ -103,9 +113,12 @@ impl Node {
             _on_commit: on_commit,
         };
 
+        node.control.start()?;
+        options.warn_if_never_ready(&node.hub.replica);
+
         let mut acceptors = vec![p2p];
         if let Some(options) = options.http {
-            let (api, read_workers) = Api::new(node.hub.clone(), options)?;
+            let (api, read_workers) = Api::new(node.hub.clone(), node.control.clone(), options)?;
             let acceptor = http::listen(&api)?;
             node.http = Some((api, acceptor.address()));
             acceptors.push(acceptor);
@@ -122,9 +135,6 @@ impl Node {
             for _ in 0..count {
                 node.spawn(name, work)?;
             }
-        }
-        for peer in options.peers {
-            node.spawn("dialer", move |hub| dialer::keep_connected(hub, &peer))?;
         }
         Ok(node)
     }
@@ -187,6 +197,33 @@ impl Node {
         self.hub.roster.peers()
     }
 
+    /// The peers that it dials, and for each that is down, since when and why.
+    pub fn configured_peers(&self) -> Vec<ConfiguredPeer> {
+        self.control.configured_peers()
+    }
+
+    /// Whom it dials and trusts now, and what it copies.
+    pub fn peering(&self) -> Peering {
+        self.control.peering()
+    }
+
+    /// Adds a peer, a trusted id or a subscription, and returns whether it is new. The store
+    /// remembers it, on top of the options of this and every later start. The role stays as it is.
+    pub fn add(&self, entry: &PeeringEntry) -> Result<bool> {
+        self.control.edit(entry, true)
+    }
+
+    /// The opposite of [`add`](Self::add). An entry of the options stays removed at later starts.
+    pub fn remove(&self, entry: &PeeringEntry) -> Result<bool> {
+        self.control.edit(entry, false)
+    }
+
+    /// Replaces the peers, trusted ids and subscriptions of its options. What was added and removed
+    /// stays so, and the connections that are not affected stay open.
+    pub fn reconfigure(&self, configured: &Peering) -> Result<()> {
+        self.control.reconfigure(configured)
+    }
+
     /// The subscriptions, by type and then target. Only an ordinary node acts on them.
     pub fn subscriptions(&self) -> Vec<Filter> {
         self.hub.replica.subscriptions()
@@ -194,12 +231,12 @@ impl Node {
 
     /// Adds a subscription durably and starts a Mirror. Returns whether it is new.
     pub fn subscribe(&self, filter: Filter) -> Result<bool> {
-        self.hub.subscribe(filter)
+        self.add(&PeeringEntry::Subscription(filter))
     }
 
     /// Removes a subscription durably, and returns whether it was there. Its records stay.
     pub fn unsubscribe(&self, filter: &Filter) -> Result<bool> {
-        self.hub.unsubscribe(filter)
+        self.remove(&PeeringEntry::Subscription(filter.clone()))
     }
 
     fn spawn(
@@ -226,6 +263,7 @@ impl Drop for Node {
         if let Some((api, _)) = &self.http {
             api.finish();
         }
+        self.control.finish();
         let replica = &self.hub.replica;
         // A failure of the database has been logged where it happened.
         if let Err(error) = replica.save()

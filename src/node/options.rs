@@ -2,8 +2,20 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::{HttpOptions, Replication, Role};
+use super::{
+    HttpOptions, Replication, Role,
+    peering::{Peering, StoredPeering},
+};
 use crate::{Error, Result, Store, record::Filter, store::FeePolicy, sync::Replica};
+
+/// Each peer that may dial in needs this much of the budget's share for connections.
+const PEER_BYTES: usize = 2 << 10;
+/// The open files that are kept from peers, for HTTP connections and the database.
+#[cfg(unix)]
+const OTHER_FILES: usize = 960;
+/// So many peers may dial in under any limit of open files.
+#[cfg(unix)]
+const MIN_PEERS: usize = 64;
 
 /// The settings of a [`Node`](super::Node).
 #[derive(Clone, Debug)]
@@ -13,7 +25,9 @@ pub struct NodeOptions {
     pub listen: SocketAddr,
     /// How to serve REST. By default it is not served.
     pub http: Option<HttpOptions>,
-    /// The peers to stay connected to, each as `host:port`.
+    /// The peers to stay connected to, each as `host:port`. What [`Node::add`](super::Node::add) and
+    /// [`Node::remove`](super::Node::remove) have stored wins over these, over the subscriptions
+    /// and over the trusted ids.
     pub peers: Vec<String>,
     /// Subscriptions to add to those that the store remembers.
     pub subscriptions: Vec<Filter>,
@@ -54,24 +68,44 @@ impl NodeOptions {
                  list the allowed signers, or allow open writes (--allow-open-writes)"
             )));
         }
-        let has_port = |peer: &&String| {
-            peer.rsplit_once(':')
-                .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-        };
-        match self.peers.iter().find(|peer| !has_port(peer)) {
-            Some(peer) => Err(Error::Settings(format!("the peer {peer:?} is not host:port"))),
-            None => Ok(()),
+        Ok(())
+    }
+
+    /// Its peers, trusted ids and subscriptions.
+    pub fn peering(&self) -> Peering {
+        Peering {
+            peers: self.peers.clone(),
+            trusted: self.replication.trusted.clone(),
+            subscriptions: self.subscriptions.clone(),
         }
     }
 
     /// Fills in the settings of replication that follow from the others and from the store.
-    pub(super) fn complete(&mut self, store: &Store) -> Result<()> {
+    /// Returns the lists of these options, with the edits that the store remembers.
+    pub(super) fn complete(&mut self, store: &Store) -> Result<StoredPeering> {
+        let mut peering = StoredPeering::read(store)?;
+        peering.configure(&self.peering())?;
+        let Peering { peers, trusted, .. } = peering.wanted();
         let replication = &mut self.replication;
-        replication.has_configured_peers = !self.peers.is_empty();
+        replication.trusted = trusted;
+        replication.has_configured_peers = !peers.is_empty();
         if replication.role == Role::Bootstrap && !self.forgets_role {
             replication.role = store.remembered_role()?.unwrap_or_default();
         }
-        Ok(())
+        self.fit_peers(store.context().budget.connections / PEER_BYTES, "the memory budget");
+        #[cfg(unix)]
+        if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+            let spare = usize::try_from(files).unwrap_or(usize::MAX).saturating_sub(OTHER_FILES);
+            self.fit_peers(spare.max(MIN_PEERS), "the limit of open files");
+        }
+        Ok(peering)
+    }
+
+    fn fit_peers(&mut self, most: usize, limit: &str) {
+        if self.replication.max_peers > most {
+            log::info!("{limit} has room for {most} peers that dial in");
+            self.replication.max_peers = most;
+        }
     }
 
     pub(super) fn warn_if_never_ready(&self, replica: &Replica) {

@@ -1,9 +1,14 @@
 //! Shares of the memory budget that connections borrow from.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
+
+use parking_lot::Mutex;
 
 use crate::{Store, sync::Memory};
 
@@ -19,22 +24,39 @@ pub struct Pools {
     pub(super) buffers: Pool,
     /// Peers' gets that wait for their answers.
     gets: Pool,
+    /// What slow peers keep waiting besides. Past its common limit, strangers are given less.
+    backlog: Pool,
 }
 
 /// A limit on bytes in use. A user checks for room before it starts on something, and then takes
 /// whatever that needs, so a pool can be overdrawn by one frame for each thread.
+///
+/// Some bytes come back only when a peer sends or reads, and on a small budget one frame can be
+/// larger than the pool. So the peer that holds most of those is not counted against anyone else.
+/// No single peer can then hold up the others, and the pool is exceeded by one peer's share at most.
 #[derive(Clone, Debug)]
 pub(super) struct Pool {
-    used: Arc<AtomicUsize>,
+    usage: Arc<Usage>,
     limit: usize,
     /// Users who are not favoured stop here, so that they cannot lock out the others.
     common_limit: usize,
 }
 
+#[derive(Debug, Default)]
+struct Usage {
+    bytes: AtomicUsize,
+    /// The part of them that each peer can hold for as long as it likes.
+    held_by: Mutex<HashMap<PeerId, usize>>,
+}
+
+/// The id of a connection to a peer.
+pub(super) type PeerId = u64;
+
 /// Borrowed bytes, given back on drop.
 #[derive(Debug)]
 pub(super) struct Lease {
-    used: Arc<AtomicUsize>,
+    usage: Arc<Usage>,
+    holder: Option<PeerId>,
     bytes: usize,
 }
 
@@ -50,17 +72,22 @@ impl Pools {
             queue: Pool { common_limit: queue.common_limit / heaps, ..queue },
             buffers: Pool::new(budget.connections / 5 * 4),
             gets: Pool::new(budget.connections / 5),
+            backlog: Pool {
+                common_limit: budget.connections / 4,
+                ..Pool::new(budget.connections / 2)
+            },
         }
     }
 
     /// The memory that connections and their tasks hold of all pools.
     pub fn borrowed_bytes(&self) -> usize {
-        self.queue.used() + self.buffers.used() + self.gets.used()
+        self.queue.used() + self.buffers.used() + self.gets.used() + self.backlog.used()
     }
 
     pub(super) fn of(&self, memory: Memory) -> &Pool {
         match memory {
-            Memory::Queue => &self.queue,
+            Memory::Queue | Memory::ArrivingPage => &self.queue,
+            Memory::Backlog => &self.backlog,
             Memory::Buffers => &self.buffers,
             Memory::Gets => &self.gets,
         }
@@ -69,18 +96,32 @@ impl Pools {
 
 impl Pool {
     fn new(limit: usize) -> Self {
-        Self { used: Arc::default(), limit, common_limit: limit / 5 * 4 }
+        Self { usage: Arc::default(), limit, common_limit: limit / 5 * 4 }
     }
 
     pub fn has_room(&self, is_favoured: bool) -> bool {
-        self.used() < if is_favoured { self.limit } else { self.common_limit }
+        self.has_room_for(None, is_favoured)
+    }
+
+    /// The same for a peer, whose own bytes always count.
+    pub fn has_room_for(&self, asker: Option<PeerId>, is_favoured: bool) -> bool {
+        let limit = if is_favoured { self.limit } else { self.common_limit };
+        self.used() < limit || self.used_against(asker) < limit
     }
 
     /// Whether some room would be left after taking `bytes`. An empty pool takes any amount, so
     /// that something larger than the pool is not refused for ever.
-    pub fn fits(&self, bytes: usize) -> bool {
-        let used = self.used();
+    pub fn fits(&self, asker: PeerId, bytes: usize) -> bool {
+        // A second large holder would not be overlooked, so there must be true room for one.
+        let used =
+            if bytes > self.limit / 2 { self.used() } else { self.used_against(Some(asker)) };
         used == 0 || used + bytes < self.limit
+    }
+
+    fn used_against(&self, asker: Option<PeerId>) -> usize {
+        let held_by = self.usage.held_by.lock();
+        let others = held_by.iter().filter(|(holder, _)| Some(**holder) != asker);
+        self.used().saturating_sub(others.map(|(_, bytes)| *bytes).max().unwrap_or(0))
     }
 
     /// Whether the pool is nearly unused apart from `lease`, so that its holder may outgrow it.
@@ -89,8 +130,16 @@ impl Pool {
     }
 
     pub fn take(&self, bytes: usize) -> Lease {
-        self.used.fetch_add(bytes, Relaxed);
-        Lease { used: self.used.clone(), bytes }
+        self.usage.bytes.fetch_add(bytes, Relaxed);
+        Lease { usage: self.usage.clone(), holder: None, bytes }
+    }
+
+    /// Takes bytes that come back only when the peer `holder` does its part.
+    pub fn lend(&self, holder: PeerId, bytes: usize) -> Lease {
+        *self.usage.held_by.lock().entry(holder).or_default() += bytes;
+        let mut lease = self.take(bytes);
+        lease.holder = Some(holder);
+        lease
     }
 
     pub fn limit(&self) -> usize {
@@ -102,12 +151,20 @@ impl Pool {
     }
 
     pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.usage.bytes.load(Relaxed)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.used.fetch_sub(self.bytes, Relaxed);
+        self.usage.bytes.fetch_sub(self.bytes, Relaxed);
+        if let Some(holder) = self.holder
+            && let Entry::Occupied(mut held) = self.usage.held_by.lock().entry(holder)
+        {
+            *held.get_mut() -= self.bytes;
+            if *held.get() == 0 {
+                held.remove();
+            }
+        }
     }
 }

@@ -34,6 +34,10 @@ pub(super) struct Reactor {
     next_token: usize,
     /// The connections to drive in the next turn.
     due: BTreeSet<Token>,
+    /// The connections to drive whenever the store changes.
+    followers: BTreeSet<Token>,
+    /// Whether the subscribers have yet to be woken for some changes.
+    has_unrouted_changes: bool,
     /// No connection wants a poll before this.
     next_wake: Instant,
     checker: Checker,
@@ -55,6 +59,8 @@ impl Reactor {
             acceptors,
             connections: HashMap::new(),
             due: BTreeSet::new(),
+            followers: BTreeSet::new(),
+            has_unrouted_changes: false,
             next_wake: Instant::now(),
             checker: Checker::default(),
         })
@@ -73,7 +79,7 @@ impl Reactor {
             }
             let now = Instant::now();
             self.handle_events(&events, now);
-            self.handle_commands();
+            self.handle_commands(hub);
             self.handle_time(hub, now);
             for token in mem::take(&mut self.due) {
                 self.drive(hub, token, &mut buffer);
@@ -83,7 +89,7 @@ impl Reactor {
     }
 
     fn timeout(&self, hub: &Hub) -> Duration {
-        if !self.due.is_empty() || self.checker.has_work(hub) {
+        if !self.due.is_empty() || self.has_unrouted_changes || self.checker.has_work(hub) {
             return Duration::ZERO;
         }
         let accepts = self.acceptors.iter().filter_map(|acceptor| acceptor.due);
@@ -101,8 +107,16 @@ impl Reactor {
         }
     }
 
-    fn handle_commands(&mut self) {
+    fn handle_commands(&mut self, hub: &Hub) {
         self.inbox.rearm();
+        if self.inbox.take_store_change() {
+            self.due.extend(&self.followers);
+            self.has_unrouted_changes = true;
+        }
+        if self.has_unrouted_changes {
+            // After an error all subscribers are woken, and each reports it.
+            self.has_unrouted_changes = hub.replica.route_changes().unwrap_or(false);
+        }
         while let Some(command) = self.inbox.next_command() {
             match command {
                 ReactorCommand::Adopt(connection) => self.adopt(connection),
@@ -116,10 +130,6 @@ impl Reactor {
                     }
                 }
             }
-        }
-        if self.inbox.take_store_change() {
-            let followers = self.connections.iter().filter(|(_, it)| it.protocol.follows_store());
-            self.due.extend(followers.map(|(token, _)| token));
         }
     }
 
@@ -174,6 +184,11 @@ impl Reactor {
             if !is_busy || connection.protocol.is_closed() {
                 break;
             }
+        }
+        if connection.protocol.follows_store() && !connection.protocol.is_closed() {
+            self.followers.insert(token);
+        } else {
+            self.followers.remove(&token);
         }
         if connection.protocol.is_closed() {
             // Closing the socket follows at once, which ends the registration in any case.

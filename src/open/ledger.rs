@@ -42,6 +42,8 @@ impl Options {
         }
         let store = start(opening.assemble(self, database)?)?;
 
+        #[cfg(feature = "node")]
+        store.context().ledger_metrics.get_or_init(|| Box::new(ledger.quick_metrics()));
         let maintained = store.clone();
         ledger.on_new_head(move |height| {
             // The block is committed, so its caller must not be told of a failure.

@@ -62,6 +62,7 @@ pub(crate) use {
         intake::Intake,
         replication::ReplicationState,
         staging::Staging,
+        staging_area::Bookmark,
         transaction::transact,
         writer::Writer,
     },

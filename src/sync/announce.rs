@@ -1,9 +1,13 @@
 //! Telling a peer what changed. Nothing is queued for a peer: it only has a position in the
 //! store's change log.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{mem, ops::ControlFlow};
 
-use super::link::Link;
+use super::{
+    audience::{Interest, Span, is_announced},
+    link::Link,
+    supervisor::Lag,
+};
 use crate::{
     Result,
     record::{Filter, Record},
@@ -13,6 +17,8 @@ use crate::{
 
 /// The most changes looked at in one poll, so that other connections get their turns.
 const CHANGES_PER_POLL: usize = 512;
+/// The same while the node is short of memory. It keeps an inventory small.
+const SPARING_CHANGES_PER_POLL: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Announcer {
@@ -20,21 +26,52 @@ pub(super) struct Announcer {
     pub cursor: u64,
     /// The replica's count of commits when there was last nothing to send.
     idle_at: Option<u64>,
-    /// The filters of the peer's last finished session. A peer that is not a miner is told only
-    /// of changes that match them.
-    pub filters: Arc<[Filter]>,
+    /// Whether the last poll left nothing that the peer is to hear of.
+    is_level: bool,
+    /// What a subscriber is told of: the filters of its last finished session.
+    interest: Option<Interest>,
     /// The keys that were announced to a source, for `offers` to take.
     pub announced: Vec<Vec<u8>>,
     /// Set when changes are passed over, because the node is not Ready or the peer is too slow.
-    pub has_skipped: bool,
+    has_skipped: bool,
 }
 
 impl Announcer {
+    /// Takes the filters of a session that the peer has finished. A miner is told of everything.
+    pub fn handle_served(&mut self, link: &Link, filters: &[Filter]) {
+        if link.is_miner() || self.interest.as_ref().is_some_and(|it| it.is_of(filters)) {
+            return;
+        }
+        // The old place must be given up first, as it is under the same id.
+        self.interest = None;
+        let waker = link.waker.clone();
+        self.interest = Some(link.replica.audience.join(link.id, filters, self.cursor, waker));
+    }
+
+    /// Whether it must be polled after every commit, because nothing else would wake it.
+    pub fn follows_store(&self, link: &Link) -> bool {
+        link.is_miner() || self.interest.as_ref().is_some_and(|interest| !interest.is_indexed())
+    }
+
+    /// Whether changes have been passed over since the last call.
+    pub fn take_gap(&mut self) -> bool {
+        mem::take(&mut self.has_skipped)
+    }
+
+    pub fn lag(&self) -> Lag {
+        if self.is_level { Lag::None } else { Lag::After(self.cursor) }
+    }
+
     /// Sends the changes that the peer has not heard of. While we serve it a session, `pinned` is
     /// that session's snapshot, and later changes are held back.
     pub fn poll(&mut self, link: &mut Link, pinned: Option<&View>) -> Result<()> {
         let commits = link.replica.commits();
-        if self.idle_at == Some(commits) || !link.output.has_room() {
+        let Some(unread) = self.unread(link, commits)? else { return Ok(()) };
+        self.is_level = unread.after == unread.through;
+        if pinned.is_none() {
+            self.cursor = self.cursor.max(unread.after);
+        }
+        if (self.is_level && pinned.is_none()) || !link.output.has_room() {
             return Ok(());
         }
         let view = match pinned {
@@ -42,23 +79,41 @@ impl Announcer {
             None => link.replica.store.view()?,
         };
         let head = view.head()?;
-        if link.is_ready && (link.is_miner() || !self.filters.is_empty()) {
-            self.send_changes(link, &view)?;
-        } else {
-            self.has_skipped |= !link.is_ready && self.cursor < head;
+        self.cursor = self.cursor.max(unread.after.min(head));
+        let end = unread.through.min(head);
+        if !link.is_ready || !(link.is_miner() || self.interest.is_some()) {
+            self.has_skipped |= !link.is_ready && self.cursor < end;
             self.cursor = head;
+        } else if self.cursor < end || self.cursor > head {
+            self.send_changes(link, &view, end)?;
         }
-        if self.cursor < head {
+        let has_unread = self.interest.as_ref().is_some_and(|it| it.mark_read(self.cursor));
+        if self.cursor < head || (has_unread && pinned.is_none()) {
             link.wake_at(link.now);
         } else if pinned.is_none() {
             self.idle_at = Some(commits);
+            self.is_level = true;
         }
         Ok(())
     }
 
-    fn send_changes(&mut self, link: &mut Link, view: &View) -> Result<()> {
+    /// The part of the log in which there may be news for the peer. `None` if there has been no
+    /// commit since it was level.
+    fn unread(&self, link: &mut Link, commits: u64) -> Result<Option<Span>> {
+        if let Some(interest) = self.interest.as_ref().filter(|it| it.is_indexed()) {
+            if link.replica.route_changes()? {
+                link.wake_at(link.now);
+            }
+            return Ok(interest.unread());
+        }
+        Ok((self.idle_at != Some(commits)).then_some(Span { after: 0, through: u64::MAX }))
+    }
+
+    /// Sends what there is room for, of the changes through number `end`.
+    fn send_changes(&mut self, link: &mut Link, view: &View, end: u64) -> Result<()> {
         let mut inventory = Vec::new();
-        let mut budget = CHANGES_PER_POLL;
+        let mut budget =
+            if link.output.is_sparing { SPARING_CHANGES_PER_POLL } else { CHANGES_PER_POLL };
         let is_in_log = view.each_change(self.cursor, |number, entry| {
             self.cursor = number;
             budget -= 1;
@@ -68,7 +123,7 @@ impl Announcer {
                     self.announced.push(entry.key.to_vec());
                 }
             }
-            let goes_on = budget > 0 && link.output.has_room();
+            let goes_on = number < end && budget > 0 && link.output.has_room();
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         if !is_in_log {
@@ -83,9 +138,9 @@ impl Announcer {
     }
 
     fn is_news(&self, link: &Link, entry: &LogEntry<'_>) -> bool {
-        matches!(entry.kind, Some(ChangeKind::Put | ChangeKind::Delete))
+        is_announced(entry)
             && entry.notice.origin != link.id
-            && (link.is_miner() || self.filters.iter().any(|filter| filter.matches(entry.key)))
+            && self.interest.as_ref().is_none_or(|interest| interest.matches(entry.key))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What can go wrong with a peer, and what it costs the peer.
 
 use super::supervisor::Penalty;
-use crate::{Error, wire::FrameError};
+use crate::{Error, Unavailable, wire::FrameError};
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,10 @@ pub(super) enum Fault {
     Timeout(&'static str),
     #[error("its clock and ours disagree, and a new handshake tells if they still do")]
     Clock,
+    #[error("it has missed changes, and will sync when it connects again")]
+    Gap,
+    #[error("the trusted ids have changed, so it must connect again")]
+    TrustChanged,
     #[error("its ban score is over the threshold; last: {0}")]
     Banned(Offence),
     #[error("the store failed: {0}")]
@@ -28,6 +32,8 @@ pub(super) enum Fault {
 pub(super) enum Offence {
     #[error("a notify whose data is not a record of its type")]
     BadNotify,
+    #[error("{0} records with forged signatures")]
+    Forged(u32),
     #[error("{0} records that were not asked for")]
     Unrequested(u32),
     #[error("more gets than it waits to have answered")]
@@ -42,8 +48,6 @@ pub(super) enum Offence {
     BadSignature,
     #[error("a cursor that makes no progress")]
     LoopingCursor,
-    #[error("more records or bytes than one session may have")]
-    TooMuch,
     #[error("a key twice in one Mirror")]
     RepeatedKey,
     #[error("a record with a bad signature or encoding")]
@@ -58,10 +62,10 @@ impl Offence {
     pub fn penalty(self) -> Penalty {
         let points = match self {
             Self::Unrequested(count) => count,
+            Self::Forged(count) => count.saturating_mul(5),
             Self::BadNotify | Self::BadSession | Self::StrayPage | Self::TooManyGets => 5,
             Self::NotAMiner | Self::LoopingCursor => 10,
             Self::BadSignature
-            | Self::TooMuch
             | Self::RepeatedKey
             | Self::BadRecord
             | Self::WrongRoot
@@ -84,6 +88,8 @@ pub(super) enum Abort {
     Silence,
     #[error("it sent no page in time; only a Ready core or bootstrap node serves subscribers")]
     Unserved,
+    #[error("it is slow to send its page, and another source is waiting")]
+    Yielded,
     #[error("it took longer than a session may")]
     TooSlow,
     #[error(transparent)]
@@ -91,6 +97,16 @@ pub(super) enum Abort {
 }
 
 impl Abort {
+    /// Whether what the session has brought so far is worth keeping for the next.
+    pub fn leaves_progress(&self) -> bool {
+        use Unavailable::{Clock, DiskFull};
+        match self {
+            Self::Silence | Self::Unserved | Self::TooSlow | Self::Yielded => true,
+            Self::Local(Error::Unavailable(want)) => !matches!(want, Clock(_) | DiskFull),
+            Self::Local(_) | Self::Offence(_) | Self::Detailed(..) | Self::RootChanged => false,
+        }
+    }
+
     pub fn offence(&self) -> Option<Offence> {
         match self {
             Self::Offence(offence) | Self::Detailed(offence, _) => Some(*offence),

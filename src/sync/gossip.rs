@@ -29,11 +29,16 @@ pub(super) struct Gossip {
     batch: Vec<(Record, Event)>,
     /// The hash of each key that was asked for, and until when the answer is welcome.
     requests: HashMap<Hash, Instant>,
+    /// When the latest of those expires.
+    requests_until: Option<Instant>,
+    /// Set when the peer has pushed something that could not be taken then, but that a sync may.
+    pub has_missed: bool,
 }
 
 impl Gossip {
     pub fn handle_notify(&mut self, link: &mut Link, event: u8, data: &[u8]) -> Result<(), Fault> {
         if !listens_to(link) {
+            self.has_missed = true;
             return Ok(());
         }
         let record = Record::decode(data).ok();
@@ -48,6 +53,7 @@ impl Gossip {
     /// in which case a sync should fetch them.
     pub fn handle_inv(&mut self, link: &mut Link, items: Vec<InvItem>) -> Result<bool, Fault> {
         if !listens_to(link) {
+            self.has_missed = true;
             return Ok(false);
         }
         let view = link.replica.store.view()?;
@@ -59,7 +65,9 @@ impl Gossip {
                 missing.push(key);
             }
         }
-        let can_ask = !link.output.is_backlogged() && link.has_room(Memory::Buffers);
+        let can_ask = !link.output.is_backlogged()
+            && link.has_room(Memory::Buffers)
+            && link.has_room(Memory::Backlog);
         let room = if can_ask { self.room(link) } else { 0 };
         let overflow = missing.split_off(room.min(missing.len()));
         self.ask(link, missing);
@@ -98,6 +106,18 @@ impl Gossip {
         Ok(())
     }
 
+    /// Forgets the requests once none of them can be answered in time.
+    pub fn poll(&mut self, link: &mut Link) {
+        if self.expects_data() && self.requests_until.is_some_and(|until| link.is_past(until)) {
+            self.requests = HashMap::new();
+            self.has_missed = true;
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.requests.capacity() * size_of::<(Hash, Instant)>()
+    }
+
     pub fn expects_data(&self) -> bool {
         !self.requests.is_empty()
     }
@@ -123,6 +143,7 @@ impl Gossip {
             Entry::Occupied(_) => false,
         });
         if !keys.is_empty() {
+            self.requests_until = Some(until);
             link.send_large(&Message::Get { keys, hashes: Vec::new() });
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::supervisor::Reservation;
+use super::{backlog::ALLOWANCE_BYTES, supervisor::Reservation};
 use crate::wire::{FrameError, Header, Message, Skip};
 
 /// The most bytes that are read beyond the current frame.
@@ -35,7 +35,7 @@ pub(super) struct Input {
 
 #[derive(Debug)]
 enum ArrivingPayload {
-    Reading { header: Header, _memory: Option<Reservation> },
+    Reading { header: Header, memory: Option<Reservation> },
     Skipping(Skip),
 }
 
@@ -44,14 +44,27 @@ impl Input {
         self.bytes.extend(bytes);
     }
 
-    pub fn wants_bytes(&self) -> usize {
+    /// Whether a whole header has not been admitted, and waits for memory or the rate limit.
+    pub fn is_paused(&self) -> bool {
+        self.frame.is_none() && self.unread().len() >= Header::BYTES
+    }
+
+    /// If `is_sparing`, it reads so little ahead that a pause would leave no backlog.
+    pub fn wants_bytes(&self, is_sparing: bool) -> usize {
         match &self.frame {
-            // A whole header that has not been admitted is waiting for memory or the rate limit.
-            None if self.unread().len() >= Header::BYTES => 0,
+            _ if self.is_paused() => 0,
             Some((ArrivingPayload::Reading { header, .. }, _)) if header.length > READ_BYTES => {
                 header.length.saturating_sub(self.unread().len())
             }
+            _ if is_sparing => ALLOWANCE_BYTES,
             _ => READ_BYTES,
+        }
+    }
+
+    pub fn unreserved_bytes(&self) -> usize {
+        match &self.frame {
+            Some((ArrivingPayload::Reading { memory: Some(_), .. }, _)) => 0,
+            _ => self.bytes.capacity(),
         }
     }
 
@@ -66,7 +79,7 @@ impl Input {
     pub fn admit(&mut self, header: Header, handling: Handling, now: Instant) {
         self.start += Header::BYTES;
         let payload = match handling {
-            Handling::Read(memory) => ArrivingPayload::Reading { header, _memory: memory },
+            Handling::Read(memory) => ArrivingPayload::Reading { header, memory },
             Handling::Skip => ArrivingPayload::Skipping(Skip::new(&header)),
         };
         let time = FRAME_TIME + Duration::from_secs((header.length / BYTES_PER_SECOND) as u64);

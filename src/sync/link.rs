@@ -5,6 +5,7 @@ use std::{
     fmt,
     net::SocketAddr,
     sync::Arc,
+    task::Waker,
     time::{Duration, Instant},
 };
 
@@ -43,6 +44,10 @@ pub(super) struct Link {
     /// Whether this node dialled the peer.
     pub is_configured: bool,
     pub remote: Remote,
+    /// The trusted ids at the start of this poll.
+    trusted: Arc<[PublicKey]>,
+    /// Asks for a poll from any thread, if the driver allows that.
+    pub waker: Option<Waker>,
     /// Whether the peer has proven that it holds a trusted key, by signing a reply in a session
     /// of ours.
     pub is_proven: bool,
@@ -107,6 +112,8 @@ impl Link {
             address,
             is_configured,
             remote: Remote::default(),
+            trusted: replica.trusted(),
+            waker: None,
             is_proven: false,
             now,
             is_ready: false,
@@ -122,6 +129,34 @@ impl Link {
             stored: Reports::default(),
             quiet_until: now,
         }
+    }
+
+    /// Reads what the node has become since the last poll.
+    pub fn refresh(&mut self) -> Result<(), Fault> {
+        let time = self.replica.timekeeper().read();
+        self.clock_doubt = time.doubt;
+        self.is_time_confirmed = time.confirmed == time.now && time.doubt.is_none();
+        self.is_ready = self.replica.is_ready_at(time);
+        self.scope = self.replica.scope();
+        self.output.is_sparing = self.is_sparing();
+
+        // All that the parts know of the peer rests on its standing, so they start afresh.
+        let standing = (self.trusted_id(), self.is_source());
+        self.trusted = self.replica.trusted();
+        if standing != (self.trusted_id(), self.is_source()) {
+            return Err(Fault::TrustChanged);
+        }
+        Ok(())
+    }
+
+    /// Whether the peer is a stranger, and the node is short of memory for slow peers.
+    pub fn is_sparing(&self) -> bool {
+        !self.is_known() && !self.has_room(Memory::Backlog)
+    }
+
+    /// Whether the peer has this bit of [`services`].
+    pub fn offers(&self, service: u64) -> bool {
+        self.remote.services & service != 0
     }
 
     pub fn magic(&self) -> u32 {
@@ -179,12 +214,12 @@ impl Link {
     }
 
     pub fn is_miner(&self) -> bool {
-        self.remote.services & services::MINER != 0
+        self.offers(services::MINER)
     }
 
     /// The trusted key that the peer says it holds.
     pub fn trusted_id(&self) -> Option<PublicKey> {
-        self.remote.node_id.filter(|id| self.replica.settings.trusted.contains(id))
+        self.remote.node_id.filter(|id| self.trusted.contains(id))
     }
 
     /// Notes that the peer has signed a reply with the trusted key that it claims.
@@ -220,7 +255,7 @@ impl Link {
 
     /// Whether what the peer shows confirms our writes. Without trust, configured peers count.
     pub fn is_source(&self) -> bool {
-        self.is_proven || (self.is_configured && self.replica.settings.trusted.is_empty())
+        self.is_proven || (self.is_configured && self.trusted.is_empty())
     }
 
     /// This run of the peer, if it is proven.

@@ -6,7 +6,8 @@
 //! | Part | Job |
 //! |---|---|
 //! | `gossip` | Takes the records that the peer pushes |
-//! | `announce` | Pushes our changes to the peer |
+//! | `announce` | Pushes our changes to the peer. `audience` tells it which concern a subscriber |
+//! | `gaps` | Tells the peer when it has missed some of them |
 //! | `offers` | Offers a source what it lacks, and learns what it has taken |
 //! | `rebuttals` | Answers a deleted record with its delete |
 //! | `gets` | Answers the peer's requests for single records |
@@ -18,7 +19,12 @@
 //! a restart is in `state`.
 
 mod announce;
+mod audience;
+mod backlog;
+#[cfg(feature = "node")]
+mod comparison;
 mod fault;
+mod gaps;
 mod gets;
 mod gossip;
 mod input;
@@ -37,15 +43,24 @@ mod state;
 mod status;
 mod supervisor;
 mod task;
+mod unfinished;
 mod verdicts;
 
+#[cfg(feature = "node")]
+pub(crate) use comparison::{Comparison, ComparisonStep};
+#[cfg(feature = "node")]
+pub use comparison::{Difference, Revision};
 pub use peer::Peer;
 pub use protocol::Protocol;
 pub use replica::Replica;
 pub use settings::{Replication, Role};
 pub(crate) use state::DurableState;
 #[cfg(feature = "node")]
+pub(crate) use state::subscriptions as stored_subscriptions;
+#[cfg(feature = "node")]
 pub(crate) use status::wait_until;
 pub use status::{Absence, SyncStatus};
-pub use supervisor::{Activity, Memory, PeerEvent, Penalty, Reservation, Supervisor, SyncProgress};
+pub use supervisor::{
+    Activity, Lag, Memory, PeerEvent, Penalty, Reservation, Supervisor, SyncProgress,
+};
 pub use task::{Lane, Task};

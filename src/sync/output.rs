@@ -20,6 +20,8 @@ pub(super) struct Output {
     sent: usize,
     /// The memory reserved for a page or a data message, kept until all output is sent.
     pub memory: Option<Reservation>,
+    /// Whether the node is short of memory for slow peers, so that one message may wait at most.
+    pub is_sparing: bool,
     waiting_since: Option<Instant>,
 }
 
@@ -34,7 +36,11 @@ impl Output {
     }
 
     pub fn has_room(&self) -> bool {
-        self.unsent().len() < LOW_WATER_BYTES
+        self.unsent().len() < if self.is_sparing { 1 } else { LOW_WATER_BYTES }
+    }
+
+    pub fn unreserved_bytes(&self) -> usize {
+        if self.memory.is_some() { 0 } else { self.bytes.capacity() }
     }
 
     pub fn is_backlogged(&self) -> bool {

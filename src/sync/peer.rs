@@ -1,15 +1,18 @@
 //! One connection to another node: the handshake, its deadlines, and who gets each message.
 
 use std::{
-    fmt,
+    fmt, mem,
     net::SocketAddr,
     sync::{Arc, atomic::Ordering::SeqCst},
+    task::Waker,
     time::{Duration, Instant},
 };
 
 use super::{
     announce::Announcer,
+    backlog::Backlog,
     fault::{Fault, Offence},
+    gaps::Gaps,
     gets::Gets,
     gossip::Gossip,
     input::{Handling, Input, WholeFrame},
@@ -20,12 +23,10 @@ use super::{
     rebuttals::Rebuttals,
     replica::Replica,
     serve::{Server, SessionRequest},
-    supervisor::{Memory, PeerEvent, Supervisor},
+    supervisor::{Lag, Memory, PeerEvent, Supervisor},
     task::Task,
 };
-use crate::wire::{
-    Address, Ask, Command, Header, MAX_PAGE_RECORDS, MAX_PARTS, Message, Version, services,
-};
+use crate::wire::{Address, Ask, Command, Header, MAX_PAGE_RECORDS, Message, Version, services};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(30);
 const PING_PERIOD: Duration = Duration::from_secs(120);
@@ -51,6 +52,10 @@ pub struct Peer {
     rebuttals: Rebuttals,
     server: Server,
     puller: Puller,
+    gaps: Gaps,
+    backlog: Backlog,
+    /// What the supervisor was last told.
+    lag: Lag,
     opened: Instant,
     last_heard: Instant,
     next_ping: Instant,
@@ -88,6 +93,9 @@ impl Peer {
             rebuttals: Rebuttals::default(),
             server: Server::default(),
             puller: Puller::new(replica, now),
+            gaps: Gaps::default(),
+            backlog: Backlog::default(),
+            lag: Lag::Unknown,
             opened: now,
             last_heard: now,
             next_ping: now + PING_PERIOD,
@@ -101,50 +109,80 @@ impl Peer {
 
     fn advance(&mut self) -> Result<(), Fault> {
         self.handle_reports()?;
-        let time = self.link.replica.timekeeper().read();
-        self.link.clock_doubt = time.doubt;
-        self.link.is_time_confirmed = time.confirmed == time.now && time.doubt.is_none();
-        self.link.is_ready = self.link.replica.is_ready_at(time);
-        self.link.scope = self.link.replica.scope();
+        self.link.refresh()?;
         let read = self.read_messages();
         // The records that came before a bad frame are stored all the same.
         self.gossip.flush(&mut self.link);
         read?;
 
-        let is_input_paused = self.input.wants_bytes() == 0;
+        let is_input_paused = self.input.is_paused();
         if self.phase == Phase::Established {
+            self.keep_alive();
             let link = &mut self.link;
-            if link.output.has_room()
-                && let Some(nonce) = self.ping.take()
-            {
-                link.send(&Message::Pong(nonce));
-            }
-            if link.is_past(self.next_ping) {
-                self.next_ping = link.now + PING_PERIOD;
-                link.wake_at(self.next_ping);
-                link.send(&Message::Ping(link.replica.random()));
+            self.gossip.poll(link);
+            if mem::take(&mut self.gossip.has_missed) {
+                self.puller.hurry(link.now + link.replica.settings.sync_interval);
             }
             self.puller.poll(link, is_input_paused, self.offers.is_passing())?;
             self.gets.poll(link)?;
             self.server.poll(link, &mut self.announcer)?;
-            let announced = self.announcer.cursor;
-            self.announcer.poll(link, self.server.pinned())?;
-            // The server may have been waiting for these announcements before it replies.
-            if self.announcer.cursor != announced && self.server.pinned().is_some() {
-                link.wake_at(link.now);
-            }
-            self.offers.handle_announced(&mut self.announcer.announced);
-            if std::mem::take(&mut self.announcer.has_skipped) {
-                // The peer has not been told of some changes, so it is no longer level.
-                self.server.has_served = false;
-                self.offers.handle_gap();
-            }
-            self.offers.poll(link, &mut self.gossip)?;
-            self.rebuttals.poll(link)?;
+            self.announce()?;
+            self.offers.poll(&mut self.link, &mut self.gossip)?;
+            self.rebuttals.poll(&mut self.link)?;
             self.note_sent();
             self.check_clock()?;
         }
+        self.count_backlog()?;
         self.check_deadlines(is_input_paused)
+    }
+
+    fn keep_alive(&mut self) {
+        let link = &mut self.link;
+        if link.output.has_room()
+            && let Some(nonce) = self.ping.take()
+        {
+            link.send(&Message::Pong(nonce));
+        }
+        if link.is_past(self.next_ping) {
+            self.next_ping = link.now + PING_PERIOD;
+            link.wake_at(self.next_ping);
+            link.send(&Message::Ping(link.replica.random()));
+        }
+    }
+
+    /// Sends the peer our changes, and tells all whom it concerns how far that has come.
+    fn announce(&mut self) -> Result<(), Fault> {
+        let link = &mut self.link;
+        let announced = self.announcer.cursor;
+        self.announcer.poll(link, self.server.pinned())?;
+        let is_serving = self.server.pinned().is_some();
+        // The server may have been waiting for these announcements before it replies.
+        if self.announcer.cursor != announced && is_serving {
+            link.wake_at(link.now);
+        }
+        self.offers.handle_announced(&mut self.announcer.announced);
+        if self.announcer.take_gap() {
+            // The peer has not been told of some changes, so it is no longer level.
+            self.gaps.note(mem::take(&mut self.server.has_served));
+            self.offers.handle_gap();
+        }
+        self.gaps.poll(link, is_serving)?;
+
+        let is_in_step = self.server.has_served || self.offers.heard_through().is_some();
+        let lag = if is_in_step { self.announcer.lag() } else { Lag::Unknown };
+        if mem::replace(&mut self.lag, lag) != lag {
+            link.supervisor.report(PeerEvent::Announced(lag));
+        }
+        Ok(())
+    }
+
+    fn count_backlog(&mut self) -> Result<(), Fault> {
+        let bytes = self.input.unreserved_bytes()
+            + self.link.output.unreserved_bytes()
+            + self.server.waiting_bytes()
+            + self.gossip.held_bytes()
+            + self.rebuttals.held_bytes();
+        self.backlog.count(&mut self.link, bytes)
     }
 
     /// Tells the store how far its changes have left this node, once the peer has had all of the
@@ -187,9 +225,13 @@ impl Peer {
         while let Some(StoredBatch { session, verdicts, .. }) = link.next_stored() {
             let mut verdicts = verdicts?;
             self.rebuttals.add(std::mem::take(&mut verdicts.covered));
+            if verdicts.forged > 0 {
+                link.punish(Offence::Forged(verdicts.forged))?;
+            }
             if let Some(session) = session {
                 self.puller.handle_stored(session, verdicts);
             } else if let Some(reason) = &verdicts.first_reason {
+                self.gossip.has_missed |= verdicts.is_unsettled;
                 let count = verdicts.refused;
                 link.log_sparingly(format_args!("{count} records refused; first: {reason}"));
             }
@@ -241,7 +283,7 @@ impl Peer {
         let needs_buffer = is_large && !is_page && header.command.is_some();
         // While a page is decoded, its bytes and its records are both in memory.
         let (memory, bytes) = if is_page {
-            (Memory::Queue, 2 * header.length)
+            (Memory::ArrivingPage, 2 * header.length)
         } else {
             (Memory::Buffers, header.length)
         };
@@ -307,12 +349,13 @@ impl Peer {
                 let is_news = |link: &Link, record: &_| self.offers.handle_record(link, record);
                 self.gossip.handle_data(link, records, &not_found, is_news)?;
             }
+            Message::Gap => self.puller.handle_gap(link),
             Message::SyncRequest(request) => {
                 self.server.handle_request(link, SessionRequest::Page(request))?;
             }
             Message::RangeRequest(request) => {
                 if let Ask::Ranges(ranges) = &request.ask {
-                    link.supervisor.charge_items(MAX_PARTS * ranges.len(), link.now);
+                    link.supervisor.charge_items(ranges.len(), link.now);
                 }
                 self.server.handle_request(link, SessionRequest::Ranges(request))?;
             }
@@ -429,10 +472,12 @@ impl Peer {
         }
         log::log!(level, "peer {}: closed: {cause}", self.link.address);
         self.phase = Phase::Closed;
+        self.link.supervisor.report(PeerEvent::Closed(cause.to_string()));
         self.puller.close(&mut self.link);
         // These hold memory and a session slot, which other peers should get without delay.
         self.input = Input::default();
         self.gets = Gets::default();
+        self.backlog = Backlog::default();
         self.link.remote.time = None;
         self.server = Server::default();
     }
@@ -440,7 +485,7 @@ impl Peer {
 
 impl Protocol for Peer {
     fn wants_bytes(&self) -> usize {
-        if self.is_closed() { 0 } else { self.input.wants_bytes() }
+        if self.is_closed() { 0 } else { self.input.wants_bytes(self.link.is_sparing()) }
     }
 
     fn handle_bytes(&mut self, bytes: &[u8]) {
@@ -462,8 +507,12 @@ impl Protocol for Peer {
         if !self.is_closed()
             && let Err(fault) = self.advance()
         {
-            let is_ours = matches!(fault, Fault::Store(_));
-            self.close(if is_ours { log::Level::Error } else { log::Level::Warn }, fault);
+            let level = match fault {
+                Fault::Store(_) => log::Level::Error,
+                Fault::TrustChanged => log::Level::Info,
+                _ => log::Level::Warn,
+            };
+            self.close(level, fault);
         }
         self.link.wake
     }
@@ -477,11 +526,18 @@ impl Protocol for Peer {
     }
 
     fn follows_store(&self) -> bool {
-        true
+        self.link.waker.is_none()
+            || self.link.is_known()
+            || self.announcer.follows_store(&self.link)
     }
 
     fn is_closed(&self) -> bool {
         self.phase == Phase::Closed
+    }
+
+    fn set_waker(&mut self, waker: Waker) {
+        self.link.supervisor.set_waker(waker.clone());
+        self.link.waker = Some(waker);
     }
 }
 

@@ -26,7 +26,7 @@ pub trait Protocol: Send {
     /// Does all the work that is possible now, and returns the latest time for the next call.
     ///
     /// The driver must also call it after each `handle_` call, after each of the connection's
-    /// tasks, and when the store has changed.
+    /// tasks, and when the store has changed if it [follows](Self::follows_store) that.
     fn poll(&mut self, now: Instant) -> Instant;
 
     /// Work for the driver to run elsewhere, also once the connection is closed.
@@ -35,7 +35,8 @@ pub trait Protocol: Send {
     /// The bytes that wait to be sent.
     fn output(&self) -> &[u8];
 
-    /// Whether it needs a [`poll`](Self::poll) when the store changes.
+    /// Whether it needs a [`poll`](Self::poll) when the store changes. The answer holds until its
+    /// next poll.
     fn follows_store(&self) -> bool;
 
     /// Whether the connection is to be dropped.

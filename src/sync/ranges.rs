@@ -1,4 +1,4 @@
-//! The source's answers about ranges of its trees.
+//! Ranges of the trees: a source's answers about them, and the form that an answer must have.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use super::output::MESSAGE_BYTES;
 use crate::{
     Result,
     merkle::Stem,
-    record::{Filter, FilterKind},
+    record::{Filter, FilterKind, Hash, Record},
     store::{Subtree, Tree, TreeKind},
     wire::{MAX_PARTS, Range, RangeAnswer},
 };
@@ -88,6 +88,18 @@ pub(super) fn expand(tree: &Tree, ranges: &[Range]) -> Result<Vec<RangeAnswer>> 
         }
     }
     Ok(answers)
+}
+
+/// With two or more parts, each has a longer stem than the whole, so every walk ends.
+pub(super) fn are_parts_of(parts: &[(Stem, Hash)], whole: &Stem) -> bool {
+    parts.len() >= 2
+        && parts.iter().all(|(stem, _)| whole.includes(stem))
+        && parts.is_sorted_by(|(a, _), (b, _)| a < b && !a.includes(b))
+}
+
+pub(super) fn are_records_in(records: &[Record], whole: &Stem) -> bool {
+    records.iter().all(|record| whole.covers(record.key_bytes()))
+        && records.is_sorted_by(|a, b| a.key_bytes() < b.key_bytes())
 }
 
 fn kind(range: &Range) -> TreeKind {

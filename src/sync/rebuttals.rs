@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::link::Link;
-use crate::Result;
+use crate::{Result, record::MAX_KEY_BYTES};
 
 /// More keys than this do not wait. The peer offers their records again in its next session.
 const MAX_WAITING: usize = 1024;
@@ -16,6 +16,11 @@ impl Rebuttals {
     pub fn add(&mut self, keys: Vec<Vec<u8>>) {
         let room = MAX_WAITING.saturating_sub(self.0.len());
         self.0.extend(keys.into_iter().take(room));
+    }
+
+    /// The most memory that the waiting keys take.
+    pub fn held_bytes(&self) -> usize {
+        self.0.len() * MAX_KEY_BYTES
     }
 
     pub fn poll(&mut self, link: &mut Link) -> Result<()> {

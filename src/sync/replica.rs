@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fmt,
+    fmt, mem,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::SeqCst},
@@ -13,7 +13,8 @@ use parking_lot::{Mutex, RwLock};
 use sealkv_backend::Durability;
 
 use super::{
-    settings::Replication,
+    audience::Audience,
+    settings::{Replication, Sources},
     state::{
         baseline, outbox,
         profile::Profile,
@@ -21,13 +22,14 @@ use super::{
         recheck::{self, Recheck, SourceRun},
         subscriptions::{self, widen},
     },
+    unfinished::Unfinished,
 };
 use crate::{
     Result, Store, Unavailable,
     host::{TimeReading, Timekeeper},
     merkle::SignedRoot,
-    record::{Cause, Filter, Hash, PublicKey, Signer, Timestamp},
-    store::{CommitListener, Scope, Tree, View, Writer, transact},
+    record::{Filter, Hash, PublicKey, Signer, Timestamp},
+    store::{CommitListener, Scope, Staging, Tree, View, Writer, transact},
 };
 
 /// What a finished session with a source has shown.
@@ -49,7 +51,11 @@ pub(super) struct FinishedSync {
 /// A store's part in replication.
 pub struct Replica {
     pub(crate) store: Store,
+    /// Its trusted ids have been moved to `sources`.
     pub(crate) settings: Replication,
+    sources: RwLock<Sources>,
+    pub(super) audience: Arc<Audience>,
+    pub(super) unfinished: Mutex<Unfinished>,
     pub(super) key: Signer,
     /// Sent in each handshake, so that the node notices when it has dialled itself.
     pub(super) nonce: u64,
@@ -76,14 +82,19 @@ impl Replica {
     pub fn new(
         store: Store,
         key: Signer,
-        settings: Replication,
+        mut settings: Replication,
         seed: [u8; 32],
     ) -> Result<Arc<Self>> {
         settings.check()?;
-        let adopted = adopt_profile(&store, Profile::of(&settings));
+        let sources = Sources {
+            trusted: mem::take(&mut settings.trusted).into(),
+            has_configured_peers: settings.has_configured_peers,
+        };
+        let profile = Profile::of(settings.role, &sources);
+        let adopted = adopt_profile(&store, profile);
         let rows = store.context().rows()?;
         // A node that runs as it did before has nothing to store, and so starts on a full disk.
-        let is_unchanged = Profile::get(&rows)? == Some(Profile::of(&settings));
+        let is_unchanged = Profile::get(&rows)? == Some(profile);
         if !is_unchanged || store.context().database.health().restart_would_help() {
             adopted?;
         }
@@ -96,6 +107,9 @@ impl Replica {
         store.context().listeners.add(&listener);
         let replica = Arc::new(Self {
             settings,
+            sources: sources.into(),
+            audience: Arc::default(),
+            unfinished: Mutex::default(),
             key,
             editing_subscriptions: Mutex::default(),
             nonce: draw(&seed, 0),
@@ -144,7 +158,7 @@ impl Replica {
 
     /// Whether the node has trust, and either no recent sync or a clock that is in doubt.
     pub fn is_stale(&self) -> bool {
-        !self.settings.trusted.is_empty()
+        !self.sources.read().trusted.is_empty()
             && self.readiness.read().is_stale(self.timekeeper().read(), self.store.policy())
     }
 
@@ -191,11 +205,41 @@ impl Replica {
     }
 
     pub(super) fn has_source(&self) -> bool {
-        Profile::of(&self.settings).has_source
+        Profile::of(self.settings.role, &self.sources.read()).has_source
     }
 
     pub(super) fn timekeeper(&self) -> &Timekeeper {
         &self.store.context().timekeeper
+    }
+
+    /// The node ids from which a Mirror is taken.
+    pub fn trusted(&self) -> Arc<[PublicKey]> {
+        self.sources.read().trusted.clone()
+    }
+
+    /// Changes whom the node trusts, and whether it dials anyone, as a restart would. A connection
+    /// whose standing changes ends at its next poll. Calls must not overlap.
+    pub fn set_sources(&self, trusted: &[PublicKey], has_configured_peers: bool) -> Result<()> {
+        let sources = Sources { trusted: trusted.into(), has_configured_peers };
+        if *self.sources.read() == sources {
+            return Ok(());
+        }
+        let is_still_trusted = |node_id| trusted.contains(node_id);
+        if !self.trusted().iter().all(is_still_trusted)
+            && let Some(staging) = Staging::begin(self.store.context())
+        {
+            // What is parked there may have come from the node that is no longer trusted.
+            staging.discard()?;
+        }
+        adopt_profile(&self.store, Profile::of(self.settings.role, &sources))?;
+        *self.sources.write() = sources;
+        self.reload_readiness()
+    }
+
+    /// Wakes the subscribers that the latest changes concern, and returns whether there are more
+    /// changes to look at. A driver that gives its connections wakers calls it after each commit.
+    pub fn route_changes(&self) -> Result<bool> {
+        self.audience.route(&self.store, self.commits())
     }
 
     /// The subscriptions, by type and then target.
@@ -273,7 +317,7 @@ impl Replica {
         } else {
             recheck::own_records(writer, &Scope::all())?;
         }
-        run.note_checked(writer.rows_mut(), &self.settings.trusted)?;
+        run.note_checked(writer.rows_mut(), &self.trusted())?;
         Ok(Recheck::Arranged)
     }
 
@@ -290,8 +334,6 @@ impl Replica {
         if !edit(&mut edited) {
             return Ok(false);
         }
-        Cause::TooManySubscriptions
-            .unless(edited.len() <= Filter::MAX_COUNT, "the limit is 256")?;
         subscriptions::set(&self.store, &edited)?;
         self.reload_readiness()?;
         *self.scope.write() = widen(&edited);

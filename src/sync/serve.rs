@@ -24,8 +24,10 @@ use crate::{
 };
 
 /// A cursor is one of these bytes and then the last key sent.
-const IN_RECORDS: u8 = 0;
+pub(super) const IN_RECORDS: u8 = 0;
 pub(super) const IN_DELETES: u8 = 1;
+/// Before a cursor, this byte opens a new session at that place.
+pub(super) const RESUMING: u8 = b'r';
 const DEFAULT_PAGE_RECORDS: usize = 100;
 /// Limits the answers in one session. A tree has fewer than two ranges for each leaf, and an
 /// honest peer asks about each range once.
@@ -100,9 +102,14 @@ impl SessionRequest {
 
     fn opens(&self) -> bool {
         match self {
-            Self::Page(request) => request.cursor.is_empty(),
+            Self::Page(request) => request.cursor.is_empty() || self.resumes(),
             Self::Ranges(request) => matches!(request.ask, Ask::Open(_)),
         }
+    }
+
+    fn resumes(&self) -> bool {
+        let Self::Page(request) = self else { return false };
+        matches!(request.cursor[..], [RESUMING, IN_RECORDS | IN_DELETES, ..])
     }
 
     /// Whether this is a valid next request of `session`.
@@ -189,6 +196,13 @@ impl Server {
         Ok(())
     }
 
+    /// The memory that a request takes while it waits for a slot.
+    pub fn waiting_bytes(&self) -> usize {
+        let waiting = self.request.as_ref().filter(|_| self.session.is_none());
+        let filters = waiting.and_then(|(request, _)| request.filters()).unwrap_or_default();
+        filters.iter().map(|it| size_of::<RawFilter>() + it.kind.len() + it.target.len()).sum()
+    }
+
     /// The snapshot of the open session. Later changes are not announced until the session ends.
     pub fn pinned(&self) -> Option<&View> {
         self.session.as_ref().map(|session| &session.view)
@@ -228,7 +242,7 @@ impl Server {
         }
         let is_over = self.answer(link)?;
         if is_over && let Some(session) = self.session.take() {
-            announcer.filters = session.filters;
+            announcer.handle_served(link, &session.filters);
             self.has_served = true;
             link.wake_at(link.now);
         }
@@ -266,6 +280,16 @@ impl Server {
     /// Starts a session for the waiting request, if there is a free slot.
     fn open(&mut self, link: &mut Link) -> Result<()> {
         let Some((request, _)) = &self.request else { return Ok(()) };
+        let Some(slot) = link.reserve_session(Activity::Serving) else { return Ok(()) };
+        // A session that resumes needs no scan. Its receiver has pages of another snapshot, and
+        // could not check a root.
+        let mut scan_slot = None;
+        if !request.resumes() {
+            scan_slot = link.reserve_session(Activity::Scanning);
+            if scan_slot.is_none() {
+                return Ok(());
+            }
+        }
         let raw_filters = request.filters().unwrap_or_default().to_vec();
         let filters = match raw_filters.iter().map(RawFilter::parse).collect::<Result<Arc<_>, _>>()
         {
@@ -276,9 +300,7 @@ impl Server {
                 return Ok(());
             }
         };
-        let Some(slot) = link.reserve_session(Activity::Serving) else { return Ok(()) };
         let view = link.replica.store.view()?;
-        self.busy_since = Some(link.now);
         self.session = Some(ServedSession {
             id: request.session(),
             raw_filters,
@@ -286,15 +308,20 @@ impl Server {
             scope: Scope::of(&filters),
             head: view.head()?,
             view: view.clone(),
-            source: None,
+            source: request.resumes().then_some(ReplySource::Root(Hash::default())),
             started: link.now,
             last_page: link.now,
             slot: slot.clone(),
         });
+        if request.resumes() {
+            link.wake_at(link.now);
+            return Ok(());
+        }
+        self.busy_since = Some(link.now);
         let is_paged = matches!(request, SessionRequest::Page(_));
         link.spawn(&self.reports, move |replica| {
-            // The slot stays taken until the scan ends, even if the peer leaves.
-            let _slot = slot;
+            // The slots stay taken until the scan ends, even if the peer leaves.
+            let _slots = (slot, scan_slot);
             let source = if is_paged {
                 ReplySource::Root(view.checkpoint(&filters)?.active_record_root)
             } else {
@@ -339,7 +366,8 @@ impl ServedSession {
             limit @ 1..=MAX_PAGE_RECORDS => limit,
             _ => DEFAULT_PAGE_RECORDS,
         };
-        let (records, deletes) = match request.cursor.split_first() {
+        let cursor = request.cursor.strip_prefix(&[RESUMING]).unwrap_or(&request.cursor);
+        let (records, deletes) = match cursor.split_first() {
             Some((&IN_DELETES, key)) => (None, self.scope.after(key)),
             Some((_, key)) => (Some(self.scope.after(key)), self.scope.clone()),
             None => (Some(self.scope.clone()), self.scope.clone()),

@@ -1,6 +1,6 @@
 //! What a node replicates, from whom, and within which limits.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -45,11 +45,12 @@ pub struct Replication {
     pub session_timeout: Duration,
     /// How long a peer may leave our output unread; a minute by default.
     pub stall_timeout: Duration,
-    /// How many sessions are served at once; 8 by default. Strangers get three quarters.
+    /// How many sessions are served at once; 64 by default. Strangers get three quarters.
     pub max_sessions: usize,
-    /// How many peers may dial in; 64 by default. Those that we dial do not count.
+    /// How many peers may dial in; 2048 by default, or as many as the memory budget has room for.
+    /// Those that we dial do not count.
     pub max_peers: usize,
-    /// How many of them may come from one address other than loopback; 8 by default.
+    /// How many of them may come from one address other than loopback; 512 by default.
     pub max_peers_per_address: usize,
     /// The messages and list items read from one peer in a second; 50,000 by default.
     pub max_items_per_second: u32,
@@ -59,6 +60,13 @@ pub struct Replication {
     pub ban_duration: Duration,
     /// Whether the node dials any peer. A node sets this from its list of peers.
     #[doc(hidden)]
+    pub has_configured_peers: bool,
+}
+
+/// The settings that can change while a node runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Sources {
+    pub trusted: Arc<[PublicKey]>,
     pub has_configured_peers: bool,
 }
 
@@ -72,9 +80,9 @@ impl Default for Replication {
             page_timeout: Duration::from_secs(120),
             session_timeout: Duration::from_secs(6 * 3600),
             stall_timeout: Duration::from_secs(60),
-            max_sessions: 8,
-            max_peers: 64,
-            max_peers_per_address: 8,
+            max_sessions: 64,
+            max_peers: 2048,
+            max_peers_per_address: 512,
             max_items_per_second: 50_000,
             ban_threshold: 100,
             ban_duration: Duration::from_secs(3600),
@@ -122,6 +130,7 @@ impl Role {
 
     pub(super) fn services(self) -> u64 {
         let miner = if self.stores_all() { services::MINER } else { 0 };
-        services::NETWORK | services::WITNESS | services::SKIP_TO_DELETES | miner
+        let extensions = services::SKIP_TO_DELETES | services::GAPS | services::RESUME;
+        services::NETWORK | services::WITNESS | extensions | miner
     }
 }

@@ -1,6 +1,6 @@
 //! What a connection asks of the node that runs it.
 
-use std::{fmt, sync::Arc, time::Instant};
+use std::{fmt, sync::Arc, task::Waker, time::Instant};
 
 use serde::Serialize;
 
@@ -29,6 +29,9 @@ pub trait Supervisor: Send {
         now: Instant,
     ) -> Option<Reservation>;
 
+    /// Takes a waker, with which it can tell the connection that a slot has become free.
+    fn set_waker(&mut self, waker: Waker);
+
     /// Notes that a stranger made us scan the store from `started` until `now`, which delays
     /// its next session.
     fn charge_scan(&self, started: Instant, now: Instant);
@@ -54,6 +57,10 @@ pub trait Supervisor: Send {
 pub enum Memory {
     /// Records on their way to a commit.
     Queue,
+    /// A page that has not arrived whole. It is part of the queue, but only its sender can free it.
+    ArrivingPage,
+    /// What connections keep between polls without any other reservation.
+    Backlog,
     /// Large frames that are being read or sent.
     Buffers,
     /// Gets that wait for their answers. If they shared `Buffers`, they could fill it and leave
@@ -66,6 +73,8 @@ pub enum Memory {
 pub enum Activity {
     /// It answers a peer's session.
     Serving,
+    /// It reads its store, to open a session that it serves. That takes a second slot for a while.
+    Scanning,
     /// It adds a peer's records to its own.
     Merging,
     /// It makes its records those of a trusted source.
@@ -120,6 +129,22 @@ pub enum PeerEvent {
     },
     /// That session was given up, for this reason.
     SyncFailed(String),
+    /// The peer has fallen behind our changes, or has caught up.
+    Announced(Lag),
+    /// The connection has ended, for this reason.
+    Closed(String),
+}
+
+/// Which of our changes a peer has yet to be sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lag {
+    /// It has not synced with us, or has missed changes since.
+    #[default]
+    Unknown,
+    /// It has been sent all that it wants.
+    None,
+    /// It has been sent what it wants of the changes through this number.
+    After(u64),
 }
 
 /// How far a session has come.

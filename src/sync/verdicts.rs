@@ -4,6 +4,7 @@ use crate::{
     Error, Outcome,
     record::{Cause, Record},
     store::Intake,
+    verify::Claim,
 };
 
 /// A summary of what became of some records.
@@ -11,6 +12,8 @@ use crate::{
 pub(super) struct Verdicts {
     pub changed: u64,
     pub refused: u64,
+    /// How many of those have a signature that no node would take.
+    pub forged: u32,
     /// The key of the first refused record and why it was refused, for the log.
     pub first_reason: Option<String>,
     /// Whether a record that was not stored now may be stored if it is offered again.
@@ -37,6 +40,10 @@ impl Verdicts {
 
     pub fn refuse(&mut self, record: &Record, error: &Error) {
         self.refused += 1;
+        // Anyone can raise a record's S, and an honest peer of another make passes that on.
+        let is_forged =
+            error.cause() == Some(Cause::InvalidSignature) && !Claim::of(record).has_high_s();
+        self.forged += u32::from(is_forged);
         self.is_unsettled |= error.is_retryable() || error.cause() == Some(Cause::IssuedInFuture);
         let key = record.key_bytes().escape_ascii();
         self.first_reason.get_or_insert_with(|| format!("{key}: {error}"));

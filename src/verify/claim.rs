@@ -35,6 +35,11 @@ impl<'a> Claim<'a> {
         Signature::from_der(self.signature).is_ok_and(|found| self.holds_for(&found.normalize_s()))
     }
 
+    /// Whether the signature is well formed but for its high S, which other implementations take.
+    pub(crate) fn has_high_s(&self) -> bool {
+        Signature::from_der(self.signature).is_ok() && self.low_signature().is_none()
+    }
+
     /// The signature, if it is strict DER with a low S. A record's hash covers its signature, so if
     /// other forms were accepted, anyone could turn a record into a different valid one.
     pub(super) fn low_signature(&self) -> Option<Signature> {

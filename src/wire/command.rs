@@ -43,6 +43,9 @@ pub enum Command {
     /// Answers a request about ranges.
     #[strum(serialize = "sealrangeres")]
     RangeReply,
+    /// Says that some changes were not announced; an extension of ours.
+    #[strum(serialize = "sealgap")]
+    Gap,
 }
 
 impl Command {
@@ -50,7 +53,7 @@ impl Command {
     pub fn max_payload(self) -> usize {
         match self {
             Self::Version => 358,
-            Self::Verack | Self::SendAddrV2 => 0,
+            Self::Verack | Self::SendAddrV2 | Self::Gap => 0,
             Self::Ping | Self::Pong => 8,
             Self::Notify => 16_394,
             Self::Inv => 312_329,

@@ -52,6 +52,8 @@ pub enum Message {
     RangeRequest(RangeRequest),
     /// Answers a request about ranges.
     RangeReply(RangeReply),
+    /// Says that some changes were not announced, so that only a sync will bring them.
+    Gap,
 }
 
 /// A record that a peer says it holds.
@@ -82,6 +84,7 @@ impl Message {
             Self::SyncResponse(_) => Command::SyncResponse,
             Self::RangeRequest(_) => Command::RangeRequest,
             Self::RangeReply(_) => Command::RangeReply,
+            Self::Gap => Command::Gap,
         }
     }
 
@@ -108,6 +111,7 @@ impl Message {
             Command::SyncResponse => Self::SyncResponse(SyncPage::read(reader)?),
             Command::RangeRequest => Self::RangeRequest(RangeRequest::read(reader)?),
             Command::RangeReply => Self::RangeReply(RangeReply::read(reader)?),
+            Command::Gap => Self::Gap,
         };
         reader.finish()?;
         Ok(message)
@@ -116,7 +120,7 @@ impl Message {
     pub(super) fn write_payload(&self, out: &mut Vec<u8>) {
         match self {
             Self::Version(version) => version.write(out),
-            Self::Verack | Self::SendAddrV2 => {}
+            Self::Verack | Self::SendAddrV2 | Self::Gap => {}
             Self::Ping(nonce) | Self::Pong(nonce) => {
                 out.put_u64(*nonce);
             }

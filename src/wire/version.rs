@@ -22,6 +22,11 @@ pub mod services {
     pub const SKIP_TO_DELETES: u64 = 1 << 48;
     /// An extension of ours: it answers requests about ranges of its Merkle trees.
     pub const RANGES: u64 = 1 << 49;
+    /// An extension of ours: it tells a peer of changes that it could not announce, and syncs when
+    /// it is told.
+    pub const GAPS: u64 = 1 << 50;
+    /// An extension of ours: it opens a session at the cursor of an earlier one.
+    pub const RESUME: u64 = 1 << 51;
 }
 
 /// What a node claims about itself. Nothing in it is proven.

@@ -2,10 +2,13 @@
 
 mod blobs;
 mod configuration;
+mod diff;
 mod directories;
 mod ledger;
 mod lifetime;
 mod operations;
+#[cfg(unix)]
+mod peers;
 mod private;
 mod read_only;
 #[cfg(unix)]

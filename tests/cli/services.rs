@@ -1,14 +1,12 @@
 //! Names, heights and fees, from the configuration or a scripted server on loopback.
 
 use sealkv_testkit::{
+    chain_node::ChainNode,
     http_server::{Answer, Server},
     sandbox::Sandbox,
+    wait::eventually,
 };
 use serde_json::{Value, json};
-
-fn result(value: Value) -> Answer {
-    Answer::ok(json!({"result": value, "error": null}))
-}
 
 #[test]
 fn a_transferred_name_hides_its_former_owners_records() {
@@ -48,17 +46,21 @@ fn the_name_service_is_asked_again_when_due_and_its_failure_exits_with_3() {
 
 #[test]
 fn each_command_reads_the_height_once_with_the_configured_login() {
-    let server = Server::start([9, 9, 10].map(|height| result(json!(height))));
-    let url = server.url();
+    let chain = ChainNode::at(9);
+    let url = chain.url();
     let sandbox = Sandbox::configured(&format!(
         "chain = {{ url = '{url}', user = 'user', password_file = 'password' }}"
     ));
     sandbox.write("sealkv-data/password", "secret\r\n");
     sandbox.ok("put a v --expiry-height 10");
     assert_eq!(sandbox.json("checkpoint")["height"], 9);
+    chain.set("getblockcount", json!(10));
     sandbox.run("get a").says(1, "not found");
-    let logins = Vec::from_iter(server.requests().into_iter().flat_map(|it| it.authorization));
-    assert_eq!(logins, ["Basic dXNlcjpzZWNyZXQ="; 3]);
+    let requests = chain.server.requests();
+    assert!(
+        requests.iter().all(|it| it.authorization.as_deref() == Some("Basic dXNlcjpzZWNyZXQ="))
+    );
+    assert_eq!(requests.iter().filter(|it| it.body["method"] == "getblockcount").count(), 3);
 }
 
 #[test]
@@ -73,21 +75,45 @@ fn without_the_height_only_writes_that_need_it_fail() {
 fn under_autopay_a_write_names_the_policys_contract() {
     let sandbox = Sandbox::new();
     let payer = json!({"amountPerBlock": "1", "balance": "100", "status": "active"});
-    let state = result(json!({
+    let chain = ChainNode::at(5);
+    chain.set("getcontractstate", json!({
         "templateName": "autopay.tc", "status": "active", "delegates": {sandbox.id("address"): payer},
     }));
-    let height = result(json!(5));
-    let paid = [height.clone(), state];
-    let server = Server::start([&paid[..], &paid, &paid, &[height.clone(), height]].concat());
-    sandbox.configure(&format!(
-        "fees = 'autopay'
-         autopay = {{ contract = 'pool', full_record_fee_per_block = '0.5' }}
-         chain.url = '{}'",
-        server.url()
-    ));
+    sandbox.configure(&autopay_through(&chain));
     sandbox.ok("put a v");
     sandbox.ok("put b v --autopay");
     sandbox.run("put c v --autopay pool").says(1, "capacity exceeded");
     sandbox.run("put a v --autopay other").says(1, "another contract");
     sandbox.run("put a v --free-local").says(1, "only AUTOPAY");
+}
+
+fn autopay_through(chain: &ChainNode) -> String {
+    format!(
+        "fees = 'autopay'
+         autopay = {{ contract = 'pool', full_record_fee_per_block = '0.5' }}
+         chain.url = '{}'",
+        chain.url()
+    )
+}
+
+#[test]
+fn readyz_names_what_is_wrong_with_the_chain_node() {
+    type Plant = fn(&ChainNode);
+    let faults: [(Plant, &str); 3] = [
+        (|chain| chain.deny("getcontractstate"), "the RPC user lacks the rights"),
+        (|chain| chain.answer("getblockcount", Answer::status(401, "")), "or its password"),
+        (|chain| chain.set("getpeerinfo", json!([{"currentheight": 900}])), "still syncing"),
+    ];
+    for (plant, cause) in faults {
+        let chain = ChainNode::at(5);
+        plant(&chain);
+        let sandbox = Sandbox::configured(&autopay_through(&chain));
+        let node = sandbox.serve("");
+        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let agent = ureq::Agent::from(agent.build());
+        eventually(cause, || {
+            let mut reply = agent.get(format!("{}/readyz", node.url())).call().unwrap();
+            reply.status() == 503 && reply.body_mut().read_to_string().unwrap().contains(cause)
+        });
+    }
 }

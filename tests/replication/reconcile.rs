@@ -319,3 +319,17 @@ fn a_range_outside_the_sessions_filters_gets_no_answer() {
     });
     assert_eq!((traffic.replies.len(), traffic.error.as_deref()), (1, Some("no end")));
 }
+
+#[test]
+fn the_rate_limit_does_not_slow_a_reconciliation() {
+    let theirs =
+        Vec::from_iter((0..3000).map(|n| record(&format!("r/{n}"), 1 + u64::from(n % 3 == 0))));
+    let ours = Vec::from_iter((0..3000).map(|n| record(&format!("r/{n}"), 1)));
+    let mut pair = Pair::miners(&theirs, &ours, true);
+    let mut settings = Replication::default();
+    // At 32 items to a range, that would take longer than the 20 seconds that a sync has here.
+    settings.max_items_per_second = 1000;
+    pair.source = roster(&pair.stores[0], "source", settings);
+    let traffic = pair.sync();
+    assert_eq!((traffic.records(), &traffic.error), (1000, &None));
+}

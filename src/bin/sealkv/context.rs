@@ -2,13 +2,14 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use clap::Args;
 use sealkv::{
     DirectoryProblem, Error, Health, Key, Options, Prefix, Signer, Store,
     client::Client,
+    ledger::Ledger,
     record::AccountId,
     remote::ChainRpc,
     store::{BackendKind, DataDir},
@@ -79,6 +80,11 @@ pub struct Context {
     pub stop: Stop,
     pub node_url: Option<String>,
     key_file: Option<PathBuf>,
+    /// The file that `--config` names.
+    config_file: Option<PathBuf>,
+    fees_flag: Option<FeeMode>,
+    /// A node shows the ledger's metrics for as long as that is open.
+    ledger: OnceLock<Ledger>,
 }
 
 /// What a command means to do with the store.
@@ -122,11 +128,24 @@ impl Context {
             stop: Stop::on_signals()?,
             node_url: flags.node_url,
             key_file: flags.key_file,
+            config_file: flags.config,
+            fees_flag: flags.fees,
+            ledger: OnceLock::new(),
             config,
             directory,
             options,
             chain,
         })
+    }
+
+    /// The configuration as it is now. It fails if a command could not start with that.
+    pub fn read_config_again(&self) -> Result<Config> {
+        let data = Some(self.directory.path().into());
+        let (config, _) = find_config(self.config_file.as_deref(), data)?;
+        config.fee_policy(self.fees_flag, self.directory.network())?;
+        config.resolver.to_resolver(&config.file)?;
+        config.chain.to_client(&config.file)?;
+        Ok(config)
     }
 
     /// Runs `work` on the store, and closes the store even if `work` fails.
@@ -242,10 +261,9 @@ impl Context {
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
         }
         let store = if self.config.ledger.height_source {
-            // The store keeps the head's height. No command commits a block, so the ledger itself
-            // is not needed after that.
-            let (store, _ledger) =
+            let (store, ledger) =
                 options.open_with_ledger(self.directory.path(), Default::default())?;
+            self.ledger.get_or_init(|| ledger);
             store
         } else {
             options.open(self.directory.path())?

@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod config;
 mod context;
+mod diff;
 mod displaced;
 mod failure;
 mod identity;
@@ -18,6 +19,7 @@ mod name;
 mod output;
 #[cfg(unix)]
 mod ownership;
+mod peers;
 #[cfg(feature = "private")]
 mod private;
 mod proofs;
@@ -54,7 +56,7 @@ A KEY without a leading slash lies under your own /personal/<account id>/.
 
 Exit status:
   0  done
-  1  refused, not found, some records rejected, damage found, or interrupted
+  1  refused, not found, some records rejected, damage or differences found, or interrupted
   2  wrong usage or configuration
   3  storage or network failure, a directory in use, or a sync that timed out";
 
@@ -83,6 +85,15 @@ enum Command {
     Renew(renew::Renew),
     Serve(serve::Serve),
     Sync(sync::Sync),
+    #[command(subcommand)]
+    Peer(peers::Peer),
+    /// Make the node copy more records, whether or not it is running
+    #[command(after_help = "Example:\n  sealkv subscribe prefix:/svc/relay")]
+    Subscribe(peers::Subscription),
+    /// End a subscription; the records that it has brought stay
+    #[command(after_help = "Example:\n  sealkv unsubscribe prefix:/svc/relay")]
+    Unsubscribe(peers::Subscription),
+    Diff(diff::Diff),
     Displaced(displaced::Displaced),
     Import(transfer::Import),
     Export(transfer::Export),
@@ -167,6 +178,10 @@ impl Command {
             Self::Renew(command) => command.run(context),
             Self::Serve(command) => command.run(context),
             Self::Sync(command) => command.run(context),
+            Self::Peer(command) => command.run(context),
+            Self::Subscribe(command) => command.run(context, true),
+            Self::Unsubscribe(command) => command.run(context, false),
+            Self::Diff(command) => command.run(context),
             Self::Displaced(command) => command.run(context),
             Self::Import(command) => command.run(context),
             Self::Export(command) => command.run(context),

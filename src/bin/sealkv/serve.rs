@@ -11,13 +11,16 @@ use std::{
 use clap::Args;
 use sealkv::{
     Store,
+    host::Contracts,
     node::{Node, NodeOptions, Role},
     record::{Filter, PublicKey},
     remote::ChainRpc,
+    store::FeePolicy,
 };
 use serde_json::json;
 
 use crate::{
+    config::Config,
     context::{Access, Context},
     failure::Result,
     running::ContactFile,
@@ -29,6 +32,9 @@ use crate::{
 const HEIGHT_PERIOD: Duration = Duration::from_secs(5);
 /// How often a failure to read the height is logged, at most.
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
+/// The most that the limit of open files is raised to. macOS refuses more.
+#[cfg(unix)]
+const MAX_OPEN_FILES: u64 = 10_240;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -36,7 +42,7 @@ Examples:
   sealkv --data b serve --listen 127.0.0.1:0 --http 127.0.0.1:0 --peer 127.0.0.1:7420
   sealkv serve --peer example.org:7420 --trust NODE_ID --subscribe mailbox:ACCOUNT_ID
 
-Ctrl-C or SIGTERM stops it cleanly.";
+Ctrl-C or SIGTERM stops it cleanly. SIGHUP reloads the peers, trusted ids and subscriptions.";
 
 /// Run a node that replicates the store and serves it over HTTP
 #[derive(Debug, Args)]
@@ -78,8 +84,11 @@ pub struct NodeFlags {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Result {
+        let signals = Stop::listen()?;
+        raise_limit_of_open_files();
         context.with_store(Access::Write, |store| {
-            let (node, _contact_file) = start(context, store, self.flags.options(context, store)?)?;
+            let options = self.flags.options(&context.config, store)?;
+            let (node, _contact_file) = start(context, store, options)?;
             let (node_id, role) = (node.node_id(), node.role());
             let p2p = node.p2p_address();
             let http = node.http_address();
@@ -92,8 +101,27 @@ impl Serve {
             if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
                 log::warn!("systemd cannot be told that the node is up: {cause}");
             }
-            Ok(context.stop.wait()?)
+            context.stop.wait(signals, || self.reload(context, store, &node));
+            Ok(())
         })
+    }
+
+    /// Gives the node the peers, trusted ids and subscriptions that the file has now. Whatever goes
+    /// wrong is logged, and the node runs on.
+    fn reload(&self, context: &Context, store: &Store, node: &Node) {
+        let reloaded = context.read_config_again().and_then(|config| {
+            node.reconfigure(&self.flags.options(&config, store)?.peering())?;
+            Ok(config)
+        });
+        match reloaded {
+            Ok(config) => {
+                log::info!("the configuration is reloaded");
+                for setting in config.changes_that_need_a_restart(&context.config) {
+                    log::warn!("{} has changed, which takes a restart", setting.escape_debug());
+                }
+            }
+            Err(cause) => log::error!("the configuration is not reloaded: {cause}"),
+        }
     }
 }
 
@@ -109,7 +137,11 @@ pub fn start(
     // A node may well be killed before the end of its command.
     context.give_files_to_owner();
     if let Some(chain) = &context.chain {
-        follow_height(chain.clone(), context.stop.clone())?;
+        let contract = match store.fee_policy() {
+            FeePolicy::Autopay(terms) => Some(terms.contract.trim().to_owned()),
+            _ => None,
+        };
+        follow_chain(chain.clone(), contract.filter(|it| !it.is_empty()), context.stop.clone())?;
     }
     Ok((node, contact_file))
 }
@@ -132,13 +164,13 @@ impl NodeFlags {
 
     /// The configuration's settings, overridden by the flags. A repeatable flag replaces the
     /// configuration's whole list.
-    pub fn options(&self, context: &Context, store: &Store) -> Result<NodeOptions> {
+    pub fn options(&self, config: &Config, store: &Store) -> Result<NodeOptions> {
         fn replace<T: Clone>(list: &mut Vec<T>, given: &[T]) {
             if !given.is_empty() {
                 *list = given.to_vec();
             }
         }
-        let table = &context.config.node;
+        let table = &config.node;
         let mut options = table.options();
         if let Some(ListenAddress(address)) = self.listen {
             options.listen = address;
@@ -169,16 +201,44 @@ impl NodeFlags {
     }
 }
 
+/// Each peer takes a file, and a shell's usual soft limit is below a core's number of them.
+fn raise_limit_of_open_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        let wanted = limit.maximum.unwrap_or(u64::MAX).min(MAX_OPEN_FILES);
+        if limit.current.is_some_and(|current| current < wanted)
+            && let Err(cause) =
+                setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit })
+        {
+            log::warn!("the limit of open files cannot be raised: {cause}");
+        }
+    }
+}
+
 /// Starts a thread that keeps the chain's height current. It is never joined, so a chain node that
 /// does not answer cannot delay the exit.
-fn follow_height(chain: Arc<ChainRpc>, stop: Stop) -> io::Result<()> {
+///
+/// It also reads the `contract` until that works, so that `/readyz` can tell of missing rights
+/// before a write is refused.
+fn follow_chain(chain: Arc<ChainRpc>, contract: Option<String>, stop: Stop) -> io::Result<()> {
     let follow = move || {
         let mut quiet_until = Instant::now();
+        let mut has_read_contract = false;
         while !stop.is_requested() {
-            if let Err(cause) = chain.refresh()
+            let mut read = chain.refresh().map(drop).map_err(|cause| ("the chain's height", cause));
+            if let Some(contract) = contract.as_deref().filter(|_| read.is_ok())
+                && (!has_read_contract || chain.lasting_problem().is_some())
+            {
+                let state = chain.stream_state(contract, &mut |_, _| Ok(()));
+                read = state.map(drop).map_err(|cause| ("the contract", cause));
+                has_read_contract = read.is_ok();
+            }
+            if let Err((what, cause)) = read
                 && quiet_until <= Instant::now()
             {
-                log::warn!("the chain's height cannot be read: {cause}");
+                log::warn!("{what} cannot be read: {cause}");
                 quiet_until = Instant::now() + WARNING_PERIOD;
             }
             thread::sleep(HEIGHT_PERIOD);

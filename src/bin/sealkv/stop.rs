@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C and SIGTERM, and for a node SIGHUP.
 
 use std::{
     io,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use signal_hook::{
-    consts::{SIGINT, SIGTERM},
+    consts::{SIGHUP, SIGINT, SIGTERM},
     flag,
     iterator::Signals,
 };
@@ -37,14 +37,16 @@ impl Stop {
         self.0.load(SeqCst)
     }
 
-    /// Returns once a signal has come.
-    pub fn wait(&self) -> io::Result<()> {
-        // Listening starts before the flag is read, so that a signal between the two is not missed.
-        let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        if !self.is_requested() {
-            signals.forever().next();
+    /// From now on SIGHUP does not end the process, but is kept for [`wait`](Self::wait).
+    pub fn listen() -> io::Result<Signals> {
+        Signals::new([SIGHUP, SIGINT, SIGTERM])
+    }
+
+    /// Returns once Ctrl-C or SIGTERM has come, and until then calls `on_hangup` for each SIGHUP.
+    pub fn wait(&self, mut signals: Signals, mut on_hangup: impl FnMut()) {
+        while !self.is_requested() && signals.forever().next() == Some(SIGHUP) {
+            on_hangup();
         }
-        Ok(())
     }
 
     /// Fails once a signal has come.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Args;
-use sealkv::client::Client;
+use sealkv::{client::Client, node::Peering};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -58,10 +58,10 @@ impl Sync {
                 sync_through(context, node, timeout)
             }
             Records::Local(store) => {
-                let options = flags.options(context, store)?;
-                if options.peers.is_empty() {
+                let options = flags.options(&context.config, store)?;
+                if Peering::peers_to_dial(store, &options.peering())?.is_empty() {
                     let cause = "there is no peer to sync with: \
-                                 give --peer, or set node.peers in the configuration";
+                                 give --peer, run `sealkv peer add`, or set node.peers in the configuration";
                     return Err(Failure::Usage(cause.into()));
                 }
                 let _node = serve::start(context, store, options)?;
@@ -76,7 +76,7 @@ impl Sync {
 fn sync_through(context: &Context, node: &Client, timeout: Duration) -> Result {
     let started = Instant::now();
     if status::of_node(node)?.sync.has_source == Some(false) {
-        let cause = "there is no peer to sync with: the running node was started without --peer";
+        let cause = "there is no peer to sync with: the running node has none; `sealkv peer add` gives it one";
         return Err(Failure::Usage(cause.into()));
     }
     let Round { round, mut done } = node.post_json("/admin/sync", &json!({}))?;

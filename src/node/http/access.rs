@@ -97,7 +97,7 @@ mod tests {
     use super::*;
     use crate::{
         Signer, Store,
-        node::{HttpOptions, Replication, http::Api, hub::Hub},
+        node::{HttpOptions, Replication, control::Control, http::Api, hub::Hub},
         sync::Replica,
     };
 
@@ -106,7 +106,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (store, key) = (Store::open(dir.path()).unwrap(), Signer::generate().unwrap());
         let replica = Replica::new(store, key, Replication::default(), [0; 32]).unwrap();
-        let (api, _) = Api::new(Hub::new(replica, Vec::new()), HttpOptions::default()).unwrap();
+        let hub = Hub::new(replica, Vec::new());
+        let control = Control::new(hub.clone(), Default::default());
+        let (api, _) = Api::new(hub, control, HttpOptions::default()).unwrap();
         let admits = |caller: &str, access| {
             let (api, caller) = (Arc::clone(&api), caller.parse().unwrap());
             let ((head, body, stream), waker) = (Default::default(), Waker::noop().clone());

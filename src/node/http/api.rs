@@ -12,12 +12,13 @@ use super::{
 };
 use crate::{
     Result, Store,
-    node::{hub::Hub, pools::Pools},
+    node::{control::Control, hub::Hub, pools::Pools},
     sync::Replica,
 };
 
 pub(in crate::node) struct Api {
     pub(super) hub: Arc<Hub>,
+    pub(super) control: Arc<Control>,
     pub(super) options: HttpOptions,
     pub(super) connections: Arc<ConnectionLimits>,
     /// Reads whose time grows with the number of records.
@@ -32,7 +33,11 @@ pub(in crate::node) struct Api {
 
 impl Api {
     /// The caller must run each of the returned workers on a thread of its own.
-    pub fn new(hub: Arc<Hub>, options: HttpOptions) -> Result<(Arc<Self>, Vec<ReadWorker>)> {
+    pub fn new(
+        hub: Arc<Hub>,
+        control: Arc<Control>,
+        options: HttpOptions,
+    ) -> Result<(Arc<Self>, Vec<ReadWorker>)> {
         let options = options.normalise(&hub.replica.store)?;
         let (scans, scan_workers) = ReadQueue::new("scan");
         let (reports, report_workers) = ReadQueue::new("report");
@@ -40,6 +45,7 @@ impl Api {
             #[cfg(feature = "private")]
             private_workers: PrivateWorkers::start(&hub.replica.store)?,
             hub,
+            control,
             options,
             connections: Arc::default(),
             scans,

@@ -105,7 +105,7 @@ impl Exchange {
         if route.is_of_records {
             let replica = request.api.replica();
             if !replica.knows_height() {
-                return Err(Failure::without_height());
+                return Err(Failure::without_height(request.store()));
             }
             self.is_stale = replica.is_stale();
         }

@@ -57,8 +57,10 @@ impl Failure {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", message)
     }
 
-    pub fn without_height() -> Self {
-        Self::not_ready("it does not know the chain's height")
+    pub fn without_height(store: &crate::Store) -> Self {
+        let problem = store.context().host.chain.as_ref().and_then(|chain| chain.problem());
+        let why = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
+        Self::not_ready(format_args!("it does not know the chain's height{why}"))
     }
 
     pub fn internal(message: impl Display) -> Self {

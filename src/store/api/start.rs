@@ -66,7 +66,9 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
         replication,
         listeners: Default::default(),
         scratch_dir: writable_directory.map_or_else(env::temp_dir, |it| it.path().to_owned()),
-        is_staging: Default::default(),
+        staging_area: Default::default(),
+        #[cfg(feature = "node")]
+        ledger_metrics: Default::default(),
         is_upkeep_owed: Default::default(),
         was_clock_in_doubt: Default::default(),
         sent_through: Default::default(),

@@ -52,6 +52,7 @@ impl Store {
         {
             staging.discard()?;
         }
+        Staging::discard_if_outdated(self.context())?;
         Ok(pruned)
     }
 

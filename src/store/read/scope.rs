@@ -15,6 +15,11 @@ impl Scope {
         Self(vec![KeyRange::all()])
     }
 
+    #[cfg(feature = "node")]
+    pub fn of_range(range: KeyRange) -> Self {
+        Self(vec![range])
+    }
+
     /// The keys that match any of `filters`; with no filters, every key.
     pub fn of(filters: &[Filter]) -> Self {
         if filters.is_empty() {

@@ -40,6 +40,7 @@ pub struct Policy {
     /// a million. They never take more than a quarter of `max_disk_bytes`.
     pub retired_bytes: u64,
     /// One signer's deletes of keys that were not stored, within the window; 65,536 by default.
+    /// Those that come from peers are not held to it.
     pub absent_deletes_per_signer: u64,
     /// All deletes of keys that were not stored, within the window; 1,048,576 by default.
     pub absent_deletes: u64,

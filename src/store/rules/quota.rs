@@ -71,8 +71,12 @@ pub fn check_absent_deletes(
     policy: &Policy,
     of_signer: u64,
     in_all: u64,
+    source: Source,
 ) -> Result<(), Unavailable> {
-    let fits = of_signer < policy.absent_deletes_per_signer && in_all < policy.absent_deletes;
+    // A peer's deletes may all have removed records that this node never had. A signer can have
+    // any number of those, and a node that lacks one would take the deleted record back.
+    let fits_signer = source.is_replica() || of_signer < policy.absent_deletes_per_signer;
+    let fits = fits_signer && in_all < policy.absent_deletes;
     if fits { Ok(()) } else { Err(Unavailable::DeletesFull) }
 }
 

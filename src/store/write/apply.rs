@@ -118,7 +118,7 @@ fn carry_out(
         }
         Fate::Delete { found_nothing, is_relayed } => {
             if found_nothing && matches!(old, Slot::Empty) {
-                room::check_absent_delete(writer, record)?;
+                room::check_absent_delete(writer, record, source)?;
             }
             let mut notice = candidate.notice(record, old);
             if !is_relayed {

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::replication::ReplicationState;
+use super::{replication::ReplicationState, staging_area::StagingArea};
 use crate::{
     Network, Result,
     db::{Budget, Database, Rows, Sorter, Turn},
@@ -44,8 +44,7 @@ pub(crate) struct Context {
     /// Where sorts put their files. The system's temporary directory is often held in memory, so
     /// this is the data directory if there is one.
     pub scratch_dir: PathBuf,
-    /// Whether a Mirror or a snapshot import has the staging area.
-    pub is_staging: AtomicBool,
+    pub staging_area: Mutex<StagingArea>,
     /// Whether a block has left upkeep for the next commit to go on with.
     pub is_upkeep_owed: AtomicBool,
     /// What the last upkeep found, so that only a change is logged.
@@ -66,7 +65,13 @@ pub(crate) struct Context {
     /// When upkeep last tried in vain to compact the database.
     pub compaction_refused_at: Mutex<Option<Instant>>,
     pub outline: OutlineCache,
+    /// Set if a ledger shares the database.
+    #[cfg(feature = "node")]
+    pub ledger_metrics: std::sync::OnceLock<RegisterMetrics>,
 }
+
+#[cfg(feature = "node")]
+type RegisterMetrics = Box<dyn Fn(&mut prometheus_client::registry::Registry) + Send + Sync>;
 
 impl Context {
     /// The store's rows, as the last finished transaction left them.

@@ -37,6 +37,7 @@ mod retire;
 mod room;
 pub(super) mod signing;
 pub(super) mod staging;
+pub mod staging_area;
 mod succession;
 mod timing;
 pub(super) mod transaction;

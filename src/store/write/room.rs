@@ -5,7 +5,10 @@ use crate::{
     Result,
     record::{Record, Shape},
     store::{
-        rules::quota::{self, Demand, PendingBytes},
+        rules::{
+            quota::{self, Demand, PendingBytes},
+            source::Source,
+        },
         schema::{
             counters::{self, Counter},
             paths::PathRow,
@@ -71,10 +74,10 @@ pub fn check_pending_part(writer: &Writer<'_>, part: &PendingPart) -> Result<()>
     check_disk(writer, size)
 }
 
-pub fn check_absent_delete(writer: &Writer<'_>, command: &Record) -> Result<()> {
+pub fn check_absent_delete(writer: &Writer<'_>, command: &Record, source: Source) -> Result<()> {
     let of_signer = Counter::absent_deletes_of(command.pubkey()).get(writer.rows())?.count;
     let in_all = Counter::absent_deletes().get(writer.rows())?.count;
-    Ok(quota::check_absent_deletes(&writer.context.policy, of_signer, in_all)?)
+    Ok(quota::check_absent_deletes(&writer.context.policy, of_signer, in_all, source)?)
 }
 
 pub fn check_disk(writer: &Writer<'_>, growth_bytes: u64) -> Result<()> {

@@ -1,9 +1,6 @@
 //! Collecting a Mirror or a snapshot in the database, out of sight, until it is whole.
 
-use std::{
-    io,
-    sync::{Arc, atomic::Ordering::SeqCst},
-};
+use std::{io, mem, sync::Arc};
 
 use sealkv_backend::{Durability, KeyRange};
 
@@ -13,6 +10,7 @@ use super::{
     install::{self, Installed},
     intake::{Intake, Stage},
     owners, room,
+    staging_area::{Bookmark, StagedSoFar, StagingArea},
     transaction::transact,
     writer::Writer,
 };
@@ -37,29 +35,79 @@ const REMOVED_BYTES_PER_TURN: usize = 8 << 20;
 /// [`discard`](Self::discard) or that user removes its rows.
 pub(crate) struct Staging {
     context: Arc<Context>,
-    /// `None` once the checkpoint has been taken.
+    /// `None` once the checkpoint has been taken, and in a Mirror that was resumed.
     checkpoint: Option<CheckpointBuilder>,
-    rows: u64,
-    record_bytes: u64,
-    has_deletes: bool,
-    /// The database's count at the first row. Staged rows are not synced, so a reopening may
-    /// lose some.
-    reopenings: u64,
+    so_far: StagedSoFar,
+    /// Whether rows may lie beyond the bookmark from which it was resumed. Their keys come again.
+    is_resumed: bool,
+    /// What the area is once this is dropped.
+    afterwards: StagingArea,
 }
 
 impl Staging {
-    /// Takes the staging area, unless it is in use. It does not block.
+    /// Takes the staging area, unless it is in use. What is parked there is given up. It does not
+    /// block.
     pub fn begin(context: &Arc<Context>) -> Option<Self> {
-        if context.is_staging.swap(true, SeqCst) {
+        let before = mem::replace(&mut *context.staging_area.lock(), StagingArea::InUse);
+        if matches!(before, StagingArea::InUse) {
             return None;
         }
         Some(Self {
             context: context.clone(),
             checkpoint: Some(CheckpointBuilder::new(context.sorter())),
-            rows: 0,
-            record_bytes: 0,
-            has_deletes: false,
-            reopenings: context.database.reopenings(),
+            so_far: StagedSoFar::default(),
+            is_resumed: false,
+            afterwards: StagingArea::Free,
+        })
+    }
+
+    /// Frees the area, but keeps the rows for [`resume`](Self::resume). It does not block.
+    pub fn park(mut self, bookmark: Bookmark) {
+        self.afterwards = StagingArea::Parked(bookmark, self.so_far);
+    }
+
+    /// Where the parked Mirror can go on, if there is one.
+    pub fn bookmark(context: &Context) -> Option<Bookmark> {
+        match &*context.staging_area.lock() {
+            StagingArea::Parked(bookmark, so_far) if is_usable(context, bookmark, so_far) => {
+                Some(bookmark.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes the staging area with its rows, if they are still parked at `bookmark`.
+    pub fn resume(context: &Arc<Context>, bookmark: &Bookmark) -> Option<Self> {
+        Self::take_parked(context, |parked, _| parked == bookmark)
+    }
+
+    /// Removes parked rows that no Mirror can use any more, or whose room is needed.
+    pub fn discard_if_outdated(context: &Arc<Context>) -> Result<()> {
+        if !matches!(*context.staging_area.lock(), StagingArea::Parked(..)) {
+            return Ok(());
+        }
+        let is_disk_full = context.is_disk_full()?;
+        let is_outdated =
+            |bookmark: &_, so_far: &_| is_disk_full || !is_usable(context, bookmark, so_far);
+        Self::take_parked(context, is_outdated).map_or(Ok(()), Self::discard)
+    }
+
+    fn take_parked(
+        context: &Arc<Context>,
+        is_wanted: impl FnOnce(&Bookmark, &StagedSoFar) -> bool,
+    ) -> Option<Self> {
+        let mut area = context.staging_area.lock();
+        let so_far = match &*area {
+            StagingArea::Parked(bookmark, so_far) if is_wanted(bookmark, so_far) => *so_far,
+            _ => return None,
+        };
+        *area = StagingArea::InUse;
+        Some(Self {
+            context: context.clone(),
+            checkpoint: None,
+            so_far,
+            is_resumed: true,
+            afterwards: StagingArea::Free,
         })
     }
 
@@ -71,8 +119,8 @@ impl Staging {
         mut on_refused: impl FnMut(&Record, Error) -> Result<()>,
     ) -> Result<()> {
         intake.look_up(&self.context)?;
-        let rows_after = self.rows + intake.len() as u64;
-        let is_sync_due = rows_after / ROWS_PER_SYNC > self.rows / ROWS_PER_SYNC;
+        let rows_after = self.so_far.rows + intake.len() as u64;
+        let is_sync_due = rows_after / ROWS_PER_SYNC > self.so_far.rows / ROWS_PER_SYNC;
         let durability = if is_sync_due { Durability::Synced } else { Durability::Deferred };
         self.transact(durability, |staging, writer| {
             for stage in intake.into_stages() {
@@ -99,7 +147,7 @@ impl Staging {
         self.transact(Durability::Deferred, |staging, writer| {
             for range in ranges {
                 if staging::put_range(writer.rows_mut(), range) {
-                    staging.rows += 1;
+                    staging.so_far.rows += 1;
                 }
             }
             Ok(())
@@ -107,14 +155,14 @@ impl Staging {
     }
 
     /// The roots and counts of the staged records, without the delete commands. Nothing can be
-    /// added afterwards.
+    /// added afterwards. A Mirror that was resumed has none.
     pub fn checkpoint(&mut self) -> Result<Checkpoint> {
         let builder = self.checkpoint.take().expect("the checkpoint is taken once");
         builder.finish(self.context.now().height)
     }
 
     pub fn has_deletes(&self) -> bool {
-        self.has_deletes
+        self.so_far.has_deletes
     }
 
     /// Makes the keys that match `filters`, or with no filters all keys, what is staged.
@@ -153,52 +201,66 @@ impl Staging {
         work: impl FnOnce(&mut Self, &mut Writer<'_>) -> Result<T>,
     ) -> Result<T> {
         let context = self.context.clone();
+        if self.so_far.rows == 0 {
+            clear(&context)?;
+        }
         transact(&context, durability, |writer| {
-            if self.rows > 0 && self.reopenings != context.database.reopenings() {
+            let reopenings = context.database.reopenings();
+            if self.so_far.rows > 0 && self.so_far.reopenings != reopenings {
                 return Err(io::Error::other("a storage failure has lost what was staged").into());
             }
-            if self.rows == 0 {
-                self.reopenings = context.database.reopenings();
-                remove_rows(writer, KeyRange::all(), usize::MAX)?;
-            }
+            self.so_far.reopenings = reopenings;
             work(self, writer)
         })
     }
 
     fn put(&mut self, writer: &mut Writer<'_>, staged: &Staged) -> Result<()> {
         let record = &staged.record;
-        let policy = &self.context.policy;
-        self.rows += 1;
-        self.record_bytes += record.size();
-        self.has_deletes |= record.is_delete();
-        Cause::TooLarge.unless(
-            self.rows <= policy.max_staged_records && self.record_bytes <= policy.max_staged_bytes,
-            "there are more records or bytes than this node stages at once",
-        )?;
-        room::check_disk(writer, self.record_bytes)?;
-        if writer.rows().has(column::STAGING, &Section::of(record).row_key(record.key_bytes()))? {
+        let row_key = Section::of(record).row_key(record.key_bytes());
+        if !writer.rows().has(column::STAGING, &row_key)? {
+            self.count(writer, record)?;
+        } else if !self.is_resumed {
             let detail = format!("the key {} comes twice", record.key_bytes().escape_ascii());
             return Err(Cause::InvalidSnapshot.because(detail).into());
         }
         staged.put(writer.rows_mut());
-        if !record.is_delete() {
-            let builder = self.checkpoint.as_mut().expect("nothing is added after the checkpoint");
+        if let Some(builder) = self.checkpoint.as_mut().filter(|_| !record.is_delete()) {
             builder.add(record.hash(), &record.fields())?;
         }
         Ok(())
+    }
+
+    /// Holds one more record to the limits of the area and of the disk.
+    fn count(&mut self, writer: &Writer<'_>, record: &Record) -> Result<()> {
+        let (policy, so_far) = (&self.context.policy, &mut self.so_far);
+        so_far.rows += 1;
+        so_far.record_bytes += record.size();
+        so_far.has_deletes |= record.is_delete();
+        Cause::TooLarge.unless(
+            so_far.rows <= policy.max_staged_records
+                && so_far.record_bytes <= policy.max_staged_bytes,
+            "there are more records or bytes than this node stages at once: \
+             see max_staged_records and max_staged_bytes",
+        )?;
+        room::check_disk(writer, so_far.record_bytes)
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        self.context.is_staging.store(false, SeqCst);
+        *self.context.staging_area.lock() = mem::take(&mut self.afterwards);
     }
 }
 
 impl std::fmt::Debug for Staging {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Staging").field("rows", &self.rows).finish_non_exhaustive()
+        f.debug_struct("Staging").field("rows", &self.so_far.rows).finish_non_exhaustive()
     }
+}
+
+fn is_usable(context: &Context, bookmark: &Bookmark, so_far: &StagedSoFar) -> bool {
+    bookmark.is_recent(context.now().time, &context.policy)
+        && so_far.reopenings == context.database.reopenings()
 }
 
 /// Removes all staged rows.
@@ -206,26 +268,20 @@ pub fn clear(context: &Context) -> Result<()> {
     let is_empty = RowWalk::new(column::STAGING, KeyRange::all()).next(&context.rows()?)?.is_none();
     let mut rest = (!is_empty).then(KeyRange::all);
     while let Some(range) = rest {
-        rest = transact(context, Durability::Synced, |writer| {
-            remove_rows(writer, range, REMOVED_BYTES_PER_TURN)
-        })?;
+        rest = transact(context, Durability::Synced, |writer| remove_some_rows(writer, range))?;
     }
     Ok(())
 }
 
-/// Removes staged rows until `max_bytes` of them are gone. Returns the range that is left, if any.
-fn remove_rows(
-    writer: &mut Writer<'_>,
-    range: KeyRange,
-    max_bytes: usize,
-) -> Result<Option<KeyRange>> {
+/// Removes one turn's staged rows. Returns the range that is left, if any.
+fn remove_some_rows(writer: &mut Writer<'_>, range: KeyRange) -> Result<Option<KeyRange>> {
     let mut rows = RowWalk::new(column::STAGING, range.clone());
     let mut removed_bytes = 0;
     while let Some((row_key, row)) = rows.next(writer.rows())? {
         writer.rows_mut().writes.delete(column::STAGING, &row_key[..]);
         writer.step()?;
         removed_bytes += row_key.len() + row.len();
-        if removed_bytes >= max_bytes {
+        if removed_bytes >= REMOVED_BYTES_PER_TURN {
             return Ok(Some(range.after(&row_key)));
         }
     }

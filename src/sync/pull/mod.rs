@@ -1,5 +1,6 @@
 //! The receiver's side of syncing: when to start a session, and what follows from its end.
 
+mod method;
 mod mirror;
 mod report;
 mod session;
@@ -24,6 +25,7 @@ use crate::{
     record::Filter,
     wire::{RangeReply, SyncPage, services},
 };
+use method::Method;
 use report::TaskReport;
 use session::{PullSession, Roots};
 
@@ -34,6 +36,9 @@ const MAX_IDLE_DOUBLINGS: u32 = 4;
 const PAUSE_PER_SESSION_TIME: u32 = 20;
 /// How long roots that differ only by records that we refuse count as equal.
 const KNOWN_DIFFERENCE_LIFETIME: Duration = Duration::from_secs(3600);
+/// How long a Mirror at first waits for a page while another source waits for the staging area. It
+/// doubles with each failure, or two slow sources would only take turns.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How often a clock that is in doubt is looked at again.
 const CLOCK_POLL: Duration = Duration::from_secs(1);
@@ -46,6 +51,12 @@ pub(super) struct Puller {
     due: Instant,
     /// Even a session that is hurried does not start before this.
     not_before: Instant,
+    /// When the next session starts at the latest, because something that the peer pushed was lost.
+    hurried: Option<Instant>,
+    /// Whether a known peer has said that it did not announce some changes.
+    has_gap: bool,
+    /// Until when the deletes are not compared, because they differ only by those that are no news.
+    deletes_settled_until: Option<Instant>,
     /// The filters of the last session that finished.
     synced: Option<Arc<[Filter]>>,
     /// How many sessions in a row were given up.
@@ -72,6 +83,9 @@ impl Puller {
             session: None,
             due: now,
             not_before: now,
+            hurried: None,
+            has_gap: false,
+            deletes_settled_until: None,
             synced: None,
             failures: 0,
             prefers_pages: false,
@@ -84,9 +98,16 @@ impl Puller {
         }
     }
 
-    /// Brings the next session forward, as the peer is known to have much that we lack.
-    pub fn hurry(&mut self, now: Instant) {
-        self.due = self.due.min(now);
+    /// Brings the next session forward to `latest`, as the peer is known to have what we lack.
+    pub fn hurry(&mut self, latest: Instant) {
+        self.hurried = Some(self.hurried.map_or(latest, |earlier| earlier.min(latest)));
+    }
+
+    /// Learns that the peer did not announce some changes. A stranger could say so at will, so the
+    /// shortest pause between sessions holds for it.
+    pub fn handle_gap(&mut self, link: &Link) {
+        self.hurry(link.now);
+        self.has_gap |= link.is_known();
     }
 
     pub fn has_synced(&self) -> bool {
@@ -148,7 +169,8 @@ impl Puller {
                     Ok(())
                 }
                 TaskReport::Compared(Ok((_, differences))) if differences.is_too_different => {
-                    self.restart_with_pages(link);
+                    self.prefers_pages = true;
+                    self.restart(link);
                     Ok(())
                 }
                 TaskReport::Compared(Ok((walk, differences))) => {
@@ -156,7 +178,8 @@ impl Puller {
                 }
                 TaskReport::Finished(Ok(verdicts)) => {
                     session.verdicts.add(verdicts);
-                    self.needs_another = session.verdicts.needs_another_session;
+                    self.needs_another =
+                        session.verdicts.needs_another_session || session.is_resumed();
                     self.finish(link);
                     // A round is not over before its last session.
                     return Ok(Some(if self.needs_another { 0 } else { self.round }));
@@ -180,6 +203,9 @@ impl Puller {
     ) -> Result<(), Fault> {
         if let Some(session) = &mut self.session {
             let result = session.poll(link, is_input_paused);
+            if session.is_misplaced {
+                self.restart(link);
+            }
             return self.abort_on_error(link, result);
         }
         self.follow_clock(link);
@@ -187,39 +213,53 @@ impl Puller {
         let round = link.replica.rounds_asked();
         let start = match self.failures {
             _ if round > self.round => link.now,
-            0 if self.needs_another && !is_offering => link.now,
+            0 if self.has_gap || (self.needs_another && !is_offering) => link.now,
             0 if self.synced.as_ref() != Some(&filters) => link.now,
             0 if !link.is_ready => self.not_before,
-            _ => self.due.max(self.not_before),
+            _ => self.due.min(self.hurried.unwrap_or(self.due)).max(self.not_before),
         };
-        if !link.is_past(start) {
-            return Ok(());
+        if link.is_past(start) {
+            self.start(link, activity, filters, round);
         }
-        let Some(slot) = link.reserve_session(activity) else { return Ok(()) };
-        // A node that is not Ready takes all that the source has, so comparing would gain nothing.
-        let reconciles = link.replica.settings.reconciles
-            && link.remote.services & services::RANGES != 0
-            && link.is_ready
-            && !self.prefers_pages;
-        // The roots may have differed by a write that was on offer. If they do so again after the
-        // source has taken it, the source has dropped it, and we must find out why.
-        if mem::replace(&mut self.offers_taken, link.offers_taken) != link.offers_taken {
-            self.known_difference = None;
-        }
-        self.round = round;
-        let is_mirror = activity == Activity::Mirroring;
-        let session = PullSession::start(link, is_mirror, reconciles, filters, slot);
-        self.session.insert(session).is_first = self.synced.is_none();
-        self.needs_another = false;
-        link.wake_at(link.now);
         Ok(())
     }
 
     /// Ends the session, if there is one, without counting it as a failure.
     pub fn close(&mut self, link: &mut Link) {
         if let Some(session) = self.session.take() {
-            session.discard(link);
+            session.leave(link, true);
         }
+    }
+
+    /// Starts a session, unless it must wait for a slot or for the last Mirror's tasks.
+    fn start(&mut self, link: &mut Link, activity: Activity, filters: Arc<[Filter]>, round: u64) {
+        let is_mirror = activity == Activity::Mirroring;
+        // Only then is it known how far that Mirror has come.
+        if is_mirror && link.replica.unfinished.lock().is_mirror_ending() {
+            link.wake_in(SESSION_RETRY);
+            return;
+        }
+        let Some(slot) = link.reserve_session(activity) else { return };
+        // The roots may have differed by a write that was on offer. If they do so again after the
+        // source has taken it, the source has dropped it, and we must find out why.
+        if mem::replace(&mut self.offers_taken, link.offers_taken) != link.offers_taken {
+            self.known_difference = None;
+        }
+        let is_routine = self.hurried.is_none()
+            && link.is_ready
+            && round == self.round
+            && self.synced.as_ref() == Some(&filters);
+        self.deletes_settled_until.take_if(|until| !is_routine || *until <= link.now);
+        (self.hurried, self.has_gap, self.needs_another) = (None, false, false);
+        self.round = round;
+
+        let method = Method::choose(link, is_mirror, &filters, self.prefers_pages);
+        let skips_deletes = self.deletes_settled_until.is_some();
+        let mut session = PullSession::start(link, is_mirror, method, skips_deletes, filters, slot);
+        session.is_first = self.synced.is_none();
+        session.patience = FIRST_PATIENCE * (1 << self.failures.min(MAX_RETRY_DOUBLINGS));
+        self.session = Some(session);
+        link.wake_at(link.now);
     }
 
     /// Reports a clock that is in doubt, and starts afresh once it has been set. What was refused
@@ -238,6 +278,7 @@ impl Puller {
             self.clock = Some(timekeeper.own_sample());
             (self.due, self.not_before) = (link.now, link.now);
             self.known_difference = None;
+            self.deletes_settled_until = None;
             self.fruitless = 0;
         }
     }
@@ -247,9 +288,11 @@ impl Puller {
         self.session.as_mut().filter(|session| session.id() == id && session.expects_page())
     }
 
-    fn restart_with_pages(&mut self, link: &mut Link) {
-        self.close(link);
-        self.prefers_pages = true;
+    fn restart(&mut self, link: &mut Link) {
+        if let Some(session) = self.session.take() {
+            session.leave(link, false);
+        }
+        link.wake_at(link.now);
         self.due = link.now;
         self.not_before = link.now;
     }
@@ -258,6 +301,7 @@ impl Puller {
         let Some(session) = self.session.take() else { return };
         self.log_finished(link, &session);
         self.note_whether_fruitless(link, &session);
+        self.note_whether_deletes_are_settled(link, &session);
         self.schedule_next(link, link.now - session.first_page.unwrap_or(link.now));
         self.failures = 0;
         self.synced = Some(session.filters.clone());
@@ -297,6 +341,18 @@ impl Puller {
         }
     }
 
+    /// Each node's delete window starts on receipt, so nodes that know the same deletes can list
+    /// different ones for days. Once that is all there is to find, later deletes are left to the
+    /// peer's announcements, if it would tell us of a gap in those.
+    fn note_whether_deletes_are_settled(&mut self, link: &Link, session: &PullSession) {
+        let Verdicts { changed, is_unsettled, .. } = session.verdicts;
+        let is_settled = session.has_met_deletes && changed == 0 && !is_unsettled;
+        if is_settled && !session.is_resumed() && link.offers(services::GAPS) {
+            let lifetime = link.replica.store.policy().delete_window / 7;
+            self.deletes_settled_until.get_or_insert(link.now + lifetime);
+        }
+    }
+
     fn schedule_next(&mut self, link: &Link, took: Duration) {
         let sync_interval = link.replica.settings.sync_interval;
         // However slow the sessions are, the next must come before the baseline lapses.
@@ -319,7 +375,7 @@ impl Puller {
         self.not_before = self.due;
         link.wake_at(self.due);
         link.supervisor.report(PeerEvent::SyncFailed(abort.to_string()));
-        session.discard(link);
+        session.leave(link, abort.leaves_progress());
         if let Some(offence) = abort.offence() {
             link.punish(offence)?;
         }

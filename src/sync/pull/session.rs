@@ -1,27 +1,29 @@
 //! One session that we started: checking the source's replies, and passing their records on.
-//!
-//! A session either copies page by page, or reconciles: it compares Merkle trees with the source,
-//! and copies only the ranges that differ.
 
-use std::{mem, sync::Arc, time::Instant};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use sealkv_backend::KeyRange;
 
 use super::{
-    mirror::Mirror,
+    method::{Method, at_first_page, parked_mirror},
+    mirror::{Extent, Mirror},
     report::TaskReport,
     walk::{Differences, Walk},
 };
 use crate::{
     Unavailable,
     record::{Filter, Hash, Record},
-    store::{Announce, Intake, View},
+    store::{Announce, Bookmark, Intake, View},
     sync::{
         fault::{Abort, Offence},
         gossip::BATCH_RECORDS,
         link::{Link, SESSION_RETRY},
         replica::{FinishedSync, Replica},
-        serve::IN_DELETES,
+        serve::{IN_DELETES, IN_RECORDS, RESUMING},
         settings::Replication,
         supervisor::{PeerEvent, Reservation, SyncProgress},
         task::Reports,
@@ -52,6 +54,17 @@ pub(super) struct PullSession {
     pub reports: Reports<TaskReport>,
     /// Whether no session has finished on this connection yet.
     pub is_first: bool,
+    /// Whether it has found the source's deletes to differ from ours, or has been sent some.
+    pub has_met_deletes: bool,
+    /// Set if it must make way for a session that starts from another place.
+    pub is_misplaced: bool,
+    /// How long a Mirror waits for a page before it leaves the staging area to another source.
+    pub patience: Duration,
+    /// Whether it leaves the deletes out, where it can.
+    skips_deletes: bool,
+    is_resumed: bool,
+    /// Where its first page begins, if a later session could go on from one of its pages.
+    start: Option<Bookmark>,
     request: SyncRequest,
     /// Set if the session asks about ranges instead of pages.
     reconciling: Option<Reconciling>,
@@ -88,7 +101,7 @@ struct Reconciling {
 enum Plan {
     /// The first page's records wait until our own root is known.
     Undecided { waiting: Vec<Record>, is_scanning: bool },
-    /// The records wait, because another Mirror is using the staging area.
+    /// The records wait for the staging area, which another Mirror may be using.
     Queued(Vec<Record>),
     /// We already have the source's records, so only the delete commands can be news.
     DeletesOnly,
@@ -117,7 +130,8 @@ impl PullSession {
     pub fn start(
         link: &mut Link,
         is_mirror: bool,
-        reconciles: bool,
+        method: Method,
+        skips_deletes: bool,
         filters: Arc<[Filter]>,
         slot: Reservation,
     ) -> Self {
@@ -134,6 +148,12 @@ impl PullSession {
             first_page: None,
             reports: Reports::default(),
             is_first: false,
+            has_met_deletes: false,
+            is_misplaced: false,
+            patience: Duration::ZERO,
+            skips_deletes,
+            is_resumed: false,
+            start: None,
             reconciling: None,
             covered: Vec::new(),
             plan: Plan::Undecided { waiting: Vec::new(), is_scanning: false },
@@ -146,13 +166,22 @@ impl PullSession {
             started: link.now,
             slot,
         };
-        if reconciles {
-            let ask = Ask::Open(session.request.filters.clone());
-            session.reconciling = Some(Reconciling {
-                request: RangeRequest { session: session.id(), ask },
-                walk: Some(Box::new(Walk::new(is_mirror))),
-                answers: None,
-            });
+        match method {
+            Method::Pages => session.start = at_first_page(link, &session.filters),
+            Method::Resume(bookmark) => {
+                session.request.cursor = [&[RESUMING], &bookmark.cursor[..]].concat();
+                session.start = Some(bookmark);
+                session.is_resumed = true;
+                session.plan = if is_mirror { Plan::Queued(Vec::new()) } else { Plan::Merge };
+            }
+            Method::Reconcile => {
+                let ask = Ask::Open(session.request.filters.clone());
+                session.reconciling = Some(Reconciling {
+                    request: RangeRequest { session: session.id(), ask },
+                    walk: Some(Box::new(Walk::new(is_mirror, skips_deletes))),
+                    answers: None,
+                });
+            }
         }
         session.ask(link);
         session
@@ -166,6 +195,11 @@ impl PullSession {
         if self.progress.is_mirror { "Mirror" } else { "Merge" }
     }
 
+    /// Whether its first pages came from an earlier snapshot, so that they may be out of date.
+    pub fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
     pub fn expects_page(&self) -> bool {
         matches!(self.step, Step::Awaiting(_))
     }
@@ -176,7 +210,9 @@ impl PullSession {
 
     /// The source's root and ours, if they differed so that the session copied every record.
     pub fn roots_of_full_copy(&self) -> Option<Roots> {
-        let took_all = self.reconciling.is_none() && !matches!(self.plan, Plan::DeletesOnly);
+        let took_all = self.reconciling.is_none()
+            && !self.is_resumed
+            && !matches!(self.plan, Plan::DeletesOnly);
         took_all.then_some((self.root, self.own_root))
     }
 
@@ -187,6 +223,7 @@ impl PullSession {
         self.check(link, &page)?;
         self.step = if page.done { Step::Received } else { Step::MayAsk };
         self.request.cursor = page.next_cursor;
+        self.has_met_deletes |= page.records.iter().any(Record::is_delete);
         let mut records = page.records;
         records.retain(|record| {
             let key = record.key_bytes();
@@ -220,6 +257,7 @@ impl PullSession {
         self.count(link, &differences.records)?;
         if matches!(self.plan, Plan::Undecided { .. }) {
             link.charge_scan(self.first_page.unwrap_or(link.now));
+            self.has_met_deletes = walk.has_deletes_to_visit();
             self.agreed = walk.view().filter(|_| !walk.has_records_to_visit()).cloned();
             self.plan = if !self.progress.is_mirror {
                 Plan::Merge
@@ -260,8 +298,11 @@ impl PullSession {
         self.agreed = (own_root == self.root).then_some(view);
         link.charge_scan(self.first_page.unwrap_or(link.now));
         self.plan = if own_root == self.root || known_difference == Some((self.root, own_root)) {
-            let can_skip = link.remote.services & services::SKIP_TO_DELETES != 0;
-            if can_skip && self.request.cursor.first() != Some(&IN_DELETES) {
+            let can_skip = link.offers(services::SKIP_TO_DELETES);
+            if can_skip && self.skips_deletes {
+                // No key sorts after this byte.
+                self.request.cursor = vec![IN_DELETES, u8::MAX];
+            } else if can_skip && self.request.cursor.first() != Some(&IN_DELETES) {
                 self.request.cursor = vec![IN_DELETES];
             }
             Plan::DeletesOnly
@@ -294,8 +335,9 @@ impl PullSession {
             if is_input_paused {
                 *deadline = link.now + page_timeout;
             }
-            if !link.is_past(*deadline) {
-                return Ok(());
+            let deadline = *deadline;
+            if !link.is_past(deadline) {
+                return self.make_way_if_slow(link, deadline - page_timeout);
             }
             let is_unserved = self.first_page.is_none() && !self.filters.is_empty();
             return Err(if is_unserved { Abort::Unserved } else { Abort::Silence });
@@ -318,10 +360,42 @@ impl PullSession {
         Ok(())
     }
 
-    pub fn discard(self, link: &mut Link) {
-        if let Plan::Stage(mirror) = self.plan {
-            mirror.discard(link);
+    /// Ends the session early. If what it has brought is `worth_keeping`, a later one may go on
+    /// from there.
+    pub fn leave(self, link: &mut Link, worth_keeping: bool) {
+        let is_lost = match self.plan {
+            Plan::Undecided { .. } => self.start.is_some(),
+            Plan::Stage(_) => self.reconciling.is_some() && self.step != Step::Finishing,
+            _ => false,
+        };
+        if is_lost && worth_keeping && self.progress.is_mirror {
+            link.replica.unfinished.lock().lost_mirrors += 1;
         }
+        match self.plan {
+            Plan::Stage(mirror) => mirror.leave(link, worth_keeping),
+            Plan::Merge | Plan::DeletesOnly if !self.progress.is_mirror => {
+                let Some((node_id, start)) = link.remote.node_id.zip(self.start) else { return };
+                let merges = &mut link.replica.unfinished.lock().merges;
+                let cursor = self.request.cursor;
+                if !worth_keeping || cursor.is_empty() {
+                    merges.pop(&node_id);
+                } else if self.first_page.is_some() {
+                    merges.put(node_id, Bookmark { cursor, ..start });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Fails if this Mirror has the staging area, has waited long for the page that it `asked`
+    /// for, and another source's Mirror could get on meanwhile.
+    fn make_way_if_slow(&self, link: &mut Link, asked: Instant) -> Result<(), Abort> {
+        if !matches!(self.plan, Plan::Stage(_)) || !link.is_past(asked + self.patience) {
+            return Ok(());
+        }
+        link.wake_in(SESSION_RETRY);
+        let is_wanted = link.replica.unfinished.lock().is_staging_wanted(link.now);
+        if is_wanted { Err(Abort::Yielded) } else { Ok(()) }
     }
 
     fn check(&mut self, link: &mut Link, page: &SyncPage) -> Result<(), Abort> {
@@ -351,19 +425,14 @@ impl PullSession {
         Ok(())
     }
 
-    /// Counts one more page, and holds the session to its limits.
+    /// Counts one more page, and fails if too many have been empty.
     fn count(&mut self, link: &Link, records: &[Record]) -> Result<(), Abort> {
-        let policy = link.replica.store.policy();
         let progress = &mut self.progress;
         progress.pages += 1;
         progress.records += records.len() as u64;
         progress.bytes += records.iter().map(Record::size).sum::<u64>();
         if progress.pages > progress.records + MAX_EMPTY_PAGES {
             return Err(Offence::LoopingCursor.into());
-        }
-        if progress.records > policy.max_staged_records || progress.bytes > policy.max_staged_bytes
-        {
-            return Err(Offence::TooMuch.into());
         }
         self.report_progress(link);
         Ok(())
@@ -383,7 +452,8 @@ impl PullSession {
             }
             Plan::Stage(mirror) => {
                 self.in_flight += 1;
-                mirror.stage(link, &self.reports, records, mem::take(&mut self.covered));
+                let covered = mem::take(&mut self.covered);
+                mirror.stage(link, &self.reports, records, covered, &self.request.cursor);
                 return;
             }
             Plan::DeletesOnly => records.retain(Record::is_delete),
@@ -432,23 +502,41 @@ impl PullSession {
                 false
             }
             Plan::Undecided { .. } => false,
-            Plan::Queued(waiting) => {
-                // Another source's Mirror may have made this miner Ready meanwhile.
-                let plan = if self.filters.is_empty() && link.is_ready {
-                    Plan::Merge
-                } else if let Some(mirror) = Mirror::begin(link) {
-                    Plan::Stage(mirror)
-                } else {
-                    link.wake_in(SESSION_RETRY);
-                    return false;
-                };
-                let waiting = mem::take(waiting);
-                self.plan = plan;
-                self.take(link, waiting);
+            Plan::Queued(_) => {
+                let Some(plan) = self.leave_queue(link) else { return false };
+                if let Plan::Queued(waiting) = mem::replace(&mut self.plan, plan) {
+                    self.take(link, waiting);
+                }
                 true
             }
             Plan::DeletesOnly | Plan::Merge | Plan::Stage(_) => true,
         }
+    }
+
+    /// The plan for a Mirror whose first records have come, unless it must go on waiting.
+    fn leave_queue(&mut self, link: &mut Link) -> Option<Plan> {
+        // Another source's Mirror may have made this miner Ready meanwhile.
+        if self.filters.is_empty() && link.is_ready {
+            return Some(Plan::Merge);
+        }
+        if let Some(start) = &self.start {
+            if self.is_resumed
+                && let Some(mirror) = Mirror::resume(link, start.clone())
+            {
+                return Some(Plan::Stage(mirror));
+            }
+            // Either the rows that it was to add to are gone, or there are rows that it could use.
+            if start.cursor != [IN_RECORDS] || parked_mirror(link, &self.filters).is_some() {
+                self.is_misplaced = true;
+                return None;
+            }
+        }
+        let mirror = Mirror::begin(link, self.start.clone());
+        if mirror.is_none() {
+            link.replica.unfinished.lock().staging_wanted_at = Some(link.now);
+            link.wake_in(SESSION_RETRY);
+        }
+        mirror.map(Plan::Stage)
     }
 
     fn ask(&mut self, link: &mut Link) {
@@ -458,25 +546,36 @@ impl PullSession {
         });
         let deadline = link.now + link.replica.settings.page_timeout;
         link.wake_at(deadline);
+        if matches!(self.plan, Plan::Stage(_)) {
+            link.wake_in(self.patience);
+        }
         self.step = Step::Awaiting(deadline);
         self.report_progress(link);
     }
 
     fn finish(&mut self, link: &mut Link) {
         self.step = Step::Finishing;
+        let mut unfinished = link.replica.unfinished.lock();
+        unfinished.lost_mirrors = 0;
+        link.remote.node_id.and_then(|node_id| unfinished.merges.pop(&node_id));
+        drop(unfinished);
         let sync = FinishedSync {
             filters: self.filters.clone(),
             run: link.source_run(),
             // A Merge removes nothing, so it can prolong a baseline but not revive one that has
-            // lapsed.
-            is_baseline: link.is_ready || self.progress.is_mirror,
-            has_installed: matches!(self.plan, Plan::Stage(_)),
+            // lapsed. One that was resumed leaves even that to the session that follows it.
+            is_baseline: self.progress.is_mirror || (link.is_ready && !self.is_resumed),
+            has_installed: matches!(self.plan, Plan::Stage(_)) && !self.is_resumed,
             is_first: self.is_first,
             agreed: self.agreed.take(),
         };
         if let Plan::Stage(mirror) = &self.plan {
-            let root = if self.reconciling.is_some() { None } else { Some(self.root) };
-            mirror.install(link, &self.reports, root, sync);
+            let extent = match self.reconciling {
+                Some(_) => Extent::Patch,
+                None if self.is_resumed => Extent::Resumed,
+                None => Extent::Whole(self.root),
+            };
+            mirror.install(link, &self.reports, extent, sync);
             return;
         }
         let is_source = link.is_source();

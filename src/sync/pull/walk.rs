@@ -26,6 +26,8 @@ const MAX_UNVISITED: usize = 16_384;
 pub(super) struct Walk {
     /// A Mirror must also learn what the source lacks.
     is_mirror: bool,
+    /// Whether only the records are compared.
+    skips_deletes: bool,
     /// Our own tree, which is taken when the source's first reply comes.
     tree: Option<Tree>,
     /// Ranges that differ, each with the hash that the source gave for it. The deepest are last
@@ -45,8 +47,8 @@ pub(super) struct Differences {
 }
 
 impl Walk {
-    pub fn new(is_mirror: bool) -> Self {
-        Self { is_mirror, ..Self::default() }
+    pub fn new(is_mirror: bool, skips_deletes: bool) -> Self {
+        Self { is_mirror, skips_deletes, ..Self::default() }
     }
 
     /// The ranges to ask about next; none at the end.
@@ -58,6 +60,10 @@ impl Walk {
 
     pub fn is_done(&self) -> bool {
         self.unvisited.is_empty()
+    }
+
+    pub fn has_deletes_to_visit(&self) -> bool {
+        self.unvisited.iter().any(|(range, _)| range.is_deletes)
     }
 
     pub fn has_records_to_visit(&self) -> bool {
@@ -125,7 +131,7 @@ impl Walk {
                 ours += own.count;
                 theirs = theirs.saturating_add(count);
             }
-            if own.hash != hash {
+            if own.hash != hash && !(range.is_deletes && self.skips_deletes) {
                 self.unvisited.push((range, hash));
             }
         }
@@ -150,7 +156,9 @@ impl Walk {
             let part = Range { is_deletes: whole.is_deletes, stem };
             let own = ranges::subtree(tree, &part)?;
             in_gaps = in_gaps.saturating_sub(own.count());
-            if own.summary().hash != hash && (self.is_mirror || !own.has_leaf(hash)) {
+            // Only a Mirror cares about what the source lacks, and only among the records.
+            let minds_extras = self.is_mirror && !whole.is_deletes;
+            if own.summary().hash != hash && (minds_extras || !own.has_leaf(hash)) {
                 self.unvisited.push((part, hash));
             }
         }
@@ -169,17 +177,13 @@ fn has_width(gap: &KeyRange) -> bool {
 fn are_parts_of(parts: &[(Stem, Hash)], whole: &Stem, hash: Hash) -> bool {
     let summaries =
         parts.iter().map(|(stem, hash)| (stem.as_bytes(), Summary { hash: *hash, count: 0 }));
-    // With two or more parts, each has a longer stem than the whole, so every walk ends.
-    parts.len() >= 2
-        && parts.iter().all(|(stem, _)| whole.includes(stem))
-        && parts.is_sorted_by(|(a, _), (b, _)| a < b && !a.includes(b))
-        && Builder::join(summaries).hash == hash
+    ranges::are_parts_of(parts, whole) && Builder::join(summaries).hash == hash
 }
 
 fn are_records_of(records: &[Record], range: &Range, hash: Hash) -> bool {
     let leaves =
         records.iter().map(|it| (it.key_bytes(), Summary::leaf(it.key_bytes(), it.hash())));
-    records.iter().all(|it| it.is_delete() == range.is_deletes && range.stem.covers(it.key_bytes()))
-        && records.is_sorted_by(|a, b| a.key_bytes() < b.key_bytes())
+    records.iter().all(|it| it.is_delete() == range.is_deletes)
+        && ranges::are_records_in(records, &range.stem)
         && Builder::join(leaves).hash == hash
 }

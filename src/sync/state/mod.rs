@@ -6,7 +6,7 @@ pub(super) mod outbox;
 pub(super) mod profile;
 pub(super) mod readiness;
 pub(super) mod recheck;
-pub(super) mod subscriptions;
+pub(crate) mod subscriptions;
 
 use super::settings::Role;
 use crate::{

@@ -6,7 +6,7 @@ use crate::{
     Result,
     db::Rows,
     store::schema::column,
-    sync::settings::{Replication, Role},
+    sync::settings::{Role, Sources},
 };
 
 const META_KEY: &str = "profile";
@@ -21,9 +21,9 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn of(settings: &Replication) -> Self {
-        let (role, has_trust) = (settings.role, !settings.trusted.is_empty());
-        let has_source = role != Role::Bootstrap || has_trust || settings.has_configured_peers;
+    pub fn of(role: Role, sources: &Sources) -> Self {
+        let has_trust = !sources.trusted.is_empty();
+        let has_source = role != Role::Bootstrap || has_trust || sources.has_configured_peers;
         Self { role, has_trust, has_source }
     }
 

@@ -7,7 +7,7 @@ use sealkv_backend::Durability;
 use crate::{
     Result,
     db::{Rows, damaged},
-    record::{Filter, Key, Namespace},
+    record::{Cause, Filter, Key, Namespace},
     store::{Store, schema::column, transact},
 };
 
@@ -20,6 +20,7 @@ pub fn get(rows: &Rows) -> Result<BTreeSet<Filter>> {
 }
 
 pub fn set(store: &Store, filters: &BTreeSet<Filter>) -> Result<()> {
+    Cause::TooManySubscriptions.unless(filters.len() <= Filter::MAX_COUNT, "the limit is 256")?;
     let spelled = Vec::from_iter(filters.iter().map(Filter::to_string));
     transact(store.context(), Durability::Synced, |writer| {
         writer.rows_mut().put_json(column::META, META_KEY, &spelled);

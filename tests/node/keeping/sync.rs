@@ -70,7 +70,7 @@ fn sync_with_no_peer_is_a_usage_error() {
     let sandbox = Sandbox::new();
     sandbox.run("sync").says(2, "give --peer");
     let _node = sandbox.serve("");
-    sandbox.run("sync").says(2, "started without --peer");
+    sandbox.run("sync").says(2, "the running node has none");
     sandbox.ok("put a 1");
     assert_eq!(members(&sandbox), json!([0, 0, false, false, "ok"]));
     assert!(status_line(&sandbox, "writes").starts_with("they stay here"));

@@ -137,17 +137,25 @@ fn a_session_may_have_1024_more_pages_than_records() {
 }
 
 #[test]
-fn a_session_may_have_the_most_records_and_bytes_that_are_staged() {
+fn a_mirror_may_have_the_most_records_and_bytes_that_are_staged_and_a_merge_any() {
     let offered = records("r", 3, 1);
-    assert_limit(2, "more records or bytes", |count| {
-        let node = ReplicaRig::with(Role::Bootstrap, |_, it| it.policy.max_staged_records = 2);
-        merge(&node, &[&offered[..count]])
+    let mirror = |node: ReplicaRig, records: &[Record]| {
+        let mut source = node.source(&numbered_signer(TRUSTED));
+        source.answer(records, "", root_of(records));
+        source.status().last_error.map_or(Ok(()), Err)
+    };
+    assert_limit(2, "max_staged_records", |count| {
+        let node = ReplicaRig::with(Role::Miner, |_, it| it.policy.max_staged_records = 2);
+        mirror(node, &offered[..count])
     });
-    assert_limit(0, "more records or bytes", |lacking| {
+    assert_limit(0, "max_staged_bytes", |lacking| {
         let bytes = (offered[0].as_bytes().len() - lacking) as u64;
-        let node = ReplicaRig::with(Role::Bootstrap, |_, it| it.policy.max_staged_bytes = bytes);
-        merge(&node, &[&offered[..1]])
+        let node = ReplicaRig::with(Role::Miner, |_, it| it.policy.max_staged_bytes = bytes);
+        mirror(node, &offered[..1])
     });
+    let node = ReplicaRig::with(Role::Bootstrap, |_, it| it.policy.max_staged_records = 2);
+    assert_eq!(merge(&node, &[&offered]), Ok(()));
+    assert_eq!(node.records(), offered);
 }
 
 #[test]

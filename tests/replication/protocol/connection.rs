@@ -31,7 +31,7 @@ fn a_dialler_speaks_first_and_answers_a_version_with_verack() {
 
 #[test]
 fn a_listener_waits_for_the_version_and_then_states_its_role() {
-    use services::{MINER, NETWORK, RANGES, SKIP_TO_DELETES, WITNESS};
+    use services::{GAPS, MINER, NETWORK, RANGES, RESUME, SKIP_TO_DELETES, WITNESS};
     for (role, bits) in
         [(Role::Bootstrap, MINER), (Role::Core, MINER), (Role::Miner, MINER), (Role::Ordinary, 0)]
     {
@@ -39,7 +39,10 @@ fn a_listener_waits_for_the_version_and_then_states_its_role() {
         assert_eq!(script.received(), []);
         let answer = script.exchange(&version(0, None));
         let [Message::Version(ours), Message::Verack] = &answer[..] else { panic!("{answer:?}") };
-        assert_eq!(ours.services, NETWORK | WITNESS | SKIP_TO_DELETES | RANGES | bits);
+        assert_eq!(
+            ours.services,
+            NETWORK | WITNESS | SKIP_TO_DELETES | RANGES | GAPS | RESUME | bits
+        );
     }
 }
 

@@ -1,13 +1,14 @@
 //! Scores, bans, and the limits on peers, rate and memory.
 
 use sealkv::{
-    record::{Event, Hash},
+    Draft, Record,
+    record::{Event, Fields, Hash},
     sync::{Protocol, Role},
     wire::{InvItem, Message, SyncRequest},
 };
 use sealkv_testkit::{
-    alice::{record, records},
-    clock::{MINUTE, MS, SECOND},
+    alice::{key, record, records},
+    clock::{MINUTE, MS, SECOND, START},
     logs::assert_logged,
     records::forge,
     replica::*,
@@ -39,6 +40,7 @@ fn each_offence_has_its_score() {
     let no_session = SyncRequest { session: 0, ..opening(1, &["prefix:/tmp/a"]) };
     for (message, score) in [
         (bad_notify(), 5),
+        (notify(Event::Put, &forge(&record("a", 1))), 5),
         (data(&[record("a", 1)]), 1),
         (data(&records("r", 4, 1)), 4),
         (stray, 5),
@@ -52,9 +54,28 @@ fn each_offence_has_its_score() {
 }
 
 #[test]
-fn a_record_that_merely_fails_is_not_scored() {
-    let forged = notify(Event::Put, &forge(&record("a", 1)));
-    assert_eq!(count_until_closed(&mut ReplicaRig::bootstrap().client(ADDRESS), &forged), None);
+fn a_record_that_an_honest_peer_could_hold_is_not_scored() {
+    let valid = record("a", 1);
+    let low = k256::ecdsa::Signature::from_der(valid.fields().signature).unwrap();
+    let high = k256::ecdsa::Signature::from_scalars(*low.r(), -*low.s()).unwrap().to_der();
+    let with_high_s = Record::new(Fields { signature: high.as_bytes(), ..valid.fields() }).unwrap();
+    let not_theirs = Draft::new(&key("a"), "v").sign(&numbered_signer(STRANGER), 1, START).unwrap();
+    for refused in [with_high_s, not_theirs] {
+        let node = ReplicaRig::bootstrap();
+        let message = notify(Event::Put, &refused);
+        assert_eq!(count_until_closed(&mut node.client(ADDRESS), &message), None);
+        assert_eq!(node.records(), []);
+    }
+}
+
+#[test]
+fn forged_records_in_a_merge_are_scored_too() {
+    let mut peer = ReplicaRig::bootstrap().miner(ADDRESS);
+    let forged = Vec::from_iter(records("r", 21, 1).iter().map(forge));
+    let request = peer.request();
+    peer.send(&Message::SyncResponse(page(&request, &forged, "next", Hash::default())));
+    assert!(peer.is_closed());
+    assert_logged("21 records with forged signatures");
 }
 
 #[test]

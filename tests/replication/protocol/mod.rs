@@ -2,6 +2,7 @@
 
 mod bad_sources;
 mod connection;
+mod fleet;
 mod gossip;
 mod limits;
 mod serving;

@@ -241,8 +241,9 @@ fn is_served(peer: &mut Script) -> bool {
 }
 
 #[test]
-fn an_address_has_two_sessions_and_the_next_waits_for_a_slot() {
-    let node = holding(&records("r", 2, 1));
+fn an_address_has_a_quarter_of_the_sessions_and_the_next_waits_for_a_slot() {
+    let node = ReplicaRig::with(Role::Bootstrap, |settings, _| settings.max_sessions = 8);
+    node.put(&records("r", 2, 1));
     let mut peers = [1, 2, 3].map(|port| node.client(&format!("192.0.2.1:{port}")));
     assert_eq!(peers.each_mut().map(is_served), [true, true, false]);
     assert!(is_served(&mut node.client("192.0.2.2:1")));

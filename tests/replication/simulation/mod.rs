@@ -11,6 +11,7 @@
 //! `SEALKV_SEEDS=17 SEALKV_TRACE=1` and add `-- --nocapture`.
 
 mod clocks;
+mod flaky_links;
 mod judge;
 mod keeping;
 mod ledger;

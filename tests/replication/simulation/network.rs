@@ -18,6 +18,8 @@ const REDIAL: Duration = Duration::from_secs(2);
 /// How soon bytes that met a partition try again.
 const RETRANSMIT: Duration = Duration::from_secs(1);
 const TURN: Duration = Duration::from_micros(100);
+/// A slow node sends at most so many bytes at once, and then pauses.
+const TRICKLE: (usize, Duration) = (300, Duration::from_millis(100));
 
 /// A connection that one node keeps making to another.
 pub struct Route {
@@ -41,6 +43,8 @@ pub struct Socket {
     is_hung_up: bool,
     /// It closes when `outgoing` has left.
     is_doomed: bool,
+    /// Until then it neither reads nor writes, though its timers and tasks run.
+    stalled_until: Duration,
     poll_at: Option<Duration>,
 }
 
@@ -76,6 +80,18 @@ impl World {
         let other = &mut self.sockets[socket ^ 1];
         other.incoming.truncate(other.readable);
         self.close(socket);
+    }
+
+    /// Makes one end stop for a while, perhaps in the middle of a frame.
+    pub fn stall(&mut self, socket: usize, span: Duration) {
+        self.sockets[socket].stalled_until = self.now + span;
+        self.wake(socket);
+    }
+
+    /// Ends every stall, and lets every node send at full speed.
+    pub fn speed_up(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.is_slow = false);
+        (0..self.sockets.len()).for_each(|socket| self.stall(socket, Duration::ZERO));
     }
 
     pub fn close(&mut self, socket: usize) {
@@ -114,6 +130,7 @@ impl World {
                 capacity: 1 << self.rng.u32(11..=17),
                 is_hung_up: false,
                 is_doomed: false,
+                stalled_until: Duration::ZERO,
                 poll_at: None,
             });
             self.wake(self.sockets.len() - 1);
@@ -151,21 +168,27 @@ impl World {
         let Some(mut peer) = end.peer.take() else { return };
         self.enter(self.sockets[socket].node);
 
-        self.read(socket, &mut peer);
+        let is_stalled = self.now < self.sockets[socket].stalled_until;
+        if !is_stalled {
+            self.read(socket, &mut peer);
+        }
         let deadline = peer.poll(self.base + self.now) - self.base;
         while let Some(task) = peer.poll_task() {
             self.route(Some(task), socket);
         }
         self.take_frames(socket, peer.output());
-        let has_written = self.write(socket, &mut peer);
+        let has_written = !is_stalled && self.write(socket, &mut peer);
 
         let end = &mut self.sockets[socket];
         let is_over = peer.is_closed() || (end.is_doomed && end.outgoing.is_empty());
         let is_readable = end.readable > 0 || (end.is_hung_up && end.incoming.is_empty());
         let is_busy = has_written || (is_readable && peer.wants_bytes() > 0);
+        let stalled_until = end.stalled_until;
         end.peer = Some(peer);
         if is_over {
             self.close(socket);
+        } else if is_stalled && deadline > self.now {
+            self.poll_by(socket, deadline.min(stalled_until));
         } else if is_busy || deadline <= self.now {
             self.wake(socket);
         } else {
@@ -195,7 +218,11 @@ impl World {
         if most == 0 {
             return false;
         }
-        let bytes = some_of(&mut self.rng, most);
+        let mut bytes = some_of(&mut self.rng, most);
+        if self.nodes[end.node].is_slow {
+            bytes = bytes.min(TRICKLE.0);
+            end.stalled_until = self.now + TRICKLE.1;
+        }
         other.incoming.extend(end.outgoing.drain(..bytes));
         peer.handle_sent(bytes);
         let at = self.soon(self.latency);

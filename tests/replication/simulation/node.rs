@@ -46,6 +46,8 @@ pub struct Node {
     pub process: Option<Process>,
     /// Nodes hear one another only while they are on the same side.
     pub side: usize,
+    /// Whether it sends only a trickle on each connection.
+    pub is_slow: bool,
     pub clock_error: ClockError,
     index: usize,
     clock: Arc<ManualClock>,
@@ -96,7 +98,8 @@ impl Spec {
 impl Node {
     pub fn new(index: usize, spec: Spec) -> Self {
         let (disk, clock) = (Disk::new(spec.backend), Arc::new(ManualClock::new(START)));
-        Self { spec, disk, process: None, side: 0, clock_error: ClockError::None, index, clock }
+        let clock_error = ClockError::None;
+        Self { spec, disk, process: None, side: 0, is_slow: false, clock_error, index, clock }
     }
 
     pub fn start(&mut self, seed: [u8; 32]) {

@@ -16,7 +16,8 @@ use super::{
 };
 
 /// Features that a node may seem to lack.
-const OPTIONAL_SERVICES: [u64; 2] = [services::SKIP_TO_DELETES, services::RANGES];
+const OPTIONAL_SERVICES: [u64; 4] =
+    [services::SKIP_TO_DELETES, services::RANGES, services::GAPS, services::RESUME];
 const STEPS: usize = 25;
 const LONGEST_STEP_MS: u64 = 2000;
 const DELETE_WINDOW: Duration = DAY.saturating_mul(7);
@@ -135,6 +136,10 @@ impl Storm {
         };
         spec.skew = Duration::from_millis(rng.u64(..8000));
         spec.hidden_services = OPTIONAL_SERVICES.iter().filter(|_| rng.u8(..5) == 0).sum();
+        if rng.u8(..4) == 0 {
+            // Its peers then often fall behind its log.
+            spec.adjust = |options, _| options.policy.change_log_bytes = 300;
+        }
         spec.page_records = (rng.u8(..3) == 0).then(|| rng.u32(3..12));
         if role == Role::Ordinary {
             let count = rng.usize(1..=3);
@@ -181,7 +186,7 @@ impl Storm {
             return world.start(node);
         }
         let present = (0..world.nodes.len()).filter(|node| !self.absentees.contains(node));
-        match world.rng.u8(..20) {
+        match world.rng.u8(..24) {
             0 | 1 => world.crash(node),
             2 | 3 => world.restart(node),
             4 | 5 => world.nodes[node].disk.state().commits_left = Some(world.rng.u64(..6)),
@@ -197,6 +202,12 @@ impl Storm {
             10..=13 if self.has_wrong_clocks => self.change_clock(node),
             14..=16 if self.has_restores => self.back_up_or_restore(),
             17 => (0..world.nodes.len()).for_each(|node| world.maintain(node)),
+            18 | 19 => {
+                let span = Duration::from_secs(1 << world.rng.u32(0..8));
+                let sockets = world.sockets_of(node);
+                world.rng.choice(sockets).inspect(|&socket| world.stall(socket, span));
+            }
+            20 | 21 => world.nodes[node].is_slow ^= true,
             _ => present.for_each(|node| world.nodes[node].side = 0),
         }
     }
@@ -235,6 +246,7 @@ impl Storm {
     }
 
     fn heal(&mut self) {
+        self.world.speed_up();
         for node in 0..self.world.nodes.len() {
             self.world.nodes[node].side = 0;
             self.world.nodes[node].disk.state().commits_left = None;

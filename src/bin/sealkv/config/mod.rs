@@ -5,7 +5,10 @@ mod node;
 mod policy;
 mod services;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
 use sealkv::{Network, store::FeePolicy};
 use serde::Deserialize;
@@ -19,6 +22,9 @@ use crate::{
 
 /// The name under which a data directory holds its own configuration.
 pub const FILE_NAME: &str = "sealkv.toml";
+
+/// The settings that a running node takes from a reload.
+const RELOADED: [&str; 3] = ["node.peers", "node.trust", "node.subscribe"];
 
 /// What a configuration file says. Flags win over it.
 #[derive(Default, Deserialize)]
@@ -48,6 +54,29 @@ impl Config {
         let file = ConfigFile::read(path)?;
         let config = file.parse()?;
         Ok(Self { file, ..config })
+    }
+
+    /// The names of the settings that differ from those in `running`, and that no reload applies.
+    pub fn changes_that_need_a_restart(&self, running: &Self) -> BTreeSet<String> {
+        let (old, new) = (running.settings(), self.settings());
+        let names = old.keys().chain(new.keys()).filter(|name| !RELOADED.contains(&name.as_str()));
+        names.filter(|name| old.get(*name) != new.get(*name)).cloned().collect()
+    }
+
+    /// Each setting of the file, under a name such as `memory` or `node.listen`.
+    fn settings(&self) -> BTreeMap<String, toml::Value> {
+        let mut settings = BTreeMap::new();
+        // The file has been parsed once already, so this cannot fail.
+        for (name, value) in self.file.parse::<toml::Table>().unwrap_or_default() {
+            match value {
+                toml::Value::Table(table) => {
+                    settings
+                        .extend(table.into_iter().map(|(key, it)| (format!("{name}.{key}"), it)));
+                }
+                value => drop(settings.insert(name, value)),
+            }
+        }
+        settings
     }
 
     /// The fee policy that `flag` names, else the file's, else the network's.

@@ -13,7 +13,7 @@ use crate::{
     output::{self, Escaped, Extent},
     records::Records,
 };
-pub use report::StatusReport;
+pub use report::{StatusReport, SubscriptionStatus, describe_peer};
 
 /// Show whether your writes have reached the core, and a node's role, peers, counts and roots
 #[derive(Debug, Args)]

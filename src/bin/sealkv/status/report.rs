@@ -1,9 +1,9 @@
 //! A status as lines for people to read.
 
-use std::{io, time::Duration};
+use std::{fmt, io, time::Duration};
 
 use bytesize::ByteSize;
-use sealkv::{SyncStatus, store::Checkpoint};
+use sealkv::{SyncStatus, node::ConfiguredPeer, store::Checkpoint};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ type Line = (&'static str, String);
 #[derive(Deserialize)]
 pub struct StatusReport {
     /// `None` if no node has run on the directory.
-    pub(super) role: Option<String>,
+    pub role: Option<String>,
     network: String,
     backend: Option<String>,
     /// `None` if the node is of an older release.
@@ -40,11 +40,14 @@ pub(super) struct NodeStatus {
     pub ready: bool,
     uptime_seconds: u64,
     pub peers: Vec<PeerStatus>,
+    /// Empty if the node is of an older release.
+    #[serde(default)]
+    pub configured_peers: Vec<ConfiguredPeer>,
     subscriptions: Vec<SubscriptionStatus>,
 }
 
 #[derive(Deserialize)]
-struct SubscriptionStatus {
+pub struct SubscriptionStatus {
     r#type: String,
     target: String,
 }
@@ -59,6 +62,7 @@ pub(super) struct PeerStatus {
     pub last_error: Option<String>,
     left_out: Option<String>,
     pub not_taken: Option<u64>,
+    behind: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -146,23 +150,35 @@ impl StatusReport {
 
 impl NodeStatus {
     fn peer_lines(&self) -> Vec<Line> {
-        let mut lines = vec![("peers", self.peers.len().to_string())];
-        lines.extend(self.peers.iter().map(|peer| ("", peer.describe())));
-        lines.extend(
-            self.subscriptions
-                .iter()
-                .map(|filter| ("subscribed", format!("{}:{}", filter.r#type, filter.target))),
-        );
+        let connected = self.peers.iter().filter(|peer| peer.is_established);
+        let down = self.configured_peers.iter().filter(|peer| peer.down_since.is_some());
+        let mut lines = vec![("peers", connected.clone().count().to_string())];
+        lines.extend(down.map(|peer| ("", describe_peer(peer))));
+        lines.extend(connected.map(|peer| ("", peer.describe())));
+        lines.extend(self.subscriptions.iter().map(|filter| ("subscribed", filter.to_string())));
         lines
+    }
+}
+
+/// A configured peer and its state, which it lacks if no node is running.
+pub fn describe_peer(peer: &ConfiguredPeer) -> String {
+    let ConfiguredPeer { peer, address, down_since, down_because, .. } = peer;
+    match down_since.zip(down_because.as_ref()) {
+        Some((since, cause)) => format!("{peer}, down since {}: {cause}", output::utc(since)),
+        None if address.is_some() => format!("{peer}, connected"),
+        None => peer.clone(),
+    }
+}
+
+impl fmt::Display for SubscriptionStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.r#type, self.target)
     }
 }
 
 impl PeerStatus {
     fn describe(&self) -> String {
         let trust = if self.is_trusted { " (trusted)" } else { "" };
-        if !self.is_established {
-            return format!("{}{trust}, connecting", self.address);
-        }
         let state = match (&self.sync, &self.last_error) {
             (Some(SessionStatus { is_mirror, records, bytes, .. }), _) => {
                 let kind = if *is_mirror { "Mirror" } else { "Merge" };
@@ -172,6 +188,11 @@ impl PeerStatus {
             (None, None) => format!("syncs done: {}", self.syncs),
         };
         let left_out = self.left_out.as_ref().map(|records| format!("; left out {records}"));
-        format!("{}{trust}, {state}{}", self.address, left_out.unwrap_or_default())
+        let behind = match self.behind {
+            None => "it has yet to sync with us".into(),
+            Some(0) => "level".into(),
+            Some(changes) => format!("{changes} changes behind"),
+        };
+        format!("{}{trust}, {behind}, {state}{}", self.address, left_out.unwrap_or_default())
     }
 }

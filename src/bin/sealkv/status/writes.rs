@@ -45,7 +45,11 @@ impl StatusReport {
         {
             return format!("the role {role} needs a trusted source: give --trust");
         }
-        self.obstacle_among(&peers)
+        let down = node.configured_peers.iter().find(|peer| peer.down_since.is_some());
+        match down.filter(|_| peers.is_empty()) {
+            Some(peer) => format!("no peer is connected: {}", super::describe_peer(peer)),
+            None => self.obstacle_among(&peers),
+        }
     }
 
     /// The same, judged by the connected peers.

@@ -7,7 +7,7 @@ use super::route::Route;
 use crate::{
     Health, Network, SyncStatus, Unavailable,
     node::{
-        PeerStatus, Role,
+        ConfiguredPeer, PeerStatus, Role,
         http::{
             access::Access::{Loopback, Public},
             answer::Handled,
@@ -52,6 +52,7 @@ struct Status {
     disk_bytes: u64,
     http_connections: usize,
     peers: Vec<PeerStatus>,
+    configured_peers: Vec<ConfiguredPeer>,
     subscriptions: Vec<Filter>,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoint: Option<Checkpoint>,
@@ -74,12 +75,17 @@ fn readiness(request: Request) -> Handled {
         return Err(storage_failure(&health));
     }
     let replica = request.api.replica();
+    let context = request.store().context();
+    if !replica.knows_height() {
+        return Err(Failure::without_height(request.store()));
+    }
+    if let Some(problem) = context.fees.lasting_problem() {
+        return Err(Failure::not_ready(format_args!("it can check no fee: {problem}")));
+    }
     if replica.is_ready() {
         return Response::ok(()).into();
     }
-    Err(if !replica.knows_height() {
-        Failure::without_height()
-    } else if let Some(doubt) = request.store().context().timekeeper.read().doubt {
+    Err(if let Some(doubt) = context.timekeeper.read().doubt {
         Failure::not_ready(doubt)
     } else {
         Unavailable::NotReady.into()
@@ -138,6 +144,7 @@ impl Status {
             disk_bytes: store.backend().size_bytes()?,
             http_connections: api.connections.open(),
             peers: api.hub.roster.peers(),
+            configured_peers: api.control.configured_peers(),
             subscriptions: replica.subscriptions(),
             checkpoint: if wants_roots { Some(view.checkpoint(&[])?) } else { None },
         })

@@ -13,12 +13,17 @@ use super::route::Route;
 use crate::{
     Error,
     node::{
-        PeerStatus, SyncProgress,
+        ConfiguredPeer, PeerStatus, SyncProgress,
         http::{
-            access::Access::Public, answer::Handled, api::Api, failure::Failure, request::Request,
+            access::Access::{Admin, Loopback, Public},
+            answer::Handled,
+            api::Api,
+            failure::Failure,
+            request::Request,
             response::Response,
         },
     },
+    record::Timestamp,
     sync::Lane,
 };
 
@@ -26,24 +31,34 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub(super) const ROUTES: &[Route] = &[Route::new("GET", "/metrics", Public, metrics)];
 
-struct Gauges(Registry);
+struct Gauges<'a>(&'a mut Registry);
 
 /// This does not run on the reactor, because a backend may walk its files to find its size.
 fn metrics(request: Request) -> Handled {
     request.report(|request| {
-        let mut gauges = Gauges(Registry::with_prefix("sealkv"));
-        request.api.hub.metrics.register(&mut gauges.0);
+        let mut registry = Registry::default();
+        if let Some(register) = request.store().context().ledger_metrics.get() {
+            register(&mut registry);
+        }
+        let mut gauges = Gauges(registry.sub_registry_with_prefix("sealkv"));
+        request.api.hub.metrics.register(gauges.0);
         gauges.read_store(&request.api)?;
         gauges.read_sync(&request.api)?;
         gauges.read_load(&request.api);
-        gauges.read_peers(&request.api.hub.roster.peers());
+        let (peers, configured) =
+            (request.api.hub.roster.peers(), request.api.control.configured_peers());
+        gauges.read_peers(&peers, &configured);
+        // Who the peers are is not for strangers to see.
+        if [Loopback, Admin].into_iter().any(|access| request.check_access(access).is_ok()) {
+            gauges.read_each_peer(&peers, &configured, request.store().now().time);
+        }
         let mut text = String::new();
-        encode(&mut text, &gauges.0).map_err(Failure::internal)?;
+        encode(&mut text, &registry).map_err(Failure::internal)?;
         Ok(Response::whole(OPEN_METRICS, text))
     })
 }
 
-impl Gauges {
+impl Gauges<'_> {
     fn read_store(&mut self, api: &Api) -> Result<(), Error> {
         let store = api.store();
         let usage = store.view()?.total_usage()?;
@@ -96,7 +111,7 @@ impl Gauges {
         }
     }
 
-    fn read_peers(&mut self, peers: &[PeerStatus]) {
+    fn read_peers(&mut self, peers: &[PeerStatus], configured: &[ConfiguredPeer]) {
         let count = |is_counted: fn(&&PeerStatus) -> bool| peers.iter().filter(is_counted).count();
         let states = [
             ("established", count(|peer| peer.is_established)),
@@ -105,6 +120,10 @@ impl Gauges {
             ("failing", count(|peer| peer.last_error.is_some())),
         ];
         self.each("peers", "Connected peers; the states overlap", "state", states);
+        let down = configured.iter().filter(|peer| peer.down_since.is_some()).count();
+        self.one("peers_down", "Configured peers that are not connected", down);
+        let furthest = peers.iter().filter_map(|peer| peer.behind).max().unwrap_or(0);
+        self.one("peers_max_behind", "How many changes the slowest peer is behind", furthest);
         let sum = |part: fn(SyncProgress) -> u64| -> u64 {
             peers.iter().filter_map(|peer| peer.sync).map(part).sum()
         };
@@ -116,6 +135,33 @@ impl Gauges {
         self.each("sync_received", "What the sessions under way have brought", "unit", progress);
     }
 
+    fn read_each_peer(
+        &mut self,
+        peers: &[PeerStatus],
+        configured: &[ConfiguredPeer],
+        now: Timestamp,
+    ) {
+        let up = configured.iter().map(|it| (it.peer.as_str(), u8::from(it.down_since.is_none())));
+        self.each("peer_up", "Whether a configured peer is connected", "peer", up);
+        let down = Family::<[(&str, String); 2], Gauge>::default();
+        for ConfiguredPeer { peer, down_since, down_because, .. } in configured {
+            if let Some((since, cause)) = down_since.zip(down_because.as_deref()) {
+                let labels = [("peer", label_value(peer)), ("cause", label_value(cause))];
+                down.get_or_create(&labels).set(now.since(since).as_secs().cast_signed());
+            }
+        }
+        self.0.register("peer_down_seconds", "How long it has been down, and why", down);
+
+        // A core has a thousand subscribers, whose ports keep changing. Those that are level would
+        // only add series.
+        let behind = peers.iter().filter_map(|peer| {
+            let name = configured.iter().find(|it| it.address == Some(peer.address));
+            let name = name.map_or_else(|| peer.address.to_string(), |it| it.peer.clone());
+            Some((name, peer.behind.filter(|&behind| behind > 0 || peer.is_configured)?))
+        });
+        self.each("peer_behind", "How many changes a peer is behind", "peer", behind);
+    }
+
     fn one(&mut self, name: &str, help: &str, value: impl TryInto<i64>) {
         self.0.register(name, help, ConstGauge::new(value.try_into().unwrap_or(i64::MAX)));
     }
@@ -125,14 +171,21 @@ impl Gauges {
         name: &str,
         help: &str,
         label: &'static str,
-        values: impl IntoIterator<Item = (&'static str, impl TryInto<i64>)>,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl TryInto<i64>)>,
     ) {
-        let family = Family::<[(&str, &str); 1], Gauge>::default();
+        let family = Family::<[(&str, String); 1], Gauge>::default();
         for (kind, value) in values {
-            family.get_or_create(&[(label, kind)]).set(value.try_into().unwrap_or(i64::MAX));
+            family
+                .get_or_create(&[(label, label_value(kind.as_ref()))])
+                .set(value.try_into().unwrap_or(i64::MAX));
         }
         self.0.register(name, help, family);
     }
+}
+
+/// The encoder writes a label's value as it is, so what would end it is replaced.
+fn label_value(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '"' | '\\'), " ")
 }
 
 /// The process's resident memory. Only Linux offers it without a call into C.

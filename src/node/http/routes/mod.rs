@@ -6,6 +6,7 @@ mod displaced;
 mod health;
 mod listing;
 mod metrics;
+mod peers;
 #[cfg(feature = "private")]
 mod private;
 mod proofs;
@@ -28,6 +29,7 @@ const GROUPS: &[&[Route]] = &[
     proofs::ROUTES,
     subscriptions::ROUTES,
     admin::ROUTES,
+    peers::ROUTES,
     displaced::ROUTES,
     health::ROUTES,
     metrics::ROUTES,

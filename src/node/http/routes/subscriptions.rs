@@ -4,11 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{listing::RecordList, route::Route};
 use crate::{
-    node::http::{
-        access::Access::Loopback,
-        answer::Handled,
-        request::Request,
-        response::{OK_OPENING, Response, append_json},
+    node::{
+        PeeringEntry,
+        http::{
+            access::Access::Loopback,
+            answer::Handled,
+            request::Request,
+            response::{OK_OPENING, Response, append_json},
+        },
     },
     record::{Filter, FilterKind},
     store::Scope,
@@ -49,7 +52,7 @@ fn list(request: Request) -> Handled {
 fn subscribe(request: Request) -> Handled {
     let filter = read_filter(&request)?;
     request.scan(move |request| {
-        request.api.hub.subscribe(filter.clone())?;
+        request.api.control.edit(&PeeringEntry::Subscription(filter.clone()), true)?;
 
         let view = request.store().view()?;
         let mut opening = OK_OPENING.to_vec();
@@ -69,7 +72,7 @@ fn subscribe(request: Request) -> Handled {
 fn unsubscribe(request: Request) -> Handled {
     let filter = read_filter(&request)?;
     request.slow(move |request| {
-        request.api.hub.unsubscribe(&filter)?;
+        request.api.control.edit(&PeeringEntry::Subscription(filter), false)?;
         let subscriptions = request.api.replica().subscriptions();
         Ok(Response::ok(Listed { subscriptions, total: None }))
     })

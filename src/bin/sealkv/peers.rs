@@ -1,0 +1,145 @@
+//! `peer`, `subscribe` and `unsubscribe`.
+
+use clap::{Args, Subcommand};
+use sealkv::{
+    node::{ConfiguredPeer, Peering, PeeringEntry, Role},
+    record::{Filter, PublicKey},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    context::{Access, Context},
+    failure::{Failure, Result},
+    output::Escaped,
+    records::Records,
+    status,
+};
+
+/// Change or list whom the node dials and trusts, whether or not it is running
+#[derive(Debug, Subcommand)]
+#[command(
+    after_help = "Changes are kept in the data directory, and win over the file and the flags.
+
+Examples:
+  sealkv peer add example.org:7420 --trust NODE_ID
+  sealkv peer remove --trust NODE_ID
+  sealkv peer list"
+)]
+pub enum Peer {
+    /// Dial a peer, trust a node id, or both
+    #[command(after_help = "Example:\n  sealkv peer add example.org:7420 --trust NODE_ID")]
+    Add(Named),
+    /// Stop dialling a peer, stop trusting a node id, or both
+    #[command(after_help = "Example:\n  sealkv peer remove example.org:7420 --trust NODE_ID")]
+    Remove(Named),
+    /// Show the peers, and for each that is down since when and why; and the trusted ids
+    #[command(after_help = "Example:\n  sealkv peer list --json")]
+    List,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = true)]
+pub struct Named {
+    /// The peer, as HOST:PORT
+    #[arg(value_name = "ADDR")]
+    peer: Option<String>,
+    /// A node from which a Mirror may be taken, by the node_id that its `id` shows
+    #[arg(long, value_name = "NODE_ID")]
+    trust: Option<PublicKey>,
+}
+
+#[derive(Debug, Args)]
+pub struct Subscription {
+    /// key:KEY, prefix:PREFIX, mailbox:ID or service:ID
+    #[arg(value_name = "TYPE:TARGET")]
+    filter: Filter,
+}
+
+#[derive(Deserialize)]
+struct Edited {
+    changed: bool,
+}
+
+impl Peer {
+    pub fn run(self, context: &Context) -> Result {
+        match self {
+            Self::Add(named) => change(context, named, None, true),
+            Self::Remove(named) => change(context, named, None, false),
+            Self::List => list(context),
+        }
+    }
+}
+
+impl Subscription {
+    pub fn run(self, context: &Context, is_wanted: bool) -> Result {
+        change(context, Named { peer: None, trust: None }, Some(self.filter), is_wanted)
+    }
+}
+
+fn change(context: &Context, named: Named, filter: Option<Filter>, is_wanted: bool) -> Result {
+    let Named { peer, trust } = named;
+    let subscription = filter.as_ref().map(Filter::to_string);
+    let request = json!({ "peer": peer, "trust": trust, "subscription": subscription });
+    let entries = PeeringEntry::list(peer, trust, filter)?;
+    let (changed, role) = context.with_records(Access::Write, |records| match records {
+        Records::Remote(node) => {
+            let route = if is_wanted { "/admin/peers/add" } else { "/admin/peers/remove" };
+            let Edited { changed } = node.post_json(route, &request)?;
+            Ok((changed, status::of_node(node)?.role.and_then(|role| role.parse().ok())))
+        }
+        Records::Local(store) => {
+            let configured = context.config.node.options().peering();
+            let mut changed = false;
+            for entry in &entries {
+                changed |= Peering::edit_store(store, &configured, entry, is_wanted)?;
+            }
+            let named_role = context.config.node.role.map(|name| name.0);
+            Ok((changed, named_role.or(store.remembered_role()?)))
+        }
+    })?;
+    if !is_wanted && !changed {
+        let list = if subscription.is_some() { "the subscriptions" } else { "the peers" };
+        return Err(Failure::Refused(format!("that is not among {list}: see `sealkv peer list`")));
+    }
+    if is_wanted && subscription.is_some() && role != Some(Role::Ordinary) {
+        log::warn!("only a node that is started with --role ordinary keeps to its subscriptions");
+    }
+    let text = match (is_wanted, changed) {
+        (true, true) => "added",
+        (true, false) => "it was there already",
+        (false, _) => "removed",
+    };
+    context.output.print(&json!({ "changed": changed }), text)
+}
+
+fn list(context: &Context) -> Result {
+    #[derive(Deserialize)]
+    struct Listed {
+        peers: Vec<ConfiguredPeer>,
+        trusted: Vec<PublicKey>,
+        subscriptions: Vec<status::SubscriptionStatus>,
+    }
+    let json = context.with_records(Access::Read, |records| match records {
+        Records::Remote(node) => {
+            let reply: Value = node.get_json("/admin/peers")?;
+            let [peers, trusted, subscriptions] =
+                ["peers", "trusted", "subscriptions"].map(|member| &reply[member]);
+            Ok(json!({ "peers": peers, "trusted": trusted, "subscriptions": subscriptions }))
+        }
+        Records::Local(store) => {
+            let Peering { peers, trusted, subscriptions, .. } =
+                Peering::of_store(store, &context.config.node.options().peering())?;
+            let peers = Vec::from_iter(peers.iter().map(|peer| json!({ "peer": peer })));
+            Ok(json!({ "peers": peers, "trusted": trusted, "subscriptions": subscriptions }))
+        }
+    })?;
+    let Listed { peers, trusted, subscriptions } =
+        Listed::deserialize(&json).map_err(std::io::Error::from)?;
+    let peers = peers.iter().map(|peer| format!("peer       {}", status::describe_peer(peer)));
+    let trusted = trusted.iter().map(|node_id| format!("trusted    {node_id}"));
+    let subscriptions = subscriptions.iter().map(|filter| format!("subscribed {filter}"));
+    let lines = peers.chain(trusted).chain(subscriptions);
+    let text = Vec::from_iter(lines.map(|line| Escaped(line.as_bytes()).to_string())).join("\n");
+    context.output.print(&json, if text.is_empty() { "no peers" } else { &text })
+}
