@@ -68,7 +68,11 @@ impl Diff {
         let filters = match prefix {
             Some(prefix) => vec![prefix.clone().into()],
             None if store.remembered_role()? == Some(Role::Ordinary) => {
-                Peering::of_store(store, &Peering::default())?.subscriptions
+                let filters = Peering::of_store(store, &Peering::default())?.subscriptions;
+                if filters.is_empty() {
+                    return Err(Error::Settings("it has no subscriptions: give a prefix".into()));
+                }
+                filters
             }
             None => Vec::new(),
         };

@@ -32,7 +32,6 @@ pub struct Peering {
 
 /// One entry of a [`Peering`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum PeeringEntry {
     /// A peer to stay connected to, as `host:port`.
     Peer(String),

@@ -29,6 +29,8 @@ const UNKNOWN_HEIGHT: u64 = u64::MAX;
 const MAX_BLOCKS_BEHIND: u64 = 6;
 /// What each payer adds to the deadline for a contract's state.
 const TIME_PER_PAYER: Duration = Duration::from_micros(200);
+/// Reading so many takes a noticeable time.
+const MANY_PAYERS: u32 = 10_000;
 /// Further payers add no time, so that even an endless reply has its deadline.
 const MAX_TIMED_PAYERS: u32 = 3_000_000;
 
@@ -44,6 +46,9 @@ pub struct ChainRpc {
     height_problem: Mutex<Option<ChainProblem>>,
     /// Why the chain node's last answer about a contract was a refusal, if it was.
     state_problem: Mutex<Option<ChainProblem>>,
+    /// When a reading last failed among the payers, and why. It is not tried again at once, or each
+    /// paid record would have the whole list read.
+    broken_reading: Mutex<Option<(Instant, Unreachable)>>,
     /// The most payers that a reading has come to.
     payers: AtomicU32,
 }
@@ -71,6 +76,7 @@ impl ChainRpc {
             height: UNKNOWN_HEIGHT.into(),
             height_problem: Mutex::default(),
             state_problem: Mutex::default(),
+            broken_reading: Mutex::default(),
             payers: 0.into(),
         })
     }
@@ -182,6 +188,8 @@ impl ChainRpc {
             _ if words.is_some_and(|it| it.contains("not authorized")) => ChainProblem::LacksRights,
             _ => ChainProblem::Unreachable,
         };
+        // An error of the server or of a proxy says nothing about the method, and may pass.
+        let is_answer = words.is_some() || matches!(reply.status.as_u16(), 400 | 403..=405);
         let result = match words {
             Some(words) => {
                 Err(Unreachable::quoting(&format!("{method} failed with"), self.redact(words)))
@@ -189,8 +197,8 @@ impl ChainRpc {
             None => reply.success().map(|mut object| object["result"].take()),
         };
         result.map_err(|cause| match problem {
-            ChainProblem::Unreachable => Failed { problem, is_answer: true, cause },
-            _ => Failed::by(problem, cause),
+            ChainProblem::Unreachable => Failed { problem, is_answer, cause },
+            _ => Failed { is_answer, ..Failed::by(problem, cause) },
         })
     }
 
@@ -236,6 +244,11 @@ impl Contracts for ChainRpc {
         if let Some(problem) = self.problem().filter(|problem| is_behind(Some(*problem))) {
             return Err(Unreachable::new(problem));
         }
+        if let Some((at, cause)) = &*self.broken_reading.lock()
+            && at.elapsed() < self.endpoint.limits().pause_after_timeout
+        {
+            return Err(cause.clone());
+        }
         let allowance = Cell::new(self.endpoint.limits().max_reply_bytes);
         let mut reader = StateReader::new(on_payer, &allowance);
         let deadline = self.endpoint.deadline() + TIME_PER_PAYER * self.payers.load(SeqCst);
@@ -248,7 +261,11 @@ impl Contracts for ChainRpc {
         if problem != Some(ChainProblem::Unreachable) {
             *self.state_problem.lock() = problem;
         }
-        reader.state(&result.map_err(|failed| reader.refusal.clone().unwrap_or(failed.cause))?)
+        let result = result.map_err(|failed| reader.refusal.clone().unwrap_or(failed.cause));
+        if let Some(cause) = result.as_ref().err().filter(|_| reader.payers >= MANY_PAYERS) {
+            *self.broken_reading.lock() = Some((Instant::now(), cause.clone()));
+        }
+        reader.state(&result?)
     }
 
     fn lasting_problem(&self) -> Option<ChainProblem> {

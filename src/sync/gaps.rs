@@ -21,8 +21,9 @@ impl Gaps {
 
     /// `is_serving` says that the peer has a session open, whose snapshot has those changes.
     pub fn poll(&mut self, link: &mut Link, is_serving: bool) -> Result<(), Fault> {
-        self.is_untold &= !is_serving;
-        if !self.is_untold {
+        // A peer that counts on being told may be leaving the deletes out of that session.
+        self.is_untold &= !is_serving || link.offers(services::GAPS);
+        if !self.is_untold || is_serving {
             return Ok(());
         }
         if !link.is_ready {

@@ -29,7 +29,7 @@ use crate::{
     host::{TimeReading, Timekeeper},
     merkle::SignedRoot,
     record::{Filter, Hash, PublicKey, Signer, Timestamp},
-    store::{CommitListener, Scope, Staging, Tree, View, Writer, transact},
+    store::{CommitListener, Scope, Tree, View, Writer, transact},
 };
 
 /// What a finished session with a source has shown.
@@ -224,15 +224,10 @@ impl Replica {
         if *self.sources.read() == sources {
             return Ok(());
         }
-        let is_still_trusted = |node_id| trusted.contains(node_id);
-        if !self.trusted().iter().all(is_still_trusted)
-            && let Some(staging) = Staging::begin(self.store.context())
-        {
-            // What is parked there may have come from the node that is no longer trusted.
-            staging.discard()?;
-        }
+        let is_withdrawal = !self.trusted().iter().all(|node_id| trusted.contains(node_id));
         adopt_profile(&self.store, Profile::of(self.settings.role, &sources))?;
         *self.sources.write() = sources;
+        self.unfinished.lock().withdrawals += u64::from(is_withdrawal);
         self.reload_readiness()
     }
 

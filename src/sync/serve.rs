@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    record::{Filter, Hash, Record},
+    record::{Filter, Hash, MAX_KEY_BYTES, Record},
     store::{Scope, Tree, View},
     wire::{
         Ask, MAX_PAGE_RECORDS, Message, Range, RangeReply, RangeRequest, RawFilter, SyncPage,
@@ -109,7 +109,7 @@ impl SessionRequest {
 
     fn resumes(&self) -> bool {
         let Self::Page(request) = self else { return false };
-        matches!(request.cursor[..], [RESUMING, IN_RECORDS | IN_DELETES, ..])
+        request.cursor.strip_prefix(&[RESUMING]).is_some_and(is_cursor)
     }
 
     /// Whether this is a valid next request of `session`.
@@ -120,8 +120,7 @@ impl SessionRequest {
         match (self, &session.source) {
             (Self::Page(_), Some(ReplySource::Tree { .. })) => false,
             (Self::Page(request), _) => {
-                request.filters == session.raw_filters
-                    && matches!(request.cursor.first(), Some(&(IN_RECORDS | IN_DELETES)))
+                request.filters == session.raw_filters && is_cursor(&request.cursor)
             }
             (Self::Ranges(request), Some(ReplySource::Tree { answers_left, .. })) => {
                 let Ask::Ranges(asked) = &request.ask else { return true };
@@ -331,6 +330,11 @@ impl Server {
         });
         Ok(())
     }
+}
+
+/// Whether a sealkv node could have given out these bytes as a cursor.
+pub(super) fn is_cursor(bytes: &[u8]) -> bool {
+    matches!(bytes, [IN_RECORDS | IN_DELETES, key @ ..] if key.len() <= MAX_KEY_BYTES)
 }
 
 /// Takes the store's tree, and works out how many answers an honest peer can need of it.

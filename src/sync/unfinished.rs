@@ -26,6 +26,8 @@ pub(super) struct Unfinished {
     /// The staging area of a Mirror whose session has ended, while its tasks are still running.
     pub ending_mirror: Option<Weak<dyn Any + Send + Sync>>,
     pub lost_mirrors: u32,
+    /// How often an id has lost its trust. What was staged before may have come from there.
+    pub withdrawals: u64,
     /// When a Mirror last found the staging area in use.
     pub staging_wanted_at: Option<Instant>,
 }
@@ -36,6 +38,7 @@ impl Default for Unfinished {
             merges: LruCache::sparse(MAX_MERGES),
             ending_mirror: None,
             lost_mirrors: 0,
+            withdrawals: 0,
             staging_wanted_at: None,
         }
     }

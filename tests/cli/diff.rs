@@ -78,6 +78,9 @@ fn a_subscriber_compares_its_subscriptions_and_equal_nodes_exit_with_0() {
     let [a, b] = ["in/a", "in/b"].map(|path| key(&ALICE, path));
     let text = format!("differs     {a}  (seq 1 here, 2 there)\nonly there  {b}\n");
     assert_eq!(edge.run(&diff).says(1, "keys that differ: 2").text(), text);
+
+    edge.ok(&format!("unsubscribe prefix:{}", key(&ALICE, "in")));
+    edge.run(&diff).says(2, "give a prefix");
 }
 
 #[test]

@@ -84,6 +84,8 @@ fn a_running_node_follows_each_command_and_keeps_it_and_its_role() {
     edge.ok(&format!("peer remove {}", core.node.p2p()));
     core.await_peers(0);
     edge.run(&format!("peer remove {}", core.node.p2p())).says(1, "not among");
+    let mistyped = format!("peer remove 127.0.0.1:1 --trust {}", core.node.node_id());
+    edge.run(&mistyped).says(1, "shows: 127.0.0.1:1\n");
     edge.run("peer add nowhere").says(2, "host:port");
     edge.run("peer add").says(2, "ADDR");
 }

@@ -78,39 +78,72 @@ impl Subscription {
 }
 
 fn change(context: &Context, named: Named, filter: Option<Filter>, is_wanted: bool) -> Result {
-    let Named { peer, trust } = named;
-    let subscription = filter.as_ref().map(Filter::to_string);
-    let request = json!({ "peer": peer, "trust": trust, "subscription": subscription });
-    let entries = PeeringEntry::list(peer, trust, filter)?;
-    let (changed, role) = context.with_records(Access::Write, |records| match records {
-        Records::Remote(node) => {
-            let route = if is_wanted { "/admin/peers/add" } else { "/admin/peers/remove" };
-            let Edited { changed } = node.post_json(route, &request)?;
-            Ok((changed, status::of_node(node)?.role.and_then(|role| role.parse().ok())))
-        }
-        Records::Local(store) => {
-            let configured = context.config.node.options().peering();
-            let mut changed = false;
-            for entry in &entries {
-                changed |= Peering::edit_store(store, &configured, entry, is_wanted)?;
+    let is_subscription = filter.is_some();
+    let entries = PeeringEntry::list(named.peer, named.trust, filter)?;
+    let (unchanged, role) = context.with_records(Access::Write, |records| {
+        let mut unchanged = Vec::new();
+        for entry in &entries {
+            if !edit(context, records, entry, is_wanted)? {
+                unchanged.push(spell(entry).1);
             }
-            let named_role = context.config.node.role.map(|name| name.0);
-            Ok((changed, named_role.or(store.remembered_role()?)))
         }
+        Ok((unchanged, role(context, records)?))
     })?;
-    if !is_wanted && !changed {
-        let list = if subscription.is_some() { "the subscriptions" } else { "the peers" };
-        return Err(Failure::Refused(format!("that is not among {list}: see `sealkv peer list`")));
+    if !is_wanted && !unchanged.is_empty() {
+        let unknown = unchanged.join(" and ");
+        return Err(Failure::Refused(format!(
+            "not among what `sealkv peer list` shows: {unknown}"
+        )));
     }
-    if is_wanted && subscription.is_some() && role != Some(Role::Ordinary) {
+    if is_wanted && is_subscription && role != Some(Role::Ordinary) {
         log::warn!("only a node that is started with --role ordinary keeps to its subscriptions");
     }
+    let changed = unchanged.len() < entries.len();
     let text = match (is_wanted, changed) {
         (true, true) => "added",
         (true, false) => "it was there already",
         (false, _) => "removed",
     };
     context.output.print(&json!({ "changed": changed }), text)
+}
+
+/// Returns whether that is a change.
+fn edit(
+    context: &Context,
+    records: &Records,
+    entry: &PeeringEntry,
+    is_wanted: bool,
+) -> Result<bool> {
+    match records {
+        Records::Remote(node) => {
+            let route = if is_wanted { "/admin/peers/add" } else { "/admin/peers/remove" };
+            let (member, text) = spell(entry);
+            Ok(node.post_json::<Edited>(route, &json!({ member: text }))?.changed)
+        }
+        Records::Local(store) => {
+            let configured = context.config.node.options().peering();
+            Ok(Peering::edit_store(store, &configured, entry, is_wanted)?)
+        }
+    }
+}
+
+/// An entry's member in a request, and its text.
+fn spell(entry: &PeeringEntry) -> (&'static str, String) {
+    match entry {
+        PeeringEntry::Peer(peer) => ("peer", peer.clone()),
+        PeeringEntry::Trusted(node_id) => ("trust", node_id.to_string()),
+        PeeringEntry::Subscription(filter) => ("subscription", filter.to_string()),
+    }
+}
+
+/// The role in which the node runs, or would run without flags.
+fn role(context: &Context, records: &Records) -> Result<Option<Role>> {
+    Ok(match records {
+        Records::Remote(node) => status::of_node(node)?.role.and_then(|role| role.parse().ok()),
+        Records::Local(store) => {
+            context.config.node.role.map(|it| it.0).or(store.remembered_role()?)
+        }
+    })
 }
 
 fn list(context: &Context) -> Result {

@@ -26,6 +26,8 @@ pub(crate) struct Bookmark {
     pub cursor: Vec<u8>,
     /// When the first of these sessions began.
     pub started: Timestamp,
+    /// How often the node had withdrawn its trust from a source by then.
+    pub withdrawals: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

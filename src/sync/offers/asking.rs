@@ -128,7 +128,12 @@ impl Asking<'_> {
                 continue;
             }
             let question = Question::new(key, errand, &slot, true, link.now);
-            if !matches!(errand, Errand::Ask | Errand::Recheck) {
+            if errand == Errand::Recheck {
+                // If a later record has the key there, no answer shows whether the delete beneath
+                // it was lost. That matters once the record has expired.
+                let covers = active.covers(&question.key)?;
+                covers.iter().filter(|it| it.is_delete()).for_each(|delete| link.notify(delete));
+            } else if errand != Errand::Ask {
                 for offered in active.covers(&question.key)?.iter().chain(record) {
                     link.notify(offered);
                 }

@@ -52,6 +52,7 @@ pub(super) fn at_first_page(link: &Link, filters: &Arc<[Filter]>) -> Option<Book
         filters: filters.clone(),
         cursor: vec![IN_RECORDS],
         started: link.replica.store.now().time,
+        withdrawals: link.replica.unfinished.lock().withdrawals,
     })
 }
 
@@ -59,7 +60,10 @@ pub(super) fn at_first_page(link: &Link, filters: &Arc<[Filter]>) -> Option<Book
 /// have come from another source, since all sealkv nodes have the same cursors.
 pub(super) fn parked_mirror(link: &Link, filters: &Arc<[Filter]>) -> Option<Bookmark> {
     let bookmark = Staging::bookmark(link.replica.store.context())?;
-    (link.offers(services::RESUME) && bookmark.filters == *filters).then_some(bookmark)
+    let is_usable = link.offers(services::RESUME)
+        && bookmark.filters == *filters
+        && bookmark.withdrawals == link.replica.unfinished.lock().withdrawals;
+    is_usable.then_some(bookmark)
 }
 
 /// Where a Merge with this peer was cut short.

@@ -23,7 +23,7 @@ use crate::{
         gossip::BATCH_RECORDS,
         link::{Link, SESSION_RETRY},
         replica::{FinishedSync, Replica},
-        serve::{IN_DELETES, IN_RECORDS, RESUMING},
+        serve::{IN_DELETES, IN_RECORDS, RESUMING, is_cursor},
         settings::Replication,
         supervisor::{PeerEvent, Reservation, SyncProgress},
         task::Reports,
@@ -377,10 +377,11 @@ impl PullSession {
                 let Some((node_id, start)) = link.remote.node_id.zip(self.start) else { return };
                 let merges = &mut link.replica.unfinished.lock().merges;
                 let cursor = self.request.cursor;
-                if !worth_keeping || cursor.is_empty() {
-                    merges.pop(&node_id);
-                } else if self.first_page.is_some() {
+                // The id is only a claim, so the cursor must be one that its true owner would take.
+                if worth_keeping && is_cursor(&cursor) {
                     merges.put(node_id, Bookmark { cursor, ..start });
+                } else if self.first_page.is_some() {
+                    merges.pop(&node_id);
                 }
             }
             _ => {}

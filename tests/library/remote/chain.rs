@@ -1,5 +1,5 @@
 use sealkv::{
-    host::{Chain, ChainProblem, ContractState, Contracts},
+    host::{Chain, ChainProblem, ContractState, Contracts, Unreachable},
     record::Height,
     remote::{ChainRpc, Limits},
 };
@@ -120,6 +120,8 @@ fn a_chain_node_that_is_syncing_gives_neither_height_nor_state() {
         assert!(chain.refresh().unwrap_err().to_string().contains("still syncing"));
         assert_eq!((chain.height(), chain.problem()), (None, Some(ChainProblem::Syncing)));
         assert!(chain.state("pool").unwrap_err().to_string().contains("still syncing"));
+        node.answer(method, Answer::status(502, ""));
+        assert!(chain.refresh().is_err() && chain.state("pool").is_err());
 
         node.set(method, level);
         assert_eq!((chain.refresh(), chain.problem()), (Ok(Height(100)), None));
@@ -194,4 +196,19 @@ fn a_streamed_state_is_the_one_that_is_read_whole() {
     }
     node.set("getcontractstate", json!({"delegates": {"a": {}}, "state": contract()}));
     assert!(chain.state("pool").unwrap_err().to_string().contains("outside the state"));
+}
+
+#[test]
+fn a_long_reading_that_fails_is_not_repeated_at_once() {
+    let node = ChainNode::at(7);
+    let delegates = Value::from_iter((0..10_001).map(|n| (format!("{n:05}"), json!({}))));
+    node.set("getcontractstate", json!({"delegates": delegates}));
+    let chain = client(&node.server);
+    let mut on_payer = |address: &str, _| {
+        if address == "10000" { Err(Unreachable::new("too many")) } else { Ok(()) }
+    };
+    for _ in 0..3 {
+        assert_eq!(chain.stream_state("pool", &mut on_payer), Err(Unreachable::new("too many")));
+    }
+    assert_eq!(node.calls("getcontractstate"), 1);
 }

@@ -227,3 +227,55 @@ fn a_gap_starts_a_sync_at_once_but_a_stranger_cannot_cause_one_after_another() {
     stranger.send(&Message::Gap);
     assert_eq!(stranger.wait_for_request(), SECOND);
 }
+
+#[test]
+fn a_gap_that_is_found_during_a_session_is_told_after_it() {
+    let node = ReplicaRig::with(Role::Bootstrap, |_, it| it.policy.change_log_bytes = 1000);
+    let mut peer = subscribed(&node, "192.0.2.1:1", services::GAPS, "r");
+    node.put(&records("r", 100, 1));
+    node.store.maintain().unwrap();
+    let received = peer.exchange(&Message::SyncRequest(opening(200, &[&prefix("r")])));
+    assert!(matches!(
+        received[..],
+        [Message::Gap, Message::SyncResponse(_)] | [Message::SyncResponse(_), Message::Gap]
+    ));
+}
+
+fn resumable(node: &ReplicaRig, key: u8) -> Script {
+    let peer = node.connect("192.0.2.1:1", true).unwrap();
+    peer.greet(services::MINER | services::RESUME, Some(&numbered_signer(key)))
+}
+
+fn hang_up(mut peer: Script) {
+    peer.peer.handle_end("it hung up");
+    peer.run();
+}
+
+#[test]
+fn what_a_source_staged_before_it_lost_its_trust_is_not_built_on() {
+    let other = numbered_signer(STRANGER).public_key();
+    for is_withdrawn in [false, true] {
+        let node = ReplicaRig::with(Role::Miner, |settings, _| settings.trusted.push(other));
+        let (mut first, held) = (resumable(&node, TRUSTED), records("r", 2, 1));
+        first.answer(&held[..1], "\0/a", root_of(&held));
+        if is_withdrawn {
+            node.replica.set_sources(&[other], true).unwrap();
+        }
+        hang_up(first);
+        let cursor = resumable(&node, STRANGER).request().cursor;
+        assert_eq!(cursor, if is_withdrawn { &b""[..] } else { b"r\0/a" });
+    }
+}
+
+#[test]
+fn a_merge_is_resumed_only_from_a_cursor_that_the_true_peer_would_take() {
+    let too_long = format!("\0{}", "a".repeat(511));
+    for (cursor, is_resumed) in [("\0/a", true), ("\x05", false), (&too_long, false)] {
+        let node = ReplicaRig::bootstrap();
+        let (mut claimant, held) = (resumable(&node, STRANGER), records("r", 2, 1));
+        let request = claimant.request();
+        claimant.send(&Message::SyncResponse(page(&request, &held[..1], cursor, root_of(&held))));
+        hang_up(claimant);
+        assert_eq!(!resumable(&node, STRANGER).request().cursor.is_empty(), is_resumed);
+    }
+}

@@ -7,7 +7,7 @@ use sealkv::{
     wire::{Message, services},
 };
 use sealkv_testkit::{
-    clock::{DAY, MINUTE, SECOND},
+    clock::{DAY, MINUTE, SECOND, START},
     disk::{Disk, OUTBOX},
 };
 
@@ -131,4 +131,21 @@ fn a_revision_that_only_seems_expired_to_the_source_stays_unconfirmed() {
     world.set_clock(SOURCE, ClockError::None);
     world.run_for(5 * MINUTE);
     assert!(world.has(SOURCE, "out/a") && world.status(node).unconfirmed == 0);
+}
+
+#[test]
+fn a_restored_source_gets_a_delete_back_even_if_a_later_record_has_its_key_for_now() {
+    let mut world = World::scripted();
+    let edge = world.join(subscriber("in"));
+    let later =
+        Draft::new(&key("out"), "brief").ttl(20 * A_WHILE).sign(&writer(0), 5, START).unwrap();
+    assert!(world.put(SOURCE, vec![later]));
+    let backup = world.nodes[SOURCE].disk.copy();
+    world.delete_key(edge, "out");
+    world.run_for(A_WHILE);
+    world.replace_disk(SOURCE, backup);
+    world.run_for(A_WHILE);
+
+    let rows = world.nodes[SOURCE].store().backend().get("dkvs.retired", key("out").as_ref());
+    assert!(rows.unwrap().is_some(), "the delete has retired beside the record");
 }
