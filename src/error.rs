@@ -128,6 +128,9 @@ pub enum DirectoryProblem {
     /// It is read-only, and this backend writes to its files even to read them.
     #[error("is read-only, and the {0} backend cannot be read without writing; copy it first")]
     NeedsWriting(String),
+    /// One of its key files has vanished. The named file records that it was there.
+    #[error("is missing: put it back, or remove {0} beside it to start anew with another identity")]
+    KeyLost(String),
     /// It cannot be read, written or understood.
     #[error("cannot be used: {0}")]
     Unusable(String),

@@ -33,6 +33,8 @@ pub struct Node {
 pub struct Client {
     agent: ureq::Agent,
     url: String,
+    /// The header that carries the admin token, which `/status` needs.
+    authorization: String,
 }
 
 impl Node {
@@ -90,11 +92,18 @@ impl Node {
     pub fn client(&self) -> Client {
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(DEADLINE));
         let config = config.input_buffer_size(16 << 10).output_buffer_size(16 << 10);
-        Client { agent: config.build().into(), url: format!("http://{}", self.http()) }
+        let token = fs::read_to_string(self.database.with_file_name("admin.token")).unwrap();
+        Client {
+            agent: config.build().into(),
+            url: format!("http://{}", self.http()),
+            authorization: format!("Bearer {}", token.trim()),
+        }
     }
 
     pub fn status(&self) -> Value {
-        self.client().get("/status")
+        let Client { agent, url, authorization } = self.client();
+        envelope(agent.get(url + "/status").header("authorization", authorization).call())["data"]
+            .take()
     }
 
     pub fn checkpoint(&self) -> Value {

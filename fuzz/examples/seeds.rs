@@ -11,7 +11,7 @@ use sealkv::{
     store::{Batch, Expected},
 };
 use sealkv_fuzz::{
-    ADMIN_TOKEN, ALICE, Input, START, cases, from_hex, numbered,
+    ADMIN_TOKEN, ALICE, BOB, Input, START, cases, from_hex, numbered,
     private::{AUTHORS, DIRECTORY, Rig, SCENARIOS, b64u},
     store_of, vector_text, vectors,
 };
@@ -49,6 +49,7 @@ fn seeds(target: &str) -> Seeds {
         "private_format" => private_values(),
         "proof" => proofs(),
         "record" => records(),
+        "sealed" => sealed_values(),
         "station" => station_scripts(),
         // Any bytes are a script.
         "store" => hex("dkvs/records.json", &["signature"]),
@@ -320,4 +321,12 @@ fn signatures() -> Seeds {
     };
     let claims = hex("dkvs/signatures.json", &["encoded"]).iter().filter_map(script).collect();
     [claims, hex("dkvs/records.json", &["signing_hash"])].concat()
+}
+
+fn sealed_values() -> Seeds {
+    let key = Key::personal(ALICE.account_id(), "a").unwrap();
+    let draft = Draft::new(&key, "the code is 4711").sealed_for(BOB.public_key());
+    let record = draft.sign(&ALICE, 1, START).unwrap();
+    let piece = record.value().strip_prefix(b"sealed\0").unwrap();
+    vec![b"rtext".into(), [b"v", piece, piece].concat(), [&b"t\0\x05"[..], &[1; 32]].concat()]
 }

@@ -68,6 +68,8 @@ fn address() -> SocketAddr {
         let (mut options, mut http) = (NodeOptions::default(), HttpOptions::default());
         options.listen = (Ipv4Addr::LOCALHOST, 0).into();
         (http.listen, http.admin_token) = (options.listen, Some(ADMIN_TOKEN.into()));
+        // Without a token to guess, more inputs reach the loopback-only routes.
+        http.loopback_needs_token = false;
         http.cors_origins.push("https://wallet.example".into());
         options.http = Some(http);
         let store = store_of((0..8).map(|number| numbered(number, 1, false)));

@@ -76,6 +76,8 @@ impl Default for ClientOptions {
 
 impl Client {
     /// A client for the node at `url`, which includes any path prefix. Nothing is sent yet.
+    ///
+    /// A URL without a scheme, such as `localhost:7421`, is taken as `http`.
     pub fn new(url: &str) -> Result<Self> {
         Self::with_options(url, ClientOptions::default())
     }
@@ -83,7 +85,8 @@ impl Client {
     /// The same, with options of your own.
     pub fn with_options(url: &str, options: ClientOptions) -> Result<Self> {
         let url = url.trim().trim_end_matches('/');
-        crate::remote::check_url(url)
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        crate::remote::check_url(&url)
             .map_err(|fault| Error::Settings(format!("the node's URL {fault}")))?;
         let spans = Duration::from_millis(1)..=LONGEST_DEADLINE;
         if !spans.contains(&options.deadline) || !spans.contains(&options.transfer_deadline) {
@@ -93,8 +96,8 @@ impl Client {
             .map(Arc::new)
             .map_err(|unknown| Error::Settings(unknown.to_string()))?;
         let is_local =
-            options.is_local.unwrap_or_else(|| is_loopback(url) || options.admin_token.is_some());
-        Ok(Self { url: url.into(), agent: crate::remote::agent(), options, verifier, is_local })
+            options.is_local.unwrap_or_else(|| is_loopback(&url) || options.admin_token.is_some());
+        Ok(Self { url, agent: crate::remote::agent(), options, verifier, is_local })
     }
 
     /// The node's URL, with no trailing slash.

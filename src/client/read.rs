@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, iter};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
     Client, Error, Feed, Result,
@@ -12,8 +12,8 @@ use crate::{
     Key, Prefix, Record,
     host::ClockState,
     merkle::{Proof, SignedRoot},
-    record::{BlobPart, Cause, Hash, Height, Manifest, Moment, Shape, Timestamp},
-    store::{Checkpoint, Cursor, KeyState, PathMeta, Usage},
+    record::{AccountId, Blob, BlobPart, Cause, Hash, Height, Moment, PublicKey, Shape, Timestamp},
+    store::{Checkpoint, Cursor, KeyState, PathMeta, Usage, public_keys},
     verify::Unchecked,
 };
 
@@ -48,6 +48,11 @@ impl Client {
         self.find(&format!("key={key}"), |record| record.key() == key.as_str())
     }
 
+    /// The value under `key`, read as JSON. A sealed one needs [`Record::open_as`].
+    pub fn get_as<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.get(key)?.as_ref().map(Record::value_as).transpose()?)
+    }
+
     /// The active record with this record hash.
     pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
         self.find(&format!("hash={}", hash.reversed()), |record| record.hash() == hash)
@@ -72,10 +77,21 @@ impl Client {
         prefix: &Prefix,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
+        self.list_up_to(prefix, after, usize::MAX)
+    }
+
+    /// Like [`list`](Self::list), but asks the node for no more than `limit` records at a time, and
+    /// ends after so many.
+    pub fn list_up_to<'a>(
+        &'a self,
+        prefix: &Prefix,
+        after: Option<&str>,
+        limit: usize,
+    ) -> impl Iterator<Item = Result<Record>> + use<'a> {
         let prefix = prefix.clone();
         let mut next = Some(after.unwrap_or_default().to_owned());
         let pages = iter::from_fn(move || {
-            Some(match self.page(&prefix, &next.take()?) {
+            Some(match self.page(&prefix, &next.take()?, limit.min(PAGE_RECORDS)) {
                 Ok(page) => {
                     next = page.next;
                     Vec::from_iter(page.data.into_iter().map(Ok))
@@ -83,23 +99,38 @@ impl Client {
                 Err(error) => vec![Err(error)],
             })
         });
-        pages.flatten()
+        pages.flatten().take(limit)
     }
 
     /// The content of the blob whose manifest is under `key`.
     pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        Ok(self.read_blob(key)?.map(Blob::into_content))
+    }
+
+    /// The same with its manifest, which opening a sealed blob needs.
+    pub fn read_blob(&self, key: &Key) -> Result<Option<Blob>> {
         let Shape::Blob { path, part: BlobPart::Manifest, .. } = key.shape() else {
             return Err(Cause::InvalidKey.because("a blob is read by its manifest's key").into());
         };
-        let parts = self.page(&Prefix::new(path)?, "")?.data.into_iter();
+        let parts = self.page(&Prefix::new(path)?, "", PAGE_RECORDS)?.data.into_iter();
         let mut parts: HashMap<_, _> = parts.map(|part| (part.key().into_owned(), part)).collect();
         let Some(head) = parts.remove(key.as_str()) else {
             // Unlike a listing, a get fails if the node cannot tell whether the blob exists.
             self.get(key)?;
             return Ok(None);
         };
-        let content = Manifest::join::<Error>(&head, |chunk| Ok(parts.remove(chunk)));
-        content.map(Some).map_err(Error::untrusted)
+        let blob = Blob::join::<Error>(head, |chunk| Ok(parts.remove(chunk)));
+        blob.map(Some).map_err(Error::untrusted)
+    }
+
+    /// Like [`Store::find_public_key`](crate::Store::find_public_key). The key is checked against
+    /// the id, so a node cannot give a wrong one.
+    pub fn find_public_key(
+        &self,
+        account: AccountId,
+        mailbox: Option<AccountId>,
+    ) -> Result<Option<PublicKey>> {
+        public_keys::find(account, mailbox, |prefix, limit| self.list_up_to(prefix, None, limit))
     }
 
     /// Follows the keys under `prefix`, or all keys, from `cursor` or else from now.
@@ -196,8 +227,8 @@ impl Client {
         Ok(Some(record).filter(|record| !record.is_expired(self.now())))
     }
 
-    fn page(&self, prefix: &Prefix, after: &str) -> Result<Listing> {
-        let query = format!("prefix={prefix}&after={}&limit={PAGE_RECORDS}", escape(after));
+    fn page(&self, prefix: &Prefix, after: &str, limit: usize) -> Result<Listing> {
+        let query = format!("prefix={prefix}&after={}&limit={limit}", escape(after));
         let mut page: Listing =
             self.fetch(&format!("/v3/dkvs/records/prefix?{query}&total=false"))?;
         let mut last = after.as_bytes();

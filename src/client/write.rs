@@ -1,6 +1,6 @@
 //! Writing, and the node's upkeep.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
@@ -9,11 +9,12 @@ use super::{
     error::Envelope,
 };
 use crate::{
-    Draft, Key, Outcome, Record, Signer,
+    Draft, Key, Outcome, Record, Signer, Unavailable,
     host::ClockState,
-    record::BlobLimits,
+    record::{BlobLimits, Refusal},
     store::{
-        Batch, BatchOutcome, KeyHistory, KeyState, Written, bulk::report::PartId, of_pending_part,
+        Batch, BatchOutcome, Historian, KeyHistory, KeyState, Updater, Written,
+        bulk::report::PartId, of_pending_part, sign_deletes, update, update_with,
         write_with_next_seq,
     },
 };
@@ -76,12 +77,37 @@ impl Client {
 
     /// Signs `draft` with its key's next seq and stores it. [`Draft::delete`] deletes.
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
-        let history = || self.history(signer, draft.key());
-        write_with_next_seq(draft, history, |seq, issued| {
+        write_with_next_seq(self, signer, draft, |seq, issued| {
             let record = draft.sign(signer, seq, issued)?;
             let outcome = self.put(&record)?;
             Ok((record, outcome))
         })
+    }
+
+    /// Like [`Store::delete_many`](crate::Store::delete_many).
+    pub fn delete_many(&self, signer: &Signer, keys: &[Key]) -> Result<Vec<Result<Outcome>>> {
+        self.put_many(&sign_deletes(self, signer, keys)?)
+    }
+
+    /// Like [`Store::update`](crate::Store::update). A write whose reply is lost is sent again.
+    /// After [`Unreachable`](Error::Unreachable), the change may or may not have been made.
+    pub fn update<T: Default + Serialize + DeserializeOwned>(
+        &self,
+        signer: &Signer,
+        key: &Key,
+        change: impl FnMut(&mut T),
+    ) -> Result<T> {
+        update(self, signer, key, change)
+    }
+
+    /// Like [`Store::update_with`](crate::Store::update_with).
+    pub fn update_with(
+        &self,
+        signer: &Signer,
+        key: &Key,
+        change: impl FnMut(Option<&Record>) -> Result<Draft, Refusal>,
+    ) -> Result<Written> {
+        update_with(self, signer, key, change)
     }
 
     /// Cuts the draft's value into a blob within `limits`, signs its parts and stores them.
@@ -91,8 +117,7 @@ impl Client {
         draft: &Draft,
         limits: &BlobLimits,
     ) -> Result<Written> {
-        let history = || self.history(signer, draft.key());
-        write_with_next_seq(draft, history, |seq, issued| {
+        write_with_next_seq(self, signer, draft, |seq, issued| {
             let mut parts = draft.sign_blob(signer, seq, issued, limits)?;
             let outcome = self.send_parts(&parts)?;
             Ok((parts.swap_remove(0), outcome))
@@ -173,6 +198,10 @@ impl Client {
         let is_still_pending = active.as_ref().is_none_or(|record| record.seq() <= part.seq);
         Ok(of_pending_part(part.hash, active.as_ref(), is_still_pending))
     }
+}
+
+impl Historian for Client {
+    type Error = Error;
 
     fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory> {
         let reply = self.fetch_key(key)?;
@@ -188,5 +217,36 @@ impl Client {
             now: self.now().time.max(stand_in),
             is_clock_in_doubt,
         })
+    }
+}
+
+impl Updater for Client {
+    fn check_absence(&self, key: &Key) -> Result<()> {
+        match self.get(key) {
+            Err(error) if !error.is_declined_as("not_subscribed") => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn put_first(&self, batch: Batch) -> Result<bool> {
+        let lost = match self.put_batch(&batch) {
+            Err(lost @ Error::Unreachable(_)) => lost,
+            outcome => return Ok(outcome? == BatchOutcome::Stored),
+        };
+        match self.put_batch(&batch) {
+            Ok(BatchOutcome::Stored | BatchOutcome::Unchanged) => Ok(true),
+            // The first one may have been stored and replaced since, so starting again could make
+            // the change twice.
+            Ok(BatchOutcome::Conflict(_)) | Err(_) => Err(lost),
+        }
+    }
+
+    fn contended() -> Error {
+        let cause = Unavailable::Contended;
+        Error::Declined {
+            message: cause.to_string(),
+            cause: <&str>::from(cause).into(),
+            is_retryable: true,
+        }
     }
 }

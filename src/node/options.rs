@@ -6,7 +6,12 @@ use super::{
     HttpOptions, Replication, Role,
     peering::{Peering, StoredPeering},
 };
-use crate::{Error, Result, Store, record::Filter, store::FeePolicy, sync::Replica};
+use crate::{
+    Error, Result, Store,
+    record::{Filter, PublicKey},
+    store::FeePolicy,
+    sync::Replica,
+};
 
 /// Each peer that may dial in needs this much of the budget's share for connections.
 const PEER_BYTES: usize = 2 << 10;
@@ -56,6 +61,26 @@ impl Default for NodeOptions {
 }
 
 impl NodeOptions {
+    /// The settings of an edge that keeps a copy of what `filters` match. Its source is the node at
+    /// `peer`, as `host:port`, whose id is `source`. It listens on a free port of loopback.
+    pub fn subscriber(
+        peer: &str,
+        source: PublicKey,
+        filters: impl IntoIterator<Item = Filter>,
+    ) -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            peers: vec![peer.into()],
+            subscriptions: filters.into_iter().collect(),
+            replication: Replication {
+                role: Role::Ordinary,
+                trusted: vec![source],
+                ..Replication::default()
+            },
+            ..Self::default()
+        }
+    }
+
     pub(super) fn check(&self, store: &Store) -> Result<()> {
         let is_open = matches!(store.fee_policy(), FeePolicy::Free)
             && store.policy().allowed_signers.is_none()

@@ -63,20 +63,19 @@ impl PeeringEntry {
     /// that a new peer is trusted from its first connection on.
     #[doc(hidden)]
     pub fn list(
-        peer: Option<String>,
-        trusted: Option<PublicKey>,
-        subscription: Option<Filter>,
+        peers: impl IntoIterator<Item = String>,
+        trusted: impl IntoIterator<Item = PublicKey>,
+        subscriptions: impl IntoIterator<Item = Filter>,
     ) -> Result<Vec<Self>> {
-        let peer = peer.as_deref().map(tidy).transpose()?;
-        let entries = [
-            trusted.map(Self::Trusted),
-            subscription.map(Self::Subscription),
-            peer.map(Self::Peer),
-        ];
-        if entries.iter().all(Option::is_none) {
+        let mut entries = Vec::from_iter(trusted.into_iter().map(Self::Trusted));
+        entries.extend(subscriptions.into_iter().map(Self::Subscription));
+        for peer in peers {
+            entries.push(Self::Peer(tidy(&peer)?));
+        }
+        if entries.is_empty() {
             return Err(Error::Settings("name a peer, a node id or a subscription".into()));
         }
-        Ok(entries.into_iter().flatten().collect())
+        Ok(entries)
     }
 }
 
@@ -242,7 +241,9 @@ impl Peering {
 /// A peer's address in the one spelling under which it is kept.
 pub(super) fn tidy(peer: &str) -> Result<String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:[]%".contains(c);
-    let peer = peer.trim().to_ascii_lowercase();
+    // People paste addresses with a scheme, such as `tcp://`, which says nothing here.
+    let peer = peer.split_once("://").map_or(peer, |(_, rest)| rest);
+    let peer = peer.trim().trim_end_matches('/').to_ascii_lowercase();
     let has_port = peer
         .rsplit_once(':')
         .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());

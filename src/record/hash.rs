@@ -59,7 +59,7 @@ impl FromStr for Hash {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| ParseError("64 hex digits"))
+        hex::FromHex::from_hex(hex_digits(text)).map(Self).map_err(|_| ParseError("64 hex digits"))
     }
 }
 
@@ -73,4 +73,10 @@ impl fmt::Debug for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// Hex as people paste it, without the space around it and a leading `0x`.
+pub(super) fn hex_digits(text: &str) -> &str {
+    let text = text.trim();
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text)
 }

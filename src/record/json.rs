@@ -5,14 +5,15 @@ use std::{borrow::Cow, fmt};
 use base64::{Engine, display::Base64Display, engine::general_purpose::STANDARD};
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{Error, IgnoredAny, MapAccess, Visitor},
+    de::{DeserializeOwned, Error, IgnoredAny, MapAccess, Unexpected, Visitor},
     ser::SerializeStruct,
 };
 
 use super::{Cause, Fields, Record, Refusal};
 
 impl Record {
-    /// Reads the JSON form. Member names match in any case, and unknown members are ignored.
+    /// Reads the JSON form. Member names match in any case, unknown members are ignored, and a
+    /// 64-bit number may be a string of digits.
     pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
         Self::from_json_explaining(json, |error| error.to_string())
     }
@@ -26,6 +27,29 @@ impl Record {
         let bad = |error| Cause::InvalidRecord.because(format!("bad JSON: {}", explain(error)));
         serde_json::from_slice::<RecordJson<'_>>(json).map_err(bad)?.to_record()
     }
+
+    /// Reads the value as JSON. A sealed one needs [`open_as`](Self::open_as).
+    pub fn value_as<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        if self.is_sealed() {
+            return Err(Cause::Sealed
+                .because("it must be opened with a key")
+                .about(self.key_bytes()));
+        }
+        from_json_value(self, self.value())
+    }
+}
+
+/// Reads `value`, which is that of `record` or what that opens to.
+pub(crate) fn from_json_value<T: DeserializeOwned>(
+    record: &Record,
+    value: &[u8],
+) -> Result<T, Refusal> {
+    serde_json::from_slice(value).map_err(|error| {
+        // The parser's own message can quote the value, which may be a secret or a stranger's text.
+        let (kind, line, column) = (std::any::type_name::<T>(), error.line(), error.column());
+        let detail = format!("it is not the JSON of {kind}, at line {line} column {column}");
+        Cause::InvalidValue.because(detail).about(record.key_bytes())
+    })
 }
 
 impl<'de> Deserialize<'de> for Record {
@@ -64,6 +88,32 @@ impl Serialize for Base64<'_> {
 /// A string that borrows from the input unless it has escapes.
 #[derive(Default, Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// A 64-bit number, which JavaScript must send as a string to keep it from being rounded.
+#[derive(Default)]
+struct Number(u64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Digits;
+        impl Visitor<'_> for Digits {
+            type Value = u64;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a whole number from 0 to 2^64 - 1, or a string of its digits")
+            }
+
+            fn visit_u64<E: Error>(self, number: u64) -> Result<u64, E> {
+                Ok(number)
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<u64, E> {
+                text.parse().map_err(|_| E::invalid_value(Unexpected::Other("other text"), &self))
+            }
+        }
+        deserializer.deserialize_any(Digits).map(Self)
+    }
+}
 
 /// Implements `Deserialize` with the rules of the protocol's reference implementation: names match
 /// in any letter case, the last of a repeated member wins, and a member that is `null` or missing
@@ -110,10 +160,10 @@ struct RecordJson<'a> {
     value: Text<'a>,
     pubkey: Text<'a>,
     signature: Text<'a>,
-    seq: u64,
-    issue_time: u64,
-    ttl: u64,
-    expiry_height: u64,
+    seq: Number,
+    issue_time: Number,
+    ttl: Number,
+    expiry_height: Number,
     fee_proof: Text<'a>,
     flags: u32,
 }
@@ -145,10 +195,10 @@ impl RecordJson<'_> {
             value: &bytes("Value", &self.value)?,
             pubkey: &bytes("PubKey", &self.pubkey)?,
             signature: &bytes("Signature", &self.signature)?,
-            seq: self.seq,
-            issue_time: self.issue_time,
-            ttl: self.ttl,
-            expiry_height: self.expiry_height,
+            seq: self.seq.0,
+            issue_time: self.issue_time.0,
+            ttl: self.ttl.0,
+            expiry_height: self.expiry_height.0,
             fee_proof: &bytes("FeeProof", &self.fee_proof)?,
             flags: self.flags,
         })

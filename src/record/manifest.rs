@@ -84,6 +84,11 @@ impl Manifest {
         self.0.total_size
     }
 
+    /// The same for the blob whose manifest record is `head`, whatever limits it was stored under.
+    pub fn size_of(head: &Record) -> Result<usize, Refusal> {
+        Ok(Self::of(head, &BlobLimits::NONE)?.total_size())
+    }
+
     /// The size of every chunk but the last.
     pub fn chunk_size(&self) -> usize {
         self.0.chunk_size
@@ -171,13 +176,15 @@ impl Manifest {
 
     fn checked(members: ManifestJson, limits: &BlobLimits) -> Result<Self, Refusal> {
         let invalid = Cause::InvalidManifest;
-        for (name, found, limit) in [
-            ("total_size", members.total_size, limits.total_bytes),
-            ("chunk_size", members.chunk_size, limits.chunk_bytes),
-            ("chunk_count", members.chunk_count, limits.chunks),
+        for (name, found, limit, setting) in [
+            ("total_size", members.total_size, limits.total_bytes, "total_bytes"),
+            ("chunk_size", members.chunk_size, limits.chunk_bytes, "chunk_bytes"),
+            ("chunk_count", members.chunk_count, limits.chunks, "chunks"),
         ] {
             if !(1..=limit).contains(&found) {
-                return Err(invalid.because(format!("{name} is {found}, not from 1 to {limit}")));
+                let detail =
+                    format!("{name} is {found}, not from 1 to {limit} (policy.blobs.{setting})");
+                return Err(invalid.because(detail));
             }
         }
         invalid.unless(members.content_hash.is_some(), "it has no content_hash")?;

@@ -79,10 +79,16 @@ pub enum Cause {
     InvalidSnapshot,
     /// The node has as many subscriptions as the protocol allows.
     TooManySubscriptions,
+    /// The value is sealed, and no key was given that opens it.
+    Sealed,
+    /// A plain value would replace a sealed one, and its draft does not say that it should.
+    WouldUnseal,
+    /// The value is not what was asked for, such as the JSON of a type, or cannot be made.
+    InvalidValue,
 }
 
 impl Cause {
-    /// The protocol's error text, which wallets match on.
+    /// The protocol's error text, which wallets match on. Nodes never give the last three causes.
     pub fn protocol_text(self) -> &'static str {
         match self {
             Self::InvalidRecord
@@ -105,6 +111,9 @@ impl Cause {
             Self::InvalidChunk => "dkvs blob chunk invalid",
             Self::InvalidSnapshot => "invalid dkvs snapshot",
             Self::TooManySubscriptions => "too many dkvs subscriptions",
+            Self::Sealed => "sealed value",
+            Self::WouldUnseal => "plain value in place of a sealed one",
+            Self::InvalidValue => "invalid value",
         }
     }
 

@@ -7,6 +7,7 @@ use super::{
     codec::{Put, Reader},
     fields::{self, DELETE_FLAG, MAX_KEY_BYTES, MAX_SIGNATURE_BYTES},
     key::Outline,
+    sealed,
 };
 
 /// A signed value or delete command under a key.
@@ -46,6 +47,9 @@ pub struct Rank {
 impl Record {
     /// The most bytes that an encoded record may have, all fields included: 16,384.
     pub const MAX_BYTES: usize = fields::MAX_RECORD_BYTES;
+
+    /// The most bytes that the value can have if it is sealed: 14,336.
+    pub const MAX_SEALED_VALUE_BYTES: usize = 14_336;
 
     /// Encodes `fields`, checking only their lengths.
     pub fn new(fields: Fields<'_>) -> Result<Self, Refusal> {
@@ -137,6 +141,11 @@ impl Record {
     /// The data.
     pub fn value(&self) -> &[u8] {
         self.span(&self.spans.value)
+    }
+
+    /// Whether the value needs [`open`](Self::open). For a blob, ask [`Blob`](super::Blob).
+    pub fn is_sealed(&self) -> bool {
+        sealed::is_sealed(self.value())
     }
 
     /// The account of the key that signed the record.

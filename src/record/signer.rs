@@ -8,8 +8,9 @@ use k256::{
     elliptic_curve::{Generate, group::GroupEncoding, ops::Reduce, point::AffineCoordinates},
 };
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
-use super::{Hash, ParseError};
+use super::{Hash, ParseError, hash::hex_digits, secret_text};
 use crate::Network;
 
 /// A secret key that signs records. Stores never keep one.
@@ -62,6 +63,13 @@ impl Signer {
         signature.to_der().as_bytes().to_vec()
     }
 
+    /// The x coordinate of the ECDH point of this key and `theirs`, computed in constant time.
+    pub(super) fn shared_x(&self, theirs: PublicKey) -> Zeroizing<[u8; 32]> {
+        let point = parse_point(&theirs.0).expect("a `PublicKey` was parsed when it was made");
+        let shared = k256::ecdh::diffie_hellman(self.secret.as_nonzero_scalar(), point);
+        Zeroizing::new((*shared.raw_secret_bytes()).into())
+    }
+
     fn with(secret: SigningKey) -> Self {
         let public = PublicKey::of(secret.verifying_key().as_affine());
         Self { secret, public }
@@ -71,9 +79,10 @@ impl Signer {
 impl FromStr for Signer {
     type Err = ParseError;
 
-    /// Reads a secret of 64 hex digits.
+    /// Reads a secret as 64 hex digits with or without `0x`, as WIF or as `nsec`.
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::from_secret(text.parse::<Hash>()?.as_bytes())
+        let expected = ParseError("a secret key as 64 hex digits, WIF or nsec");
+        Self::from_secret(&secret_text::parse(text).ok_or(expected)?)
     }
 }
 
@@ -124,7 +133,7 @@ impl FromStr for PublicKey {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::from_sec1(&hex::decode(text).map_err(|_| Self::EXPECTED)?)
+        Self::from_sec1(&hex::decode(hex_digits(text)).map_err(|_| Self::EXPECTED)?)
     }
 }
 

@@ -69,9 +69,11 @@ pub(crate) use {
 };
 #[cfg(feature = "remote")]
 pub(crate) use {
+    read::public_keys,
     rules::fate::of_pending_part,
     write::{
         restore::{Restorer, restore},
-        signing::{KeyHistory, write_with_next_seq},
+        signing::{Historian, KeyHistory, sign_deletes, write_with_next_seq},
+        update::{Updater, update, update_with},
     },
 };

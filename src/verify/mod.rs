@@ -1,9 +1,10 @@
 //! Signature checks: the plain path through k256's ECDSA, and the fast one on [`Lanes`].
 //!
-//! Both give the same verdict on every input. Nothing here is secret, so all of it takes
+//! Both give the same verdict on every input. Nothing in a signature is secret, so they take
 //! variable time.
 
 mod claim;
+mod opening;
 mod signers;
 mod verifier;
 

@@ -25,6 +25,12 @@ pub struct Served {
 }
 
 impl Sandbox {
+    /// The value of `Authorization` that carries the admin token of its node.
+    pub fn bearer(&self) -> String {
+        let token = String::from_utf8(self.read("sealkv-data/admin.token")).unwrap();
+        format!("Bearer {}", token.trim())
+    }
+
     /// Starts a node on free ports, with the further arguments in `line`.
     pub fn serve(&self, line: &str) -> Served {
         let process =

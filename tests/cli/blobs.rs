@@ -45,3 +45,29 @@ fn an_empty_or_oversized_blob_is_refused() {
     sandbox.pipe([0; 1025], "blob put a -").says(1, "limit of 1024 bytes");
     let _ = sandbox.pipe([0; 1024], "blob put a -").ok();
 }
+
+#[test]
+fn an_oversized_file_is_told_the_limit_and_its_setting() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", vec![0; (1 << 20) + 1]);
+    sandbox.run("blob put a file").says(1, "1048576 bytes").says(1, "policy.blobs.total_bytes");
+}
+
+#[test]
+fn blobs_are_listed_by_name_with_their_size() {
+    for is_served in [false, true] {
+        let sandbox = Sandbox::new();
+        let _node = is_served.then(|| sandbox.serve(""));
+        for (line, size) in [("a", 150_000), ("a.b --seal", 1), ("manifest", 2), ("gone", 3)] {
+            let _ = sandbox.pipe(vec![1; size], &format!("blob put {line} -")).ok();
+        }
+        sandbox.ok("blob delete gone");
+        let listed = sandbox.run("blob list --json").ok().json_lines();
+        let listed =
+            Vec::from_iter(listed.iter().map(|it| json!([it["name"], it["size"], it["sealed"]])));
+        assert_eq!(
+            json!(listed),
+            json!([["a.b", 110, true], ["a", 150_000, false], ["manifest", 2, false]])
+        );
+    }
+}

@@ -57,6 +57,7 @@ fn flags_win_over_the_file() {
 fn paths_in_the_file_start_at_its_directory() {
     let sandbox = Sandbox::new();
     sandbox.write("etc/node.toml", "data = 'store'\nkey = 'my.key'\nbackend = 'Sled'");
+    sandbox.ok("key new etc/my.key");
     sandbox.ok("put a v --config etc/node.toml");
     assert_eq!(sandbox.ok("get a --data etc/store --key etc/my.key --backend sled"), "v");
 }
@@ -74,6 +75,7 @@ fn the_policy_table_sets_the_rules() {
          messages = {{ count = 1, max_ttl = '1h' }}"
     ));
     sandbox.ok("put /sys/params v");
+    sandbox.ok("key new other");
     sandbox.run("put a v --key other").says(1, "not on this node's list");
     sandbox.run("put /tmp/a v --ttl 11m").says(1, "600 s");
     sandbox.ok(&format!("mail send {account} one"));

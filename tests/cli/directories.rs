@@ -56,14 +56,13 @@ fn impossible_settings_make_no_directory() {
 #[test]
 fn a_missing_directory_reads_as_empty_and_is_not_made() {
     let sandbox = Sandbox::new();
-    for command in ["list", "list notes", "mail list", "export"] {
+    for command in ["list", "list notes", "mail list", "blob list"] {
         assert_eq!(sandbox.ok(command), "");
     }
     sandbox.run("get a").says(1, "not found");
     sandbox.run("blob get a").says(1, "not found");
     assert_eq!(sandbox.json("usage a")["active_records"], 0);
     assert_eq!(sandbox.json("checkpoint")["active_record_count"], 0);
-    assert_eq!(sandbox.json("snapshot export")["records"], serde_json::json!([]));
     assert!(!sandbox.data().exists());
 }
 

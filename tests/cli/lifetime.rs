@@ -74,6 +74,7 @@ fn renew_needs_a_record_of_ones_own_with_something_to_extend() {
     sandbox.ok("put a v");
     sandbox.run("renew a").says(2, "no ttl");
     sandbox.ok("put /tmp/a v --ttl 1h");
+    sandbox.ok("key new other");
     sandbox.run("renew /tmp/a --key other").says(1, "another account");
 }
 

@@ -4,16 +4,21 @@ mod blobs;
 mod configuration;
 mod diff;
 mod directories;
+mod keys;
 mod ledger;
 mod lifetime;
+mod mail;
 mod operations;
 #[cfg(unix)]
 mod peers;
 mod private;
 mod read_only;
+mod sealing;
 #[cfg(unix)]
 mod service_manager;
 mod services;
+#[cfg(unix)]
+mod slips;
 mod transfer;
 #[cfg(unix)]
 mod unix;

@@ -146,6 +146,13 @@ fn a_hangup_applies_the_file_beneath_the_commands_and_a_bad_file_changes_nothing
     edge.configure(&file("a"));
     assert!(reload(&node).contains("is reloaded"));
     core.await_on(&edge, "a/1");
+    eventually("both peers are back after the change of trust", || {
+        edge.json("peer list")["peers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| it["down_since"].is_null())
+    });
     let (before, connection) =
         (edge.json("peer list"), status(&core.sandbox)["peers"][0]["address"].take());
     assert_eq!(dialled(&edge).len(), 2);
@@ -190,14 +197,14 @@ fn status_and_metrics_say_which_peer_is_down_since_when_and_why() {
     assert!(edge.ok("status").contains(&format!("{down}, down since 20")));
     eventually("the core is level", || edge.ok("status").contains("(trusted), level"));
 
-    let metrics = |forwarded: bool| {
+    let metrics = |is_admin: bool| {
         let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build());
         let request = agent.get(format!("{}/metrics", node.url()));
         let request =
-            if forwarded { request.header("x-forwarded-for", "192.0.2.1") } else { request };
+            if is_admin { request.header("authorization", edge.bearer()) } else { request };
         request.call().unwrap().into_body().read_to_string().unwrap()
     };
-    let (own, strangers) = (metrics(false), metrics(true));
+    let (own, strangers) = (metrics(true), metrics(false));
     for line in [
         "sealkv_peers_down 1".to_owned(),
         format!("sealkv_peer_up{{peer=\"{down}\"}} 0"),
@@ -208,6 +215,7 @@ fn status_and_metrics_say_which_peer_is_down_since_when_and_why() {
         assert!(own.contains(&line), "no {line} in {own}");
     }
     assert!(strangers.contains("sealkv_peers_down 1") && !strangers.contains("127.0.0.1"));
+    assert_eq!(strangers.matches("sealkv_peer_up{").count(), 2);
 }
 
 #[test]

@@ -33,6 +33,10 @@ fn request(node: &Served, line: &str, headers: &str) -> (u16, String) {
     (reply[9..12].parse().unwrap(), reply)
 }
 
+fn token_of(sandbox: &Sandbox) -> String {
+    format!("Authorization: {}\r\n", sandbox.bearer())
+}
+
 struct Client {
     secret: SigningSecret,
     grant: String,
@@ -86,7 +90,11 @@ fn account_data_is_set_read_listed_and_deleted_with_and_without_a_node() {
         let entry = sandbox.json("private get ak.push_rules --identity second.json");
         assert_eq!(entry["content"], json!({ "quiet": true }));
         assert_eq!(sandbox.ok("private list").lines().count(), 2);
-        sandbox.ok("private delete ak.push_rules");
+        let revision = sandbox.json("private get ak.push_rules")["revision"].as_u64().unwrap();
+        sandbox
+            .run(&format!("private delete ak.push_rules --revision {}", revision + 1))
+            .says(1, "revision");
+        sandbox.ok(&format!("private delete ak.push_rules --revision {revision}"));
         sandbox.run("private get ak.push_rules").says(1, "not_found");
         assert_eq!(sandbox.json("private set ak.push_rules []")["revision"], 3);
 
@@ -147,7 +155,7 @@ fn private_state_is_in_no_export_snapshot_or_root() {
     set_up(&sandbox);
     assert_eq!(shown(), before);
     let node = sandbox.serve("");
-    let (status, snapshot) = request(&node, "GET /v3/dkvs/snapshot", "");
+    let (status, snapshot) = request(&node, "GET /v3/dkvs/snapshot", &token_of(&sandbox));
     assert!(status == 200 && snapshot.contains("/note") && !snapshot.contains(SECRET));
 }
 
@@ -184,7 +192,9 @@ fn a_peer_that_mirrors_the_whole_store_is_sent_no_private_state() {
         }
         String::from_utf8_lossy(&sent).into_owned()
     });
-    eventually("the Mirror", || request(&mirror, "GET /v3/dkvs/snapshot", "").1.contains("/note"));
+    eventually("the Mirror", || {
+        request(&mirror, "GET /v3/dkvs/snapshot", &token_of(&peer)).1.contains("/note")
+    });
     station.ok(&format!("private set app.later \"{SECRET}\" --plain"));
     source.stop();
     mirror.stop();

@@ -21,6 +21,7 @@ fn a_transferred_name_hides_its_former_owners_records() {
     give_to(sandbox.json("id"));
     sandbox.ok("put /name/alice mine");
     sandbox.ok("put /svc/relay/port 1");
+    sandbox.ok("key new buyer");
     sandbox.run("put /name/alice theirs --key buyer").says(1, "does not own");
 
     give_to(sandbox.json("id --key buyer"));

@@ -37,7 +37,7 @@ fn on_terminal(sandbox: &Sandbox, line: &str) -> String {
 fn key_files_are_readable_by_their_owner_alone() {
     let sandbox = Sandbox::new();
     sandbox.ok("id");
-    sandbox.ok("put a v --key named.key");
+    sandbox.ok("key new named.key");
     for name in ["sealkv-data/writer.key", "sealkv-data/node.key", "named.key"] {
         assert_eq!(fs::metadata(sandbox.path(name)).unwrap().permissions().mode() & 0o777, 0o600);
     }

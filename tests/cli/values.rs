@@ -141,17 +141,17 @@ fn usage_counts_the_store_or_a_prefix_and_summarises_a_collection() {
 fn mail_reaches_its_mailbox_under_new_ids_and_only_its_owner_deletes_it() {
     let sandbox = Sandbox::new();
     let me = sandbox.id("account_id");
-    let sender = sandbox.json("id --key other")["account_id"].as_str().unwrap().to_owned();
-    let key = sandbox.json(&format!("mail send {me} hello --key other"))["key"].take();
+    let sender = sandbox.json("key new other")["account_id"].as_str().unwrap().to_owned();
+    let key = sandbox.json(&format!("mail send {me} hello --plain --key other"))["key"].take();
     let key = key.as_str().unwrap();
     assert!(key.starts_with(&format!("/mail/{me}/msg/s-{sender:.32}-")));
     assert_eq!(sandbox.json("mail list")["TTL"], 7 * 86_400_000);
-    let send = format!("mail send {me} --file - --key other --ttl 1h");
+    let send = format!("mail send {me} --file - --plain --key other --ttl 1h");
     let _ = sandbox.pipe("two\n\x1b[2Jlines", &send).ok();
 
     let listing = sandbox.ok(&format!("mail list {me} --key other"));
-    assert!(listing.contains(&format!("{key}\t{sender}\thello\n")));
-    assert!(listing.contains("two\\n\\u{1b}[2Jlines\n"));
+    assert!(listing.contains(&format!("{key}\t{sender}\thello\t")));
+    assert!(listing.contains("two\\n\\u{1b}[2Jlines\t"));
     assert_eq!(sandbox.ok("mail list --key other"), "");
     sandbox.run(&format!("delete {key} --key other")).says(1, "permission denied");
     sandbox.ok(&format!("delete {key}"));

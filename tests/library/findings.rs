@@ -116,6 +116,7 @@ fn an_upload_that_is_cut_short_is_the_clients_fault() {
     let (mut options, mut http) = (NodeOptions::default(), HttpOptions::default());
     options.listen = "127.0.0.1:0".parse().unwrap();
     http.listen = options.listen;
+    http.loopback_needs_token = false;
     options.http = Some(http);
     let node = Node::start(empty_store(), ALICE.clone(), options).unwrap();
 

@@ -143,10 +143,11 @@ fn bad_json_is_refused_with_its_cause() {
         (r#"{"Value":"YQ"}"#, "Value is not padded base64"),
         (r#"{"PubKey":"Pz8_"}"#, "PubKey is not padded base64"),
         (r#"{"Key":1}"#, "expected a string"),
-        (r#"{"Seq":-1}"#, "expected u64"),
-        (r#"{"Seq":1.5}"#, "expected u64"),
-        (r#"{"Seq":"1"}"#, "expected u64"),
-        (r#"{"Seq":18446744073709551616}"#, "expected u64"),
+        (r#"{"Seq":-1}"#, "expected a whole number"),
+        (r#"{"Seq":1.5}"#, "expected a whole number"),
+        (r#"{"Seq":"1.0"}"#, "expected a whole number"),
+        (r#"{"Seq":"18446744073709551616"}"#, "expected a whole number"),
+        (r#"{"Seq":18446744073709551616}"#, "expected a whole number"),
         (r#"{"Flags":4294967296}"#, "expected u32"),
     ] {
         let refusal = from_json(json).unwrap_err();
@@ -283,4 +284,15 @@ fn a_signer_reads_its_secret_and_never_shows_it() {
     for bad in ["0".repeat(64), "f".repeat(64), "7".repeat(62), "g".repeat(64)] {
         assert!(bad.parse::<Signer>().is_err(), "{bad}");
     }
+}
+
+#[test]
+fn a_64_bit_number_may_be_a_string_as_javascript_must_send_it() {
+    let json = r#"{"Seq":"18446744073709551615","IssueTime":"2","TTL":"3","ExpiryHeight":"4"}"#;
+    let record = from_json(json).unwrap();
+    let fields = record.fields();
+    assert_eq!(
+        [fields.seq, fields.issue_time, fields.ttl, fields.expiry_height],
+        [u64::MAX, 2, 3, 4]
+    );
 }

@@ -31,6 +31,7 @@ impl Rig {
         let any_port = "127.0.0.1:0".parse().unwrap();
         let mut http = HttpOptions::default();
         http.listen = any_port;
+        http.loopback_needs_token = false;
         let mut options = NodeOptions::default();
         options.listen = any_port;
         options.http = Some(http);

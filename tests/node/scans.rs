@@ -77,6 +77,7 @@ fn start() -> (Node, Arc<Probe>) {
     let any_port = "127.0.0.1:0".parse().unwrap();
     let mut http = HttpOptions::default();
     http.listen = any_port;
+    http.loopback_needs_token = false;
     let mut options = NodeOptions::default();
     options.listen = any_port;
     options.http = Some(http);

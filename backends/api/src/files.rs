@@ -21,6 +21,15 @@ pub fn sync_parent(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Options under which a new file can be read by its owner alone, where the system has file modes.
+pub fn owner_only() -> std::fs::OpenOptions {
+    #[cfg_attr(not(unix), expect(unused_mut, reason = "only Unix has a mode to set"))]
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
 /// The bytes that a file takes on disk, which leaves out its holes. Where the system does not
 /// tell, it is the file's length.
 pub fn allocated_bytes(file: &Metadata) -> u64 {

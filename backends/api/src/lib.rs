@@ -16,7 +16,7 @@ use std::fmt::Debug;
 
 pub use batch::{Batch, Write};
 pub use error::{Error, Result};
-pub use files::{allocated_bytes, sync_parent};
+pub use files::{allocated_bytes, owner_only, sync_parent};
 pub use range::{Direction, KeyRange};
 pub use watermark::Watermark;
 

@@ -70,7 +70,7 @@ impl Directory {
 
 impl Files for Directory {
     fn create(&mut self) -> Result<()> {
-        let mut options = File::options();
+        let mut options = sealkv_backend::owner_only();
         options.read(true).write(true).create(true).truncate(true);
         for file in 0..2 {
             let path = self.path(file);

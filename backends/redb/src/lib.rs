@@ -267,7 +267,12 @@ fn open_or_create(path: &Path, access: Access) -> io::Result<File> {
     if access == Access::ReadOnly {
         return File::open(path);
     }
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    let file = sealkv_backend::owner_only()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     if file.metadata()?.len() == 0 {
         sync_parent(path)?;
     }

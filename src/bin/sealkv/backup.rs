@@ -14,9 +14,10 @@ use sealkv::{
 
 use crate::{
     context::{Access, Context},
+    destination::{self, Readers, Stoppable},
     failure::{Failure, Result},
     input::Input,
-    output::{self, Extent, Readers, Stoppable},
+    output::{self, Extent},
     records::Records,
 };
 
@@ -54,9 +55,9 @@ impl Backup {
             let to = bar.wrap_write(Stoppable { to, stop: &context.stop });
             write_backup(context, to).map_err(|failure| context.stop.explain(failure))
         };
-        match output::named_file(Some(&self.file)) {
+        match destination::named_file(context, Some(&self.file))? {
             Some(path) => {
-                let contents = output::save_for(Readers::OwnerAlone, path, write)?;
+                let contents = destination::save(Readers::OwnerAlone, &path, write)?;
                 report(context, "backed up", contents)
             }
             None if io::stdout().is_terminal() => {
@@ -79,7 +80,7 @@ fn write_backup(context: &Context, mut to: impl Write) -> Result<Contents> {
     if !may_have_data && context.node_url.is_none() {
         return Err(empty());
     }
-    context.with_records(Access::Read, |records| match records {
+    context.with_records(Access::ReadExisting, |records| match records {
         Records::Local(store) if !store.backend().is_persistent() => Err(empty()),
         Records::Local(store) => Ok(store.backup(&mut to)?),
         Records::Remote(node) => {

@@ -1,21 +1,28 @@
-//! `blob put`, `blob get` and `blob delete`.
+//! `blob put`, `blob get`, `blob list` and `blob delete`.
 
 use std::path::{Path, PathBuf};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::Subcommand;
-use sealkv::{Draft, Key, record::Hash};
+use sealkv::{
+    Draft, Key, Prefix,
+    record::{AccountId, Hash, Manifest, largest_sealed_value},
+};
 use serde_json::json;
 
 use crate::{
     context::{Access, Context},
+    delete,
+    destination::{self, Readers},
     failure::{Failure, Result},
     input::Input,
-    output, values,
+    output::{self, utc},
+    records::Records,
+    sealing::{Opening, Reader, Sealing, WithOpened},
     writing::Terms,
 };
 
-/// Store, read and delete files too large for one record
+/// Store, read, list and delete files too large for one record
 #[derive(Debug, Subcommand)]
 pub enum Blob {
     /// Cut a file into signed chunks, and store them all or none
@@ -27,8 +34,10 @@ pub enum Blob {
         file: PathBuf,
         #[command(flatten)]
         terms: Terms,
+        #[command(flatten)]
+        sealing: Sealing,
     },
-    /// Print a blob's content
+    /// Print a blob's content, opened if it is sealed for you
     #[command(after_help = "Examples:
   sealkv blob get photo.jpg > copy.jpg
   sealkv blob get $ACCOUNT/photo.jpg --out copy.jpg")]
@@ -38,6 +47,14 @@ pub enum Blob {
         /// Write the content to this file
         #[arg(long, short, value_name = "FILE")]
         out: Option<PathBuf>,
+        #[command(flatten)]
+        opening: Opening,
+    },
+    /// List an account's blobs: name, stored size, date, and whether it is sealed
+    #[command(after_help = "Example:\n  sealkv blob list --json")]
+    List {
+        /// The owner's account id or public key [default: your own]
+        account: Option<Reader>,
     },
     /// Delete a blob with all its chunks
     #[command(after_help = "Example:\n  sealkv blob delete photo.jpg")]
@@ -53,10 +70,16 @@ pub enum Blob {
 impl Blob {
     pub fn run(self, context: &Context) -> Result {
         match self {
-            Self::Put { name, file, terms } => put(context, &name, &file, &terms),
-            Self::Get { name, out } => get(context, &name, output::named_file(out.as_deref())),
+            Self::Put { name, file, terms, sealing } => {
+                put(context, &name, &file, &terms, &sealing)
+            }
+            Self::Get { name, out, opening } => get(context, &name, out.as_deref(), &opening),
+            Self::List { account } => context.with_records(Access::Read, |records| {
+                let owner = account.map_or_else(|| context.account(), |it| Ok(it.account_id()))?;
+                list(context, records, owner)
+            }),
             Self::Delete { name, force } => {
-                values::delete(context, force, || manifest_key(context, &name))
+                delete::one(context, force, || manifest_key(context, &name))
             }
         }
     }
@@ -73,29 +96,72 @@ pub fn manifest_key(context: &Context, name: &str) -> Result<Key> {
     Ok(Key::new(format!("/blob/{path}/manifest"))?)
 }
 
-fn put(context: &Context, name: &str, file: &Path, terms: &Terms) -> Result {
-    let content = Input::read_whole(file, context.options.policy.blobs.total_bytes, &context.stop)?;
-    if content.is_empty() {
+fn put(context: &Context, name: &str, file: &Path, terms: &Terms, sealing: &Sealing) -> Result {
+    let limits = &context.options.policy.blobs;
+    let (limit, subject) = if sealing.is_sealed() {
+        (
+            largest_sealed_value(limits.total_bytes),
+            "a sealed blob, which policy.blobs.total_bytes sets",
+        )
+    } else {
+        (limits.total_bytes, "a blob, which policy.blobs.total_bytes sets")
+    };
+    let content = Input::read_whole(file, limit, subject, &context.stop)?;
+    if content.is_empty() && !sealing.is_sealed() {
         return Err(Failure::Refused("the input is empty, and a blob cannot be".into()));
     }
     let written = context.with_records(Access::Write, |records| {
+        let signer = context.signer()?;
         let draft = terms.apply(Draft::new(&manifest_key(context, name)?, content), context)?;
-        records.write_blob(&context.signer()?, &draft, &context.options.policy.blobs)
+        records.write_blob(&signer, &sealing.apply(draft, context, records)?, limits)
     })?;
     written.print("stored", context)
 }
 
-fn get(context: &Context, name: &str, out: Option<&Path>) -> Result {
-    let (content, key) = context.with_records(Access::Read, |records| {
-        let key = manifest_key(context, name)?;
-        let content = records.get_blob(&key)?.ok_or_else(|| Failure::not_found(name))?;
-        Ok((content, key))
+fn get(context: &Context, name: &str, out: Option<&Path>, opening: &Opening) -> Result {
+    let out = destination::named_file(context, out)?;
+    let (blob, opened) = context.with_records(Access::Read, |records| {
+        let blob = records.read_blob(&manifest_key(context, name)?)?;
+        let blob = blob.ok_or_else(|| Failure::not_found(name))?;
+        let opened = opening.opener(context, records)?.open_blob(&blob)?;
+        Ok((blob, opened))
     })?;
-    let mut json = json!({"key": key, "size": content.len(), "sha256": Hash::of(&content)});
+    let (stored, content) = (blob.content(), opened.as_deref().unwrap_or(blob.content()));
+    let mut json =
+        json!({"key": blob.manifest().key(), "size": stored.len(), "sha256": Hash::of(stored)});
     match out {
-        Some(path) => output::save(path, |file| Ok(file.write_all(&content)?))?,
-        None if context.output.is_json => json["content"] = STANDARD.encode(&content).into(),
-        None => return output::print_value(&content),
+        Some(path) => {
+            let readers = if opened.is_some() { Readers::OwnerAlone } else { Readers::AsBefore };
+            destination::save(readers, &path, |file| Ok(file.write_all(content)?))?;
+        }
+        None if context.output.is_json => {
+            json["content"] = STANDARD.encode(stored).into();
+            return context.output.print(&WithOpened::new(json, opened.as_deref()), "");
+        }
+        None => return output::print_value(content),
     }
     context.output.print(&json, format_args!("wrote {} bytes", content.len()))
+}
+
+/// Reads only each blob's first chunk and its manifest, and skips the chunks between them.
+fn list(context: &Context, records: &Records, owner: AccountId) -> Result {
+    let prefix = Prefix::new(&format!("/blob/{owner}"))?;
+    let mut after = None;
+    while let Some(first) = records.page(&prefix, after.as_deref(), 1)?.pop() {
+        context.stop.check()?;
+        let first_key = first.key();
+        let name = first_key.split('/').nth(3).unwrap_or_default();
+        let key = Key::blob(owner, name)?;
+        // The blob may have been deleted between the two reads.
+        if let Some(head) = records.page(&key.clone().into(), None, 1)?.pop() {
+            let size = Manifest::size_of(&head)?;
+            let (issued, is_sealed) = (head.issue_time(), first.is_sealed());
+            context.output.print(
+                &json!({"name": name, "key": key, "size": size, "issue_time": issued, "sealed": is_sealed}),
+                format_args!("{name}\t{size}\t{}\t{}", utc(issued), if is_sealed { "sealed" } else { "plain" }),
+            )?;
+        }
+        after = Some(key.to_string());
+    }
+    Ok(())
 }

@@ -18,7 +18,9 @@ use sealkv::{
 use crate::{
     config::{self, Config},
     failure::{Failure, Result},
+    input::Input,
     output::Output,
+    paths::{expand_home, is_standard_input},
     records::Records,
     running,
     stop::Stop,
@@ -57,7 +59,8 @@ pub struct GlobalOptions {
     /// The TOML configuration [default: sealkv.toml in the data directory, if there]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Your secret key, made on first use [default: writer.key in the data directory]
+    /// Your secret key, or - for standard input [default: writer.key in the data directory, made on
+    /// first use]
     #[arg(long = "key", global = true, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Ask the node at this URL instead of opening the data directory
@@ -79,7 +82,10 @@ pub struct Context {
     pub output: Output,
     pub stop: Stop,
     pub node_url: Option<String>,
+    /// The file that `--key` or the configuration names.
     key_file: Option<PathBuf>,
+    /// The key in that file, which may be a pipe and so is read only once.
+    named_key: OnceLock<Signer>,
     /// The file that `--config` names.
     config_file: Option<PathBuf>,
     fees_flag: Option<FeeMode>,
@@ -92,12 +98,20 @@ pub struct Context {
 pub enum Access {
     /// Only read. A directory that does not exist reads as empty, and is not created.
     Read,
+    /// Only read, to make something that is kept, such as an export. Made from a directory that does
+    /// not exist, it would say that there is nothing.
+    ReadExisting,
     Write,
 }
 
 impl Context {
     pub fn new(flags: GlobalOptions) -> Result<Self> {
-        let (config, data) = find_config(flags.config.as_deref(), flags.data)?;
+        let expand = |path: Option<PathBuf>| path.as_deref().map(expand_home);
+        let config_file = expand(flags.config);
+        let (config, data) = find_config(config_file.as_deref(), expand(flags.data))?;
+        let configured_key = config.key.as_deref().map(|path| {
+            if is_standard_input(path) { path.into() } else { config.file.locate(path) }
+        });
         let mut options = Options::default();
         options.backend = flags.backend.or(config.backend).map(|name| name.0);
         options.network = flags.network.or(config.network).map(|name| name.0);
@@ -127,8 +141,9 @@ impl Context {
             output: Output { is_json: flags.json || config.json },
             stop: Stop::on_signals()?,
             node_url: flags.node_url,
-            key_file: flags.key_file,
-            config_file: flags.config,
+            key_file: expand(flags.key_file).or(configured_key),
+            named_key: OnceLock::new(),
+            config_file,
             fees_flag: flags.fees,
             ledger: OnceLock::new(),
             config,
@@ -201,30 +216,46 @@ impl Context {
         }
     }
 
-    /// The caller's key, made on first use.
+    /// The caller's key. Only the directory's own is made on first use.
     pub fn signer(&self) -> Result<Signer> {
-        match self.named_key_file() {
-            Some(path) => {
-                DataDir::key_file(path).map_err(|cause| Failure::Usage(format!("the key {cause}")))
-            }
-            None if self.options.read_only
-                && !self.directory.path().join("writer.key").exists() =>
-            {
-                Err(Failure::Usage("there is no writer.key, and --read-only makes none".into()))
-            }
-            None => Ok(self.directory.writer_key()?),
+        if self.key_file.is_none() && !self.options.read_only {
+            return Ok(self.directory.writer_key()?);
         }
+        let none = || Failure::Usage("there is no writer.key, and --read-only makes none".into());
+        self.existing_signer()?.ok_or_else(none)
+    }
+
+    /// The caller's key, unless that is yet to be made.
+    pub fn existing_signer(&self) -> Result<Option<Signer>> {
+        let Some(path) = &self.key_file else { return Ok(self.directory.existing_writer_key()?) };
+        if self.named_key.get().is_none() {
+            let file = Input::open(path, &self.stop).map_err(|failure| {
+                Failure::Usage(format!("{failure}; `sealkv key new FILE` makes a key"))
+            })?;
+            let key = DataDir::read_key(file).map_err(|cause| {
+                Failure::Usage(format!("the key {path:?} cannot be used: {cause}"))
+            })?;
+            self.named_key.get_or_init(|| key);
+        }
+        Ok(self.named_key.get().cloned())
     }
 
     /// The caller's account.
     pub fn account(&self) -> Result<AccountId> {
-        // Making the caller's key would create the directory, which a read must not do. A missing
-        // directory holds nothing for any account, so a throwaway key gives the same answers.
-        let is_blank = !self.directory.path().exists()
-            && self.named_key_file().is_none()
-            && self.node_url.is_none();
-        let signer = if is_blank { Signer::generate()? } else { self.signer()? };
+        let signer = match self.existing_signer()? {
+            Some(signer) => signer,
+            // Making the caller's key would create the directory, which a read must not do. A missing
+            // directory holds nothing for any account, so a throwaway key gives the same answers.
+            None if !self.directory.exists() && self.node_url.is_none() => Signer::generate()?,
+            None => self.signer()?,
+        };
         Ok(signer.account_id())
+    }
+
+    /// The files that this command depends on, and that no output may replace.
+    pub fn own_files(&self) -> impl Iterator<Item = PathBuf> {
+        let in_directory = DataDir::own_names().map(|name| self.directory.path().join(name));
+        in_directory.chain(self.key_file.clone()).chain([self.config.file.path().into()])
     }
 
     /// `path` if it has a leading slash, else its place under the caller's own account.
@@ -256,7 +287,16 @@ impl Context {
             log::warn!("the chain's height is not known: {cause}");
         }
         let mut options = self.options.clone();
-        if access == Access::Read && !self.directory.path().exists() {
+        if access != Access::Write && !self.directory.exists() {
+            let path = self.directory.path();
+            if access == Access::ReadExisting {
+                return Err(Error::Directory {
+                    path: path.into(),
+                    problem: DirectoryProblem::Empty,
+                }
+                .into());
+            }
+            log::warn!("there is no store in {path:?}, so it reads as empty");
             options.read_only = false;
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
         }
@@ -277,11 +317,6 @@ impl Context {
         }
         Ok(store)
     }
-
-    fn named_key_file(&self) -> Option<PathBuf> {
-        let configured = || self.config.key.as_deref().map(|path| self.config.file.locate(path));
-        self.key_file.clone().or_else(configured)
-    }
 }
 
 /// Finds the configuration and the data directory. A file given by `--config` can name the
@@ -294,6 +329,10 @@ fn find_config(file: Option<&Path>, data: Option<PathBuf>) -> Result<(Config, Pa
     }
     let data = data.unwrap_or_else(|| DEFAULT_DATA.into());
     let file = data.join(config::FILE_NAME);
+    if file.is_symlink() {
+        // This refuses a link that leads nowhere, which must not pass for no configuration.
+        DataDir::inspect(&data, None, None)?;
+    }
     let config = if file.exists() { Config::load(&file)? } else { Config::default() };
     if let Some(path) = &config.data {
         return Err(config.file.mistake(path.span(), "only a file given by --config can set data"));

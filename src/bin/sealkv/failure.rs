@@ -2,7 +2,10 @@
 
 use std::io;
 
-use sealkv::{Absence, DirectoryProblem, Error, client, record::Refusal};
+use sealkv::{
+    Absence, DirectoryProblem, Error, client,
+    record::{Cause, Refusal},
+};
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -48,8 +51,20 @@ impl Failure {
         matches!(self, Self::Library(Error::Io(io)) if io.kind() == io::ErrorKind::BrokenPipe)
     }
 
+    /// What to type instead, where the library's message cannot know that.
+    pub fn advice(&self) -> &'static str {
+        let cause = if let Self::Library(error) = self { error.cause() } else { None };
+        match cause {
+            Some(Cause::WouldUnseal) => " (give --seal, --seal-for or --plain)",
+            Some(Cause::Sealed) => {
+                " (if you sealed it for another, name the --reader; --raw gives the stored bytes)"
+            }
+            _ => "",
+        }
+    }
+
     pub fn exit_status(&self) -> u8 {
-        use DirectoryProblem::{Backend, Empty, MissingBackend, Network, Occupied};
+        use DirectoryProblem::{Backend, Empty, KeyLost, MissingBackend, Network, Occupied};
 
         match self {
             Self::Absent(Absence::NotReady) => 3,
@@ -60,7 +75,7 @@ impl Failure {
             ) => 1,
             Self::Usage(_) | Self::Library(Error::Settings(_)) => 2,
             Self::Library(Error::Directory {
-                problem: Backend { .. } | MissingBackend(_) | Network { .. },
+                problem: Backend { .. } | KeyLost(_) | MissingBackend(_) | Network { .. },
                 ..
             }) => 2,
             Self::Node(_) | Self::NoNode(_) | Self::Unsynced(_) | Self::Unauthorized(_) => 3,

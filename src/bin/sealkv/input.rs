@@ -5,6 +5,7 @@ use std::{
     io::{self, Cursor, Read},
     mem,
     path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::Duration,
 };
@@ -15,6 +16,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{
     failure::{Failure, Result},
+    paths::{expand_home, is_standard_input},
     stop::Stop,
 };
 
@@ -35,17 +37,7 @@ pub struct Input {
 impl Input {
     /// Opens the file at `path`, or standard input for `-`.
     pub fn open(path: &Path, stop: &Stop) -> Result<Self> {
-        let cannot = |cause| Failure::Usage(format!("cannot read {}: {cause}", path.display()));
-        let (source, size_bytes): (Box<dyn Read + Send>, _) = if path == Path::new("-") {
-            (Box::new(io::stdin()), None)
-        } else {
-            let file = File::open(path).map_err(cannot)?;
-            let metadata = file.metadata()?;
-            if metadata.is_dir() {
-                return Err(cannot(io::ErrorKind::IsADirectory.into()));
-            }
-            (Box::new(file), metadata.is_file().then_some(metadata.len()))
-        };
+        let (source, size_bytes) = open_blocking(path)?;
         Self::of(source, size_bytes, stop)
     }
 
@@ -67,12 +59,15 @@ impl Input {
     }
 
     /// Reads all of the file at `path`, and refuses one over `limit` bytes without reading on.
-    pub fn read_whole(path: &Path, limit: usize, stop: &Stop) -> Result<Vec<u8>> {
+    /// `subject` says what the limit is for.
+    pub fn read_whole(path: &Path, limit: usize, subject: &str, stop: &Stop) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         Self::open(path, stop)?.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
         stop.check()?;
         if bytes.len() > limit {
-            return Err(Failure::Refused(format!("the input is over the limit of {limit} bytes")));
+            return Err(Failure::Refused(format!(
+                "the input is over the limit of {limit} bytes for {subject}"
+            )));
         }
         Ok(bytes)
     }
@@ -89,6 +84,25 @@ impl Read for Input {
         }
         self.block.read(buffer)
     }
+}
+
+/// The file at `path` or standard input, and its size if it is a regular file.
+fn open_blocking(path: &Path) -> Result<(Box<dyn Read + Send>, Option<u64>)> {
+    static IS_STANDARD_INPUT_TAKEN: AtomicBool = AtomicBool::new(false);
+    // A second reader would find it empty, or take a secret key for a value.
+    if is_standard_input(path) && IS_STANDARD_INPUT_TAKEN.swap(true, Relaxed) {
+        return Err(Failure::Usage("standard input can give the key or the data, not both".into()));
+    }
+    if path == Path::new("-") {
+        return Ok((Box::new(io::stdin()), None));
+    }
+    let cannot = |cause| Failure::Usage(format!("cannot read {}: {cause}", path.display()));
+    let file = File::open(expand_home(path)).map_err(cannot)?;
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        return Err(cannot(io::ErrorKind::IsADirectory.into()));
+    }
+    Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
 }
 
 /// Reads a small file as [`text`], and refuses one over `limit` bytes without reading on.

@@ -6,6 +6,8 @@ mod check;
 mod completions;
 mod config;
 mod context;
+mod delete;
+mod destination;
 mod diff;
 mod displaced;
 mod failure;
@@ -19,6 +21,7 @@ mod name;
 mod output;
 #[cfg(unix)]
 mod ownership;
+mod paths;
 mod peers;
 #[cfg(feature = "private")]
 mod private;
@@ -26,6 +29,7 @@ mod proofs;
 mod records;
 mod renew;
 mod running;
+mod sealing;
 mod serve;
 mod status;
 mod stop;
@@ -73,9 +77,11 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Id(identity::Id),
+    #[command(subcommand)]
+    Key(identity::KeyFile),
     Put(values::Put),
     Get(values::Get),
-    Delete(values::Delete),
+    Delete(delete::Delete),
     List(values::List),
     Watch(watch::Watch),
     #[command(subcommand)]
@@ -131,7 +137,7 @@ fn main() -> ExitCode {
         // A reader such as `head` closes the pipe once it has all that it wants.
         Err(failure) if failure.is_broken_pipe() && !must_be_read_whole => ExitCode::SUCCESS,
         Err(failure) => {
-            output::note(format_args!("error: {failure}"));
+            output::note(format_args!("error: {failure}{}", failure.advice()));
             ExitCode::from(failure.exit_status())
         }
     }
@@ -168,6 +174,7 @@ impl Command {
         }
         match self {
             Self::Id(command) => command.run(context),
+            Self::Key(command) => command.run(context),
             Self::Put(command) => command.run(context),
             Self::Get(command) => command.run(context),
             Self::Delete(command) => command.run(context),

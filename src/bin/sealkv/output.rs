@@ -1,10 +1,8 @@
-//! Results on standard output or in files; remarks and progress on standard error.
+//! Results on standard output; remarks and progress on standard error.
 
 use std::{
     fmt::{self, Write as _},
-    fs::{self, File},
     io::{self, IsTerminal, Write},
-    path::Path,
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -12,10 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sealkv::record::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    failure::{Failure, Result},
-    stop::Stop,
-};
+use crate::{failure::Result, stop::Stop};
 
 /// Standard output, for people or as JSON.
 #[derive(Clone, Copy, Debug)]
@@ -115,120 +110,6 @@ pub fn advance(bar: &ProgressBar, stop: &Stop) -> impl FnMut(u64) -> sealkv::Res
     |bytes| {
         bar.inc(bytes);
         Ok(stop.check().map_err(io::Error::other)?)
-    }
-}
-
-/// The file that an optional argument names, unless it stands for standard output.
-pub fn named_file(path: Option<&Path>) -> Option<&Path> {
-    path.filter(|path| *path != Path::new("-") && !leads_to_standard_output(path))
-}
-
-/// `/dev/stdout` does, for one. A message that we printed would end up inside such a file.
-#[cfg(unix)]
-fn leads_to_standard_output(path: &Path) -> bool {
-    use rustix::fs::{fstat, stat};
-    let (Ok(named), Ok(output)) = (stat(path), fstat(io::stdout())) else { return false };
-    (named.st_dev, named.st_ino) == (output.st_dev, output.st_ino)
-}
-
-#[cfg(not(unix))]
-fn leads_to_standard_output(_: &Path) -> bool {
-    false
-}
-
-/// Streams to `file` or to standard output, with a progress bar, until a signal comes.
-pub fn stream<T, E: Into<Failure>>(
-    file: Option<&Path>,
-    stop: &Stop,
-    write: impl FnOnce(&mut dyn Write) -> Result<T, E>,
-) -> Result<T> {
-    let shares_terminal = file.is_none() && io::stdout().is_terminal();
-    let bar = if shares_terminal {
-        ProgressBar::hidden()
-    } else {
-        progress("writing", Extent::Bytes(None))
-    };
-    let write = |to: &mut dyn Write| {
-        write(&mut bar.wrap_write(Stoppable { to, stop })).map_err(|error| stop.explain(error))
-    };
-    match file {
-        Some(path) => save(path, write),
-        None => write(&mut io::stdout().lock()),
-    }
-}
-
-/// Writes a file that appears, or replaces an older one, only when it is whole.
-pub fn save<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
-    save_for(Readers::AsBefore, path, write)
-}
-
-/// Who may read a saved file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Readers {
-    /// Those of the file that it replaces, or else of any new file.
-    AsBefore,
-    OwnerAlone,
-}
-
-/// Like [`save`], but chooses who may read the file.
-pub fn save_for<T>(
-    readers: Readers,
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> Result<T>,
-) -> Result<T> {
-    let cannot = |cause| Failure::Usage(format!("cannot write {}: {cause}", path.display()));
-    let old = fs::symlink_metadata(path).ok();
-    // A rename would replace a link, a pipe or a device instead of writing to it.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        let mut file = File::create(path).map_err(cannot)?;
-        #[cfg(unix)]
-        if readers == Readers::OwnerAlone && file.metadata()?.is_file() {
-            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        }
-        let value = write(&mut file)?;
-        if file.metadata()?.is_file() {
-            file.sync_all()?;
-            // The link may have led to a file that did not exist, or to one that has no name.
-            if let Ok(target) = fs::canonicalize(path) {
-                sealkv::backend::sync_parent(&target)?;
-            }
-        }
-        return Ok(value);
-    }
-    let beside = path.parent().unwrap_or(Path::new(""));
-    let temporary = match readers {
-        Readers::AsBefore => {
-            tempfile::Builder::new().make_in(beside, |path| File::create_new(path))
-        }
-        Readers::OwnerAlone => tempfile::NamedTempFile::new_in(beside),
-    };
-    let mut temporary = temporary.map_err(cannot)?;
-    if let Some(old) = old
-        && readers == Readers::AsBefore
-    {
-        temporary.as_file().set_permissions(old.permissions())?;
-    }
-    let value = write(&mut temporary)?;
-    temporary.as_file().sync_all()?;
-    temporary.persist(path).map_err(|failed| cannot(failed.error))?;
-    sealkv::backend::sync_parent(path)?;
-    Ok(value)
-}
-
-/// A writer that fails once a signal has come.
-pub struct Stoppable<'a> {
-    pub to: &'a mut dyn Write,
-    pub stop: &'a Stop,
-}
-
-impl Write for Stoppable<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stop.check().map_err(io::Error::other)?;
-        self.to.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.to.flush()
     }
 }
 

@@ -9,18 +9,8 @@ use rustix::{
     fd::{AsFd, BorrowedFd},
     fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Uid, chownat, fstat, openat, statat},
 };
+use sealkv::store::DataDir;
 
-/// How the names of sealkv's own files begin. Any other file is left to whoever put it there.
-const OWN_NAMES: [&str; 8] = [
-    "admin.token",
-    "data.",
-    "journal.",
-    "lock",
-    "node.json",
-    "node.key",
-    "sealkv.json",
-    "writer.key",
-];
 /// No backend nests its folders more deeply.
 const MAX_DEPTH: usize = 3;
 
@@ -48,7 +38,10 @@ fn give_entries(folder: BorrowedFd<'_>, user: Uid, group: Gid, depth: usize) -> 
         let entry = entry?;
         let name = entry.file_name();
         let is_own = match (depth, name.to_bytes()) {
-            (0, name) => OWN_NAMES.iter().any(|own| name.starts_with(own.as_bytes())),
+            // Any other file is left to whoever put it there, and so is the configuration.
+            (0, name) => {
+                name != b"sealkv.toml" && DataDir::own_names().any(|own| name == own.as_bytes())
+            }
             (_, name) => name != b"." && name != b"..",
         };
         // A running node may have removed the file since it was listed.

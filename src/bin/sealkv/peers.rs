@@ -14,6 +14,7 @@ use crate::{
     output::Escaped,
     records::Records,
     status,
+    units::CommaList,
 };
 
 /// Change or list whom the node dials and trusts, whether or not it is running
@@ -43,17 +44,17 @@ pub enum Peer {
 pub struct Named {
     /// The peer, as HOST:PORT
     #[arg(value_name = "ADDR")]
-    peer: Option<String>,
+    peer: Option<CommaList<String>>,
     /// A node from which a Mirror may be taken, by the node_id that its `id` shows
     #[arg(long, value_name = "NODE_ID")]
-    trust: Option<PublicKey>,
+    trust: Option<CommaList<PublicKey>>,
 }
 
 #[derive(Debug, Args)]
 pub struct Subscription {
     /// key:KEY, prefix:PREFIX, mailbox:ID or service:ID
     #[arg(value_name = "TYPE:TARGET")]
-    filter: Filter,
+    filter: CommaList<Filter>,
 }
 
 #[derive(Deserialize)]
@@ -64,8 +65,8 @@ struct Edited {
 impl Peer {
     pub fn run(self, context: &Context) -> Result {
         match self {
-            Self::Add(named) => change(context, named, None, true),
-            Self::Remove(named) => change(context, named, None, false),
+            Self::Add(named) => change(context, named, Vec::new(), true),
+            Self::Remove(named) => change(context, named, Vec::new(), false),
             Self::List => list(context),
         }
     }
@@ -73,13 +74,14 @@ impl Peer {
 
 impl Subscription {
     pub fn run(self, context: &Context, is_wanted: bool) -> Result {
-        change(context, Named { peer: None, trust: None }, Some(self.filter), is_wanted)
+        change(context, Named { peer: None, trust: None }, self.filter.0, is_wanted)
     }
 }
 
-fn change(context: &Context, named: Named, filter: Option<Filter>, is_wanted: bool) -> Result {
-    let is_subscription = filter.is_some();
-    let entries = PeeringEntry::list(named.peer, named.trust, filter)?;
+fn change(context: &Context, named: Named, filters: Vec<Filter>, is_wanted: bool) -> Result {
+    let is_subscription = !filters.is_empty();
+    let (peers, trusted) = (named.peer.unwrap_or_default().0, named.trust.unwrap_or_default().0);
+    let entries = PeeringEntry::list(peers, trusted, filters)?;
     let (unchanged, role) = context.with_records(Access::Write, |records| {
         let mut unchanged = Vec::new();
         for entry in &entries {

@@ -64,7 +64,7 @@ struct ProofFile {
 impl Prove {
     pub fn run(self, context: &Context) -> Result {
         let key = context.key(&self.key)?;
-        let file = context.with_records(Access::Read, |records| {
+        let file = context.with_records(Access::ReadExisting, |records| {
             let store = match records {
                 Records::Local(store) => store,
                 Records::Remote(node) => {
@@ -92,7 +92,7 @@ impl VerifyProof {
                 Escaped(cause.to_string().as_bytes())
             ))
         };
-        let bytes = Input::read_whole(&self.file, MAX_FILE_BYTES, &context.stop)?;
+        let bytes = Input::read_whole(&self.file, MAX_FILE_BYTES, "a proof", &context.stop)?;
         let mut members: Map<_, _> =
             serde_json::from_reader(input::text(&bytes)).map_err(|cause| refused(&cause))?;
         // REST's reply has the same members, one level down.

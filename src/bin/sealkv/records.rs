@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use sealkv::{
     Absence, Draft, Key, Outcome, Prefix, Record, Signer, Store,
     client::Client,
-    record::{BlobLimits, Hash, Timestamp},
+    record::{AccountId, Blob, BlobLimits, Hash, PublicKey, Timestamp},
     store::{Checkpoint, Displaced, PathMeta, Restored, Usage, Written},
 };
 
@@ -63,11 +63,32 @@ impl Records {
         })
     }
 
-    pub fn get_blob(&self, manifest: &Key) -> Result<Option<Vec<u8>>> {
+    pub fn read_blob(&self, manifest: &Key) -> Result<Option<Blob>> {
         Ok(match self {
-            Self::Local(store) => if_known(store, Some(manifest), store.get_blob(manifest)?)?,
-            Self::Remote(node) => node.get_blob(manifest)?,
+            Self::Local(store) => if_known(store, Some(manifest), store.read_blob(manifest)?)?,
+            Self::Remote(node) => node.read_blob(manifest)?,
         })
+    }
+
+    pub fn find_public_key(
+        &self,
+        account: AccountId,
+        mailbox: Option<AccountId>,
+    ) -> Result<Option<PublicKey>> {
+        Ok(match self {
+            Self::Local(store) => store.find_public_key(account, mailbox)?,
+            Self::Remote(node) => node.find_public_key(account, mailbox)?,
+        })
+    }
+
+    /// Up to `limit` records under `prefix` in key order, from the key after `after`.
+    pub fn page(&self, prefix: &Prefix, after: Option<&str>, limit: usize) -> Result<Vec<Record>> {
+        let mut page = Vec::new();
+        self.list(prefix, after, limit, |record| {
+            page.push(record);
+            Ok(())
+        })?;
+        Ok(page)
     }
 
     /// Streams up to `limit` records under `prefix` in key order, from the key after `after`.
@@ -89,7 +110,7 @@ impl Records {
                 }
             }
             Self::Remote(node) => {
-                for record in node.list(prefix, after).take(limit) {
+                for record in node.list_up_to(prefix, after, limit) {
                     visit(record?)?;
                 }
             }
@@ -118,6 +139,19 @@ impl Records {
         Ok(match self {
             Self::Local(store) => store.write(signer, draft)?.into(),
             Self::Remote(node) => node.write(signer, draft)?.into(),
+        })
+    }
+
+    /// Deletes `keys` together, and gives each one's verdict.
+    pub fn delete_many(&self, signer: &Signer, keys: &[Key]) -> Result<Vec<Result<Outcome>>> {
+        fn as_failures<E: Into<Failure>>(
+            verdicts: Vec<Result<Outcome, E>>,
+        ) -> Vec<Result<Outcome>> {
+            verdicts.into_iter().map(|verdict| verdict.map_err(E::into)).collect()
+        }
+        Ok(match self {
+            Self::Local(store) => as_failures(store.delete_many(signer, keys)?),
+            Self::Remote(node) => as_failures(node.delete_many(signer, keys)?),
         })
     }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
+    iter,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError, Sender},
     thread::{self, JoinHandle},
@@ -10,20 +11,17 @@ use std::{
 };
 
 use sealkv::{
-    client::{Client, ClientOptions, Error},
+    client::{Client, ClientOptions},
     record::PublicKey,
     store::DataDir,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::{failure::Result, input::read_text};
 
 const CONTACT_FILE: &str = "node.json";
-/// How long to wait for a node's status. A node that is starting or stopping accepts connections
-/// without answering them.
-const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a transfer may take. The backup of a large store takes hours, and the user can always
 /// stop it with Ctrl-C.
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(86_400);
@@ -36,14 +34,15 @@ const MAX_CONTACT_BYTES: u64 = 32 << 10;
 #[derive(Deserialize)]
 struct Contact {
     url: String,
-    node_id: String,
 }
 
 /// The file `node.json`, by which other commands find a running node. Dropping this removes it.
 pub struct ContactFile {
     path: PathBuf,
+    /// It is locked for as long as it is open.
+    _file: Option<File>,
     /// The thread that writes it once a full disk has room. Dropping the sender ends it.
-    retry: Option<(Sender<()>, JoinHandle<()>)>,
+    retry: Option<(Sender<()>, JoinHandle<Option<File>>)>,
 }
 
 impl ContactFile {
@@ -53,24 +52,25 @@ impl ContactFile {
 
         let (path, directory) = (directory.join(CONTACT_FILE), directory.to_owned());
         let contact = json!({ "url": url, "node_id": node_id });
-        let write = move || -> io::Result<()> {
+        let write = move || -> io::Result<File> {
             let mut file = NamedTempFile::new_in(&directory)?;
             writeln!(file, "{contact}")?;
-            file.persist(directory.join(CONTACT_FILE))?;
-            Ok(())
+            file.as_file().lock()?;
+            Ok(file.persist(directory.join(CONTACT_FILE))?)
         };
         match write() {
             Err(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
                 log::warn!("commands need --node until {path:?} can be written: {cause}");
             }
-            written => return written.map(|()| Self { path, retry: None }),
+            written => return written.map(|file| Self { path, _file: Some(file), retry: None }),
         }
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name("sealkv-contact".into()).spawn(move || {
             let is_due = || stopped.recv_timeout(RETRY_PERIOD) == Err(RecvTimeoutError::Timeout);
-            while is_due() && write().is_err() {}
+            // The file stays open, and so locked, until the thread is joined.
+            iter::from_fn(|| is_due().then(&write)).find_map(Result::ok)
         })?;
-        Ok(Self { path, retry: Some((stop, thread)) })
+        Ok(Self { path, _file: None, retry: Some((stop, thread)) })
     }
 }
 
@@ -94,52 +94,28 @@ impl Drop for ContactFile {
 /// The directory's admin token goes only to the directory's own node.
 pub fn find_node(directory: &DataDir, url: Option<&str>) -> Result<Option<Client>> {
     let named = url.map(|url| client(url, None)).transpose()?;
-    if let Some(contact) = read_contact(directory)
-        && named.as_ref().is_none_or(|named| named.url() == contact.url)
-        && let Some(own) = own_node(directory, &contact)?
-    {
-        return Ok(Some(own));
-    }
-    Ok(named)
-}
-
-fn read_contact(directory: &DataDir) -> Option<Contact> {
-    let text = read_text(&directory.path().join(CONTACT_FILE), MAX_CONTACT_BYTES).ok()?;
-    serde_json::from_str(&text).ok()
-}
-
-/// A client with the admin token, if the node that `contact` names is still running there.
-///
-/// A crash leaves `node.json` behind, and another program may have the port by now. So the token is
-/// sent only if the directory is locked. The lock is tested only after something has answered,
-/// because testing it can make a node that is just starting fail to take it.
-fn own_node(directory: &DataDir, contact: &Contact) -> Result<Option<Client>> {
-    let mut reply = ask_status(&contact.url, None);
-    let has_answered = matches!(reply, Ok(_) | Err(Error::Declined { .. }));
-    if !has_answered || !is_locked(directory) {
-        return Ok(None);
-    }
+    let is_own =
+        |own: &String| named.as_ref().is_none_or(|it| by_address(it.url()) == by_address(own));
+    let Some(own_url) = running_node_url(directory).filter(is_own) else { return Ok(named) };
     let can_read_token = File::open(directory.path().join("admin.token")).is_ok();
     let admin_token = if can_read_token { Some(directory.admin_token()?) } else { None };
-    if reply.is_err() {
-        reply = ask_status(&contact.url, admin_token.clone());
-    }
-    if reply?["data"]["node_id"] != *contact.node_id {
-        return Ok(None);
-    }
-    client(&contact.url, admin_token).map(Some)
+    client(&own_url, admin_token).map(Some)
 }
 
-fn ask_status(url: &str, admin_token: Option<String>) -> Result<Value, Error> {
-    let mut options = ClientOptions::default();
-    options.admin_token = admin_token;
-    options.transfer_deadline = PROBE_DEADLINE;
-    Client::with_options(url, options)?.get_json("/status")
+/// People type `localhost`, and a node gives its address.
+fn by_address(url: &str) -> String {
+    url.to_ascii_lowercase().replacen("://localhost:", "://127.0.0.1:", 1)
 }
 
-fn is_locked(directory: &DataDir) -> bool {
-    let lock = File::open(directory.path().join("lock"));
-    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+/// A crash leaves `node.json` behind, and another program may have the port by now. So the file
+/// counts only while its node holds the lock on it.
+fn running_node_url(directory: &DataDir) -> Option<String> {
+    let path = directory.path().join(CONTACT_FILE);
+    if !matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+        return None;
+    }
+    let contact: Contact = serde_json::from_str(&read_text(&path, MAX_CONTACT_BYTES).ok()?).ok()?;
+    Some(contact.url)
 }
 
 fn client(url: &str, admin_token: Option<String>) -> Result<Client> {

@@ -25,7 +25,7 @@ use crate::{
     failure::Result,
     running::ContactFile,
     stop::Stop,
-    units::{ListenAddress, RoleName},
+    units::{CommaList, ListenAddress, RoleName},
 };
 
 /// How often the chain node is asked for its height.
@@ -67,16 +67,16 @@ pub struct NodeFlags {
     /// directory's last role, else miner with --trust, else bootstrap]
     #[arg(long)]
     role: Option<RoleName>,
-    /// A peer to stay connected to, as HOST:PORT; repeatable
+    /// A peer to stay connected to, as HOST:PORT; repeatable, or a list with commas
     #[arg(long = "peer", value_name = "ADDR")]
-    peers: Vec<String>,
+    peers: Vec<CommaList<String>>,
     /// A node from which a Mirror may be taken, by the node_id that its `id` shows; repeatable
     #[arg(long = "trust", value_name = "NODE_ID")]
-    trusted: Vec<PublicKey>,
+    trusted: Vec<CommaList<PublicKey>>,
     /// Records to copy, kept across restarts: key:KEY, prefix:PREFIX, mailbox:ID or service:ID;
     /// repeatable
     #[arg(long = "subscribe", value_name = "TYPE:TARGET")]
-    subscriptions: Vec<Filter>,
+    subscriptions: Vec<CommaList<Filter>>,
     /// Listen beyond loopback although fees are free and any signer may write
     #[arg(long)]
     allow_open_writes: bool,
@@ -165,9 +165,11 @@ impl NodeFlags {
     /// The configuration's settings, overridden by the flags. A repeatable flag replaces the
     /// configuration's whole list.
     pub fn options(&self, config: &Config, store: &Store) -> Result<NodeOptions> {
-        fn replace<T: Clone>(list: &mut Vec<T>, given: &[T]) {
+        fn replace<T: Clone>(list: &mut Vec<T>, given: &[CommaList<T>]) {
+            // An empty flag is an unset variable more often than a wish to have no peers.
+            let given = CommaList::join(given);
             if !given.is_empty() {
-                *list = given.to_vec();
+                *list = given;
             }
         }
         let table = &config.node;

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::{
     context::{Access, Context},
+    destination,
     failure::{Failure, Result},
     input::Input,
     output::{self, Extent},
@@ -129,9 +130,9 @@ impl Import {
 
 impl Export {
     pub fn run(self, context: &Context) -> Result {
-        let file = output::named_file(self.file.as_deref());
-        let count = context.with_records(Access::Read, |records| {
-            output::stream(file, &context.stop, |to| records.export(to))
+        let file = destination::named_file(context, self.file.as_deref())?;
+        let count = context.with_records(Access::ReadExisting, |records| {
+            destination::stream(file.as_deref(), &context.stop, |to| records.export(to))
         })?;
         if file.is_none() {
             return Ok(());
@@ -150,15 +151,16 @@ impl ShowCheckpoint {
 impl Snapshot {
     pub fn run(self, context: &Context) -> Result {
         match self {
-            Self::Export { file } => export_snapshot(context, output::named_file(file.as_deref())),
+            Self::Export { file } => export_snapshot(context, file.as_deref()),
             Self::Import { file } => import_snapshot(context, &file),
         }
     }
 }
 
 fn export_snapshot(context: &Context, file: Option<&Path>) -> Result {
-    let checkpoint = context.with_records(Access::Read, |records| {
-        output::stream(file, &context.stop, |to| records.export_snapshot(to))
+    let file = destination::named_file(context, file)?;
+    let checkpoint = context.with_records(Access::ReadExisting, |records| {
+        destination::stream(file.as_deref(), &context.stop, |to| records.export_snapshot(to))
     })?;
     if file.is_none() {
         return Ok(());

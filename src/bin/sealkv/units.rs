@@ -2,14 +2,19 @@
 
 use std::{
     fmt,
-    net::{SocketAddr, ToSocketAddrs},
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     num::NonZeroUsize,
     str::FromStr,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use bytesize::ByteSize;
-use sealkv::{Network, node::Role, record::AccountId, record::Filter, store::BackendKind};
+use sealkv::{
+    Network,
+    node::Role,
+    record::{AccountId, Timestamp},
+    store::BackendKind,
+};
 use serde::{Deserialize, Deserializer, de};
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(16);
@@ -46,13 +51,24 @@ pub struct Account(pub AccountId);
 #[derive(Clone, Copy, Debug)]
 pub struct RoleName(pub Role);
 
-/// `HOST:PORT`.
+/// `HOST:PORT`, or a port on loopback. A scheme is ignored.
 #[derive(Clone, Copy, Debug)]
 pub struct ListenAddress(pub SocketAddr);
 
-/// `TYPE:TARGET`.
+/// A time, as a date in UTC or as a duration before now.
+#[derive(Clone, Copy, Debug)]
+pub enum PastTime {
+    At(Timestamp),
+    Ago(Duration),
+}
+
+/// Items with commas between them. In the configuration it may also be an array of such.
 #[derive(Clone, Debug)]
-pub struct Subscription(pub Filter);
+pub struct CommaList<T>(pub Vec<T>);
+
+/// A whole percentage from 1 to 100.
+#[derive(Clone, Copy, Debug)]
+pub struct Percent(pub u8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeeMode {
@@ -97,7 +113,13 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let span = humantime::parse_duration(text.trim());
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(format!("the M of {text:?} may be minutes or months: write min or months"));
+        }
+        // The parser knows every other unit as a word.
+        let lower =
+            text.trim().to_lowercase().replace("milliseconds", "ms").replace("millisecond", "ms");
+        let span = humantime::parse_duration(&lower);
         span.map(Self).map_err(|_| expected("a duration such as 90s, 10m, 1h or 7d", text))
     }
 }
@@ -149,16 +171,90 @@ impl FromStr for ListenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = text.trim().to_socket_addrs().ok().and_then(|mut all| all.next());
+        let bare =
+            text.split_once("://").map_or(text, |(_, rest)| rest).trim().trim_end_matches('/');
+        let address = match bare.parse::<u16>() {
+            Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
+            Err(_) => bare.to_socket_addrs().ok().and_then(|mut all| all.next()),
+        };
         address.map(Self).ok_or_else(|| expected("an address such as 127.0.0.1:7420", text))
     }
 }
 
-impl FromStr for Subscription {
-    type Err = sealkv::record::Refusal;
+impl FromStr for PastTime {
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.contains('-') {
+            return text.parse().map(|Span(span)| Self::Ago(span));
+        }
+        let mut date = text.trim().to_uppercase();
+        date.truncate(date.trim_end_matches('Z').len());
+        // The parser needs the seconds too.
+        date += [" 00:00:00", ":00"].get(date.matches(':').count()).unwrap_or(&"");
+        let time = humantime::parse_rfc3339_weak(&date).ok();
+        let since_epoch = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        since_epoch.map(|since| Self::At(Timestamp(0) + since)).ok_or_else(|| {
+            expected("a date in UTC such as 2027-01-31 or 2027-01-31T08:00:00Z", text)
+        })
+    }
+}
+
+impl PastTime {
+    pub fn before(self, now: Timestamp) -> Timestamp {
+        match self {
+            Self::At(time) => time,
+            Self::Ago(span) => Timestamp(now.0.saturating_sub((Timestamp(0) + span).0)),
+        }
+    }
+}
+
+impl<T: FromStr> FromStr for CommaList<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        items.map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl<T: Clone> CommaList<T> {
+    /// The items of a flag that may be repeated.
+    pub fn join(lists: &[Self]) -> Vec<T> {
+        lists.iter().flat_map(|list| list.0.clone()).collect()
+    }
+}
+
+impl<T> Default for CommaList<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for CommaList<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a string or an array of strings")]
+        enum Texts {
+            One(String),
+            Several(Vec<String>),
+        }
+        let text = match Texts::deserialize(deserializer)? {
+            Texts::One(text) => text,
+            Texts::Several(texts) => texts.join(","),
+        };
+        text.parse().map_err(de::Error::custom)
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().trim_end_matches('%').trim_end().parse() {
+            Ok(percent @ 1..=100) => Ok(Self(percent)),
+            _ => Err(expected("a percentage from 1 to 100", text)),
+        }
     }
 }
 
@@ -232,4 +328,4 @@ macro_rules! deserialize_as_flag {
 }
 deserialize_as_flag!(Size, Memory, Threads, Span, SpanOrNever);
 deserialize_as_flag!(BackendName, NetworkName, Account, FeeMode);
-deserialize_as_flag!(RoleName, ListenAddress, Subscription);
+deserialize_as_flag!(RoleName, ListenAddress, Percent);

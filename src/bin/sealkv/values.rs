@@ -1,15 +1,15 @@
-//! `put`, `get`, `delete` and `list`.
+//! `put`, `get` and `list`.
 
 use std::io::{self, BufWriter, Write};
 
 use clap::Args;
-use sealkv::{Draft, Key, Prefix, Record, record::Hash};
+use sealkv::{Draft, record::Hash};
 
 use crate::{
     context::{Access, Context},
     failure::{Failure, Result},
     output,
-    records::Records,
+    sealing::{Opening, Sealing, WithOpened},
     writing::{Content, Terms},
 };
 
@@ -17,6 +17,7 @@ use crate::{
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:
   sealkv put notes/today 'buy milk'
+  sealkv put door/code 4711 --seal
   sealkv put avatar --file small.png
   date | sealkv put /tmp/heartbeat --file - --ttl 10m")]
 pub struct Put {
@@ -26,9 +27,11 @@ pub struct Put {
     content: Content,
     #[command(flatten)]
     terms: Terms,
+    #[command(flatten)]
+    sealing: Sealing,
 }
 
-/// Print a value, or with --json its whole record
+/// Print a value, opened if it is sealed for you, or with --json its whole record
 #[derive(Debug, Args)]
 #[command(after_help = "A pipe gets the exact bytes; a terminal gets control characters escaped.
 
@@ -46,17 +49,8 @@ pub struct Get {
     /// Also find a record that has expired but is still on disk
     #[arg(long)]
     retained: bool,
-}
-
-/// Delete a record, or the blob whose manifest it is
-#[derive(Debug, Args)]
-#[command(after_help = "Example:\n  sealkv delete notes/today")]
-pub struct Delete {
-    /// A full key, or a path under your own account
-    key: String,
-    /// Sign the delete even if this store has no such record
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    opening: Opening,
 }
 
 /// List the records under a prefix in key order: key, seq and size of the value
@@ -77,18 +71,19 @@ pub struct List {
 pub struct ListRange {
     /// Start after this key
     #[arg(long, value_name = "KEY")]
-    after: Option<String>,
+    pub after: Option<String>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 impl Put {
     pub fn run(self, context: &Context) -> Result {
-        let value = self.content.read(context)?;
+        let value = self.content.read(context, self.sealing.is_sealed())?;
         let written = context.with_records(Access::Write, |records| {
+            let signer = context.signer()?;
             let draft = self.terms.apply(Draft::new(&context.key(&self.key)?, value), context)?;
-            records.write(&context.signer()?, &draft)
+            records.write(&signer, &self.sealing.apply(draft, context, records)?)
         })?;
         written.print("stored", context)
     }
@@ -97,64 +92,36 @@ impl Put {
 impl Get {
     pub fn run(self, context: &Context) -> Result {
         let name = self.hash.map(|hash| hash.to_string()).or(self.key).unwrap_or_default();
-        let record = context.with_records(Access::Read, |records| match self.hash {
-            Some(hash) => records.get_by_hash(hash),
-            None if self.retained => records.get_retained(&context.key(&name)?),
-            None => records.get(&context.key(&name)?),
+        let (record, opened) = context.with_records(Access::Read, |records| {
+            let record = match self.hash {
+                Some(hash) => records.get_by_hash(hash),
+                None if self.retained => records.get_retained(&context.key(&name)?),
+                None => records.get(&context.key(&name)?),
+            };
+            let record = record?.ok_or_else(|| Failure::not_found(&name))?;
+            let opened = self.opening.opener(context, records)?.open(&record)?;
+            Ok((record, opened))
         })?;
-        let record = record.ok_or_else(|| Failure::not_found(&name))?;
         if context.output.is_json {
-            return context.output.print(&record, "");
+            return context.output.print(&WithOpened::new(&record, opened.as_deref()), "");
         }
-        output::print_value(record.value())
+        output::print_value(opened.as_deref().unwrap_or(record.value()))
     }
-}
-
-impl Delete {
-    pub fn run(self, context: &Context) -> Result {
-        delete(context, self.force, || context.key(&self.key))
-    }
-}
-
-/// Deletes the key that `key` returns. That is called only once the store is open, because finding
-/// the caller's account may create a key file in the directory.
-pub fn delete(context: &Context, force: bool, key: impl FnOnce() -> Result<Key>) -> Result {
-    let written = context.with_records(Access::Write, |records| {
-        let key = key()?;
-        if !force && records.get_retained(&key)?.is_none() {
-            return Err(Failure::not_found(key.as_str()));
-        }
-        records.write(&context.signer()?, &Draft::delete(&key))
-    })?;
-    written.print("deleted", context)
 }
 
 impl List {
     pub fn run(self, context: &Context) -> Result {
+        let ListRange { after, limit } = self.range;
         context.with_records(Access::Read, |records| {
             let prefix = context.prefix(self.prefix.as_deref().unwrap_or_default())?;
-            self.range.print(context, records, &prefix, |record| {
-                format!("{}\t{}\t{}", record.key(), record.seq(), record.value().len())
-            })
+            let after = after.as_deref().map(|key| context.absolute(key)).transpose()?;
+            let mut stdout = BufWriter::new(io::stdout().lock());
+            records.list(&prefix, after.as_deref(), limit.unwrap_or(usize::MAX), |record| {
+                context.stop.check()?;
+                let line = format!("{}\t{}\t{}", record.key(), record.seq(), record.value().len());
+                context.output.write(&mut stdout, &record, line)
+            })?;
+            Ok(stdout.flush()?)
         })
-    }
-}
-
-impl ListRange {
-    /// Streams the records under `prefix`, each as JSON or as the line that `describe` gives.
-    pub fn print(
-        &self,
-        context: &Context,
-        records: &Records,
-        prefix: &Prefix,
-        describe: impl Fn(&Record) -> String,
-    ) -> Result {
-        let after = self.after.as_deref().map(|key| context.absolute(key)).transpose()?;
-        let mut stdout = BufWriter::new(io::stdout().lock());
-        records.list(prefix, after.as_deref(), self.limit.unwrap_or(usize::MAX), |record| {
-            context.stop.check()?;
-            context.output.write(&mut stdout, &record, describe(&record))
-        })?;
-        Ok(stdout.flush()?)
     }
 }

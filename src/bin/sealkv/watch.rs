@@ -13,7 +13,9 @@ use sealkv::{
 use crate::{
     context::Context,
     failure::{Failure, Result},
-    output::{self, Escaped},
+    output,
+    records::Records,
+    sealing::{Opener, Opening, WithOpened},
 };
 
 /// How soon a signal is noticed.
@@ -36,6 +38,8 @@ pub struct Watch {
     /// Start after the change that had this cursor [default: now]
     #[arg(long)]
     cursor: Option<Cursor>,
+    #[command(flatten)]
+    opening: Opening,
 }
 
 impl Watch {
@@ -50,10 +54,11 @@ impl Watch {
             "/" => None,
             path => Some(context.prefix(path)?),
         };
+        let opener = self.opening.opener(context, &Records::Remote(node.clone()))?;
         let mut feed = node.watch(prefix.as_ref(), self.cursor)?;
         let mut cursor = feed.cursor();
         output::note(format_args!("watching from cursor {cursor}"));
-        while let Some(error) = follow(context, feed, &mut cursor)? {
+        while let Some(error) = follow(context, &opener, feed, &mut cursor)? {
             if !error.is_retryable() {
                 return Err(error.into());
             }
@@ -68,14 +73,19 @@ impl Watch {
 }
 
 /// Prints updates and moves `cursor` on. Returns the feed's error, or `None` once a signal comes.
-fn follow(context: &Context, feed: Feed, cursor: &mut Cursor) -> Result<Option<client::Error>> {
+fn follow(
+    context: &Context,
+    opener: &Opener<'_>,
+    feed: Feed,
+    cursor: &mut Cursor,
+) -> Result<Option<client::Error>> {
     let (sender, updates) = bounded(64);
     // This thread is never joined, so a feed that sends nothing cannot delay the exit.
     thread::Builder::new().spawn(move || relay(feed, &sender))?;
     while !context.stop.is_requested() {
         let Ok((update, after)) = updates.recv_timeout(TICK) else { continue };
         match update {
-            Ok(update) => context.output.print(&update, describe(&update))?,
+            Ok(update) => print(context, opener, &update)?,
             Err(error) => {
                 *cursor = after;
                 return Ok(Some(error));
@@ -110,12 +120,14 @@ fn reconnect(context: &Context, prefix: Option<&Prefix>, cursor: Cursor) -> Resu
     Ok(None)
 }
 
-fn describe(update: &Update) -> String {
-    match update {
-        Update::Gap { .. } => "gap\tchanges were missed: list the records again".into(),
+fn print(context: &Context, opener: &Opener<'_>, update: &Update) -> Result {
+    let (line, opened) = match update {
+        Update::Gap { .. } => ("gap\tchanges were missed: list the records again".into(), None),
         Update::Change(Change { kind, key, record: Some(record), .. }) if !record.is_delete() => {
-            format!("{kind}\t{key}\t{}", Escaped(record.value()))
+            let (text, opened) = opener.show(record)?;
+            (format!("{kind}\t{key}\t{text}"), opened)
         }
-        Update::Change(Change { kind, key, .. }) => format!("{kind}\t{key}"),
-    }
+        Update::Change(Change { kind, key, .. }) => (format!("{kind}\t{key}"), None),
+    };
+    context.output.print(&WithOpened::new(update, opened.as_deref()), line)
 }

@@ -47,9 +47,14 @@ pub struct Terms {
 }
 
 impl Content {
-    pub fn read(self, context: &Context) -> Result<Vec<u8>> {
+    pub fn read(self, context: &Context, is_sealed: bool) -> Result<Vec<u8>> {
+        let (limit, subject) = if is_sealed {
+            (Record::MAX_SEALED_VALUE_BYTES, "a sealed value; `sealkv blob put` takes more")
+        } else {
+            (Record::MAX_BYTES, "a record; `sealkv blob put` takes more")
+        };
         match self.file {
-            Some(file) => Input::read_whole(&file, Record::MAX_BYTES, &context.stop),
+            Some(file) => Input::read_whole(&file, limit, subject, &context.stop),
             None => Ok(self.value.unwrap_or_default().into_encoded_bytes()),
         }
     }

@@ -14,10 +14,11 @@ use strum::VariantNames;
 
 use super::{
     files::{
-        create_directory, is_write_protected, read_or_make_secret, read_small, remove, rename,
-        unusable, write_durably,
+        create_directory, is_write_protected, read_small, remove, rename, unusable, write_durably,
     },
+    keys::{self, OwnKey},
     lock::DirectoryLock,
+    own_files::{self, INCOMING, LOCK_FILE, MARKER_FILE, OUTGOING},
 };
 use crate::{
     BackupProblem, DirectoryProblem, Error, Network, Result,
@@ -29,12 +30,6 @@ use crate::{
 pub(crate) const FORMAT: u32 = 2;
 /// The oldest format that is upgraded as it opens.
 pub(crate) const OLDEST_FORMAT: u32 = 1;
-const LOCK_FILE: &str = "lock";
-const MARKER_FILE: &str = "sealkv.json";
-/// Stands for the backend in the name of a database that is being built.
-pub(super) const INCOMING: &str = "new";
-/// The same for a database that is being replaced.
-pub(super) const OUTGOING: &str = "old";
 
 /// A data directory whose marker agrees with what was asked for.
 ///
@@ -73,6 +68,7 @@ impl DataDir {
         if let Some(kind) = backend {
             directory.opener(kind)?;
         }
+        own_files::refuse_broken_links(&directory.path)?;
         directory.adopt_marker()?;
         Ok(directory)
     }
@@ -92,6 +88,17 @@ impl DataDir {
         self.marker.network.unwrap_or_default()
     }
 
+    /// Whether sealkv has been here. A mistyped path, or the mount point of a disk that is not
+    /// mounted, has not.
+    pub fn exists(&self) -> bool {
+        self.path.join(MARKER_FILE).exists()
+    }
+
+    /// The names of what sealkv keeps in a data directory, or looks for there.
+    pub fn own_names() -> impl Iterator<Item = String> {
+        own_files::names()
+    }
+
     /// Whether it holds a database, and not only keys or a configuration.
     pub fn has_database(&self) -> bool {
         let mut names = BackendKind::VARIANTS.iter().chain([&OUTGOING]);
@@ -105,43 +112,52 @@ impl DataDir {
         self.has_database() && paths.iter().any(|path| is_write_protected(path))
     }
 
-    /// The key that signs the owner's records, made on first use.
+    /// The key that signs the owner's records. It is made on first use, but not in place of one
+    /// that [is lost](DirectoryProblem::KeyLost).
     pub fn writer_key(&self) -> Result<Signer> {
-        self.key("writer.key")
+        self.establish()?;
+        OwnKey::WRITER.read_or_make(&self.path)
     }
 
-    /// The key that signs a node's sync pages, made on first use.
+    /// The same key, if it has been made. This changes nothing.
+    pub fn existing_writer_key(&self) -> Result<Option<Signer>> {
+        OwnKey::WRITER.read(&self.path)
+    }
+
+    /// The key that signs a node's sync pages, made like the [writer's](Self::writer_key).
     pub fn node_key(&self) -> Result<Signer> {
-        self.key("node.key")
+        self.establish()?;
+        OwnKey::NODE.read_or_make(&self.path)
     }
 
-    /// Reads the secret key in the file at `path`, which holds 64 hex digits. The public key may
-    /// follow on a second line, and then shows damage that would pass for another secret.
-    ///
-    /// If there is no such file, it is made with a new key, readable by its owner alone.
+    /// Reads the secret key in the file at `path`. If there is no such file, it is made with a new
+    /// key, readable by its owner alone. For a path that a person has typed, use
+    /// [`read_key`](Self::read_key), so that a slip does not make a new identity.
     pub fn key_file(path: impl AsRef<Path>) -> Result<Signer> {
-        let path = path.as_ref();
-        let spell = |key: Signer| format!("{}\n{}\n", hex::encode(key.secret()), key.public_key());
-        let text = read_or_make_secret(path, spell).map_err(|cause| unusable(path, cause))?;
-        let (secret, public) = text.split_once('\n').unwrap_or((&text, ""));
-        let key: Signer = secret.trim().parse().map_err(|cause| unusable(path, cause))?;
-        if public.is_empty() || public.trim().parse().ok() == Some(key.public_key()) {
-            return Ok(key);
-        }
-        Err(unusable(path, "it is damaged: its second line is not the public key of its first"))
+        keys::read_or_make_file(path.as_ref())
+    }
+
+    /// Makes a key file, readable by its owner alone, unless there is a file at `path` already.
+    pub fn new_key_file(path: impl AsRef<Path>) -> io::Result<Signer> {
+        keys::make_file(path.as_ref())
+    }
+
+    /// Reads a key file: the secret as 64 hex digits, WIF or `nsec`. The public key may follow on a
+    /// second line, and then shows damage that would pass for another secret.
+    pub fn read_key(file: impl io::Read) -> io::Result<Signer> {
+        keys::parse(file)
     }
 
     /// What a node's admin routes need, kept in `admin.token` and made on first use.
     pub fn admin_token(&self) -> Result<String> {
-        let path = self.path.join("admin.token");
-        read_or_make_secret(&path, |key| hex::encode(key.secret()) + "\n")
-            .map_err(|cause| unusable(&path, cause))
+        keys::admin_token(&self.path)
     }
 
     /// Locks the directory and fixes its backend and network.
     pub(crate) fn claim(&mut self) -> Result<DirectoryLock> {
         let lock = self.lock()?;
         self.fix_marker()?;
+        keys::record_all(&self.path);
         Ok(lock)
     }
 
@@ -149,11 +165,12 @@ impl DataDir {
     pub(crate) fn lock(&mut self) -> Result<DirectoryLock> {
         self.create()?;
         let path = self.path.join(LOCK_FILE);
-        let opened = File::options().create(true).append(true).open(&path);
+        let opened = sealkv_backend::owner_only().create(true).append(true).open(&path);
         let file = opened.map_err(|cause| unusable(&path, cause))?;
         let lock = DirectoryLock::take(file).map_err(|refusal| self.not_locked(refusal))?;
         self.adopt_marker()?;
         self.settle_replacement()?;
+        own_files::tighten(&self.path);
         Ok(lock)
     }
 
@@ -181,6 +198,8 @@ impl DataDir {
     /// Records that the database has the present format, and holds data. The latter is for
     /// [`refuse_if_emptied`](Self::refuse_if_emptied).
     pub(crate) fn note_opened(&self) -> Result<()> {
+        // Some backends have just made a folder of their own.
+        own_files::tighten(&self.path);
         if self.marker.is_filled && self.marker.format == FORMAT {
             return Ok(());
         }
@@ -300,12 +319,10 @@ impl DataDir {
         Error::Directory { path: self.path.join(MARKER_FILE), problem }
     }
 
-    fn key(&self, name: &str) -> Result<Signer> {
+    /// Makes the directory and its marker, as far as they are missing.
+    fn establish(&self) -> Result<()> {
         self.create()?;
-        if !self.path.join(MARKER_FILE).exists() {
-            self.write_marker()?;
-        }
-        Self::key_file(self.path.join(name))
+        if self.exists() { Ok(()) } else { self.write_marker() }
     }
 
     fn create(&self) -> Result<()> {

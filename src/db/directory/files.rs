@@ -10,13 +10,19 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use sealkv_backend::sync_parent;
 use tempfile::NamedTempFile;
 
-use crate::{DirectoryProblem, Error, Result, record::Signer};
+use crate::{DirectoryProblem, Error, Result};
 
 const MAX_SMALL_FILE_BYTES: u64 = 4096;
 
 /// Replaces the file at `path` with `text`.
 pub(super) fn write_durably(path: &Path, text: &str) -> io::Result<()> {
     prepare_file(path, text)?.persist(path)?;
+    sync_parent(path)
+}
+
+/// Makes a file with `text` at `path`, and fails if there is one.
+pub(super) fn create_durably(path: &Path, text: &str) -> io::Result<()> {
+    prepare_file(path, text)?.persist_noclobber(path)?;
     sync_parent(path)
 }
 
@@ -33,11 +39,16 @@ pub(super) fn is_write_protected(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().readonly())
 }
 
-/// Makes the directory at `path` and those above it, as far as they are missing.
+/// Makes the directory at `path` and those above it, as far as they are missing. Only its owner
+/// can enter it.
 pub(super) fn create_directory(path: &Path) -> io::Result<()> {
     let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
     let missing = Vec::from_iter(path.ancestors().take_while(is_missing));
-    fs::create_dir_all(path)?;
+    fs::create_dir_all(parent(path))?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)?;
     missing.into_iter().try_for_each(sync_parent)
 }
 
@@ -55,25 +66,14 @@ pub(super) fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Reads the file at `path`. If there is none, `spell` gives its text from a new random key.
-pub(super) fn read_or_make_secret(path: &Path, spell: fn(Signer) -> String) -> io::Result<String> {
-    if !path.try_exists()? {
-        let secret = spell(Signer::generate()?);
-        // If another process made the file first, its secret is the one that is read below.
-        match prepare_file(path, &secret)?.persist_noclobber(path) {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => {
-                return Err(failed.error);
-            }
-            _ => sync_parent(path)?,
-        }
-    }
-    read_small(path)
-}
-
 /// Reads a short text file, without its byte-order mark and outer white space.
 pub(super) fn read_small(path: &Path) -> io::Result<String> {
+    read_small_from(File::open(path)?)
+}
+
+pub(super) fn read_small_from(file: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    file.take(MAX_SMALL_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_SMALL_FILE_BYTES {
         return Err(io::Error::other(format!(
             "it is over the limit of {MAX_SMALL_FILE_BYTES} bytes"

@@ -2,7 +2,9 @@
 
 mod data_dir;
 mod files;
+mod keys;
 mod lock;
+mod own_files;
 mod replace;
 
 pub use data_dir::DataDir;

@@ -6,8 +6,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    data_dir::{DataDir, INCOMING, OUTGOING},
+    data_dir::DataDir,
     files::{remove, rename},
+    own_files::{self, INCOMING, OUTGOING},
 };
 use crate::{Result, db::kind::BackendKind};
 
@@ -28,6 +29,7 @@ impl Replacement {
 
     /// Puts it into a directory that has no database. The rename is the deciding step.
     pub fn become_first_database(self, directory: &mut DataDir) -> Result<()> {
+        own_files::tighten(directory.path());
         directory.fix_marker()?;
         remove_journal(directory)?;
         rename(&self.path, &directory.database_path(directory.backend()))
@@ -35,6 +37,7 @@ impl Replacement {
 
     /// Puts it in the place of the directory's closed database. `kind` is its own backend.
     pub fn replace_database(self, directory: &mut DataDir, kind: BackendKind) -> Result<()> {
+        own_files::tighten(directory.path());
         let old = directory.database_path(directory.backend());
         let new = directory.database_path(kind);
         let outgoing = directory.database_path(OUTGOING);

@@ -12,6 +12,7 @@ pub(super) enum Access {
     /// Anyone, and the web pages of the configured origins.
     Public,
     /// Programs on this machine, except web pages and requests that a proxy marks as forwarded.
+    /// Not every proxy does, so by default they need the admin token too.
     Loopback,
     /// Whoever has the admin token.
     Admin,
@@ -108,7 +109,8 @@ mod tests {
         let replica = Replica::new(store, key, Replication::default(), [0; 32]).unwrap();
         let hub = Hub::new(replica, Vec::new());
         let control = Control::new(hub.clone(), Default::default());
-        let (api, _) = Api::new(hub, control, HttpOptions::default()).unwrap();
+        let options = HttpOptions { loopback_needs_token: false, ..HttpOptions::default() };
+        let (api, _) = Api::new(hub, control, options).unwrap();
         let admits = |caller: &str, access| {
             let (api, caller) = (Arc::clone(&api), caller.parse().unwrap());
             let ((head, body, stream), waker) = (Default::default(), Waker::noop().clone());

@@ -23,7 +23,8 @@ pub struct HttpOptions {
     /// What the admin routes need; by default the data directory's
     /// [token](DataDir::admin_token). With neither, they are closed.
     pub admin_token: Option<String>,
-    /// Whether the loopback-only routes need the token too, for a machine with other users.
+    /// Whether the loopback-only routes need the token too, as they do by default. Behind a proxy,
+    /// any caller may seem to be on loopback.
     pub loopback_needs_token: bool,
     /// How many connections may be open; 768 by default. An eighth are kept for loopback.
     pub max_connections: usize,
@@ -43,7 +44,7 @@ impl Default for HttpOptions {
             prefix: String::new(),
             cors_origins: Vec::new(),
             admin_token: None,
-            loopback_needs_token: false,
+            loopback_needs_token: true,
             max_connections: 768,
             max_connections_per_address: 64,
             request_timeout: Duration::from_secs(30),

@@ -9,6 +9,7 @@ use super::{
     findings::Findings,
     recount::{self, Difference, INDEXES},
     signed_rows::{self, SignedRow},
+    upgrade,
 };
 use crate::{
     Error, Result,
@@ -20,7 +21,8 @@ use crate::{
     store::{
         derived::hashes,
         schema::{
-            changes::LogState, column, deadline_bounds, meta, names::NameRow, staging::Staged,
+            changes::LogState, column, counters::Counter, deadline_bounds, meta, names::NameRow,
+            staging::Staged,
         },
         write::context::Context,
     },
@@ -164,6 +166,7 @@ impl Inspection<'_> {
     /// `log` is `None` if the change log is damaged.
     fn check_indexes(&mut self, rows: &Rows, log: Option<LogState>) -> Result<()> {
         let Self { context, progress, findings } = self;
+        let awaits_upgrade = upgrade::is_due(rows);
         let recounts = recount::recount(context, rows, 0, *progress)?;
         for (index, recounted) in INDEXES.iter().zip(recounts) {
             let mut stored: Box<dyn Iterator<Item = Result<Row>>> = Box::new(index.stored(rows));
@@ -174,6 +177,12 @@ impl Inspection<'_> {
                 stored = Box::new(recount::with_tail(stored, tail));
             }
             let keys = index.compare(stored, recounted, *progress, |difference| {
+                if awaits_upgrade
+                    && index.column == column::COUNTERS
+                    && Counter::is_new_in_format_2(&difference.key)
+                {
+                    return Ok(());
+                }
                 let fault = match difference {
                     Difference { is_stored: false, .. } => "it is missing",
                     Difference { expected: None, .. } => "no record accounts for it",

@@ -10,3 +10,4 @@ mod inspect;
 pub(super) mod rebuild;
 mod recount;
 mod signed_rows;
+pub(super) mod upgrade;

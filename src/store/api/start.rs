@@ -14,13 +14,12 @@ use crate::{
     host::{EARLIEST_TIME, Timekeeper},
     record::Moment,
     store::{
-        admin::{findings::Repair, rebuild},
+        admin::{findings::Repair, rebuild, upgrade},
         feed::cursor,
         rules::fees::Fees,
         schema::{
             column,
             meta::{self, Label},
-            slot::Notes,
         },
         write::{
             commit::Committer,
@@ -30,7 +29,6 @@ use crate::{
             replication::ReplicationState,
             staging,
             transaction::{transact, transact_bare},
-            writer::Writer,
         },
     },
     verify::Verifier,
@@ -149,8 +147,7 @@ fn finish_writes(store: &Shared) -> Result<()> {
         // Every row of format 1 is a valid row of format 2. The commit that changes the label
         // decides, and a crash before it only has the marking done again.
         if format == Some(OLDEST_FORMAT) {
-            mark_own_writes(writer)?;
-            context.replication.upgrade(writer.rows_mut())?;
+            upgrade::from_format_1(writer)?;
         }
         let rows = writer.rows_mut();
         if format != Some(FORMAT) {
@@ -232,19 +229,6 @@ fn load_memory(context: &Context, format: Option<u32>) -> Result<()> {
 fn load_sent_through(context: &Context) -> Result<()> {
     let sent_through = context.rows()?.get_json(column::META, meta::SENT_THROUGH)?;
     context.sent_through.store(sent_through.unwrap_or(0), SeqCst);
-    Ok(())
-}
-
-/// Format 1 knew an own write only by its row in the outbox, which goes once it is confirmed.
-fn mark_own_writes(writer: &mut Writer<'_>) -> Result<()> {
-    let notes = Notes { own_change: Some(writer.head()), ends_early: false };
-    let mut key = Vec::new();
-    while let Some(next) = writer.context.replication.next_errand_key(writer.rows(), &key)? {
-        key = next;
-        let slot = writer.slot(&key)?;
-        writer.rewrite(&slot, &slot.noting(notes))?;
-        writer.step_or_sync(1)?;
-    }
     Ok(())
 }
 

@@ -3,15 +3,17 @@
 use std::{fmt, sync::Arc};
 
 use sealkv_backend::Backend;
+use serde::de::DeserializeOwned;
 
 use super::{shared::Shared, tree::Tree, view::View};
 use crate::{
     Network, Result,
     db::{DataDir, Health},
-    record::{Hash, Key, Moment, Prefix, Record},
+    record::{AccountId, Blob, Hash, Key, Moment, Prefix, PublicKey, Record},
     store::{
         derived::{checkpoint::Checkpoint, tree::Branches},
         feed::{cursor::Cursor, watch::Watch},
+        read::public_keys,
         rules::{fees::FeePolicy, policy::Policy},
         write::{
             commit::Committer,
@@ -101,6 +103,11 @@ impl Store {
         self.brief_view()?.get(key)
     }
 
+    /// The value under `key`, read as JSON. A sealed one needs [`Record::open_as`].
+    pub fn get_as<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.get(key)?.as_ref().map(Record::value_as).transpose()?)
+    }
+
     /// The active record with this record hash.
     pub fn get_by_hash(&self, hash: Hash) -> Result<Option<Record>> {
         self.brief_view()?.get_by_hash(hash)
@@ -120,6 +127,22 @@ impl Store {
     /// The content of the blob whose manifest is under `key`.
     pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
         self.brief_view()?.get_blob(key)
+    }
+
+    /// The same with its manifest, which opening a sealed blob needs.
+    pub fn read_blob(&self, key: &Key) -> Result<Option<Blob>> {
+        self.brief_view()?.read_blob(key)
+    }
+
+    /// The public key of `account`, from a record that it signed: one under its own prefixes, or a
+    /// message in `mailbox`.
+    pub fn find_public_key(
+        &self,
+        account: AccountId,
+        mailbox: Option<AccountId>,
+    ) -> Result<Option<PublicKey>> {
+        let view = self.brief_view()?;
+        public_keys::find(account, mailbox, |prefix, limit| view.list(prefix, None).take(limit))
     }
 
     /// The roots and counts of all active records. It reads them all, unless nothing has

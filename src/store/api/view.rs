@@ -6,7 +6,7 @@ use super::shared::Shared;
 use crate::{
     Error, Result,
     db::Rows,
-    record::{Filter, Hash, Key, Moment, Prefix, Record},
+    record::{Blob, Filter, Hash, Key, Moment, Prefix, Record},
     store::{
         bulk::{lines, snapshot::SnapshotWriter},
         derived::{
@@ -63,7 +63,12 @@ impl View {
 
     /// The content of the blob whose manifest is under `key`.
     pub fn get_blob(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        self.active().get_blob(key)
+        Ok(self.read_blob(key)?.map(Blob::into_content))
+    }
+
+    /// The same with its manifest, which opening a sealed blob needs.
+    pub fn read_blob(&self, key: &Key) -> Result<Option<Blob>> {
+        self.active().read_blob(key)
     }
 
     /// The lowest seq that is sure to replace what `key` holds, even if that is a delete.

@@ -3,11 +3,12 @@
 use std::{io::Read, panic, slice, thread};
 
 use sealkv_backend::Durability;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::store::Store;
 use crate::{
-    Error, Result,
-    record::{BlobLimits, Draft, Hash, Key, Record, Signer, Timestamp},
+    Error, Result, Unavailable,
+    record::{BlobLimits, Draft, Hash, Key, Record, Refusal, Signer, Timestamp},
     store::{
         bulk::{
             import,
@@ -22,8 +23,9 @@ use crate::{
             intake::Intake,
             owners,
             restore::{self, Restored, Restorer},
-            signing::{KeyHistory, Written, write_with_next_seq},
+            signing::{Historian, KeyHistory, Written, sign_deletes, write_with_next_seq},
             transaction::transact,
+            update::{self, Updater},
         },
     },
 };
@@ -96,8 +98,47 @@ impl Store {
     }
 
     /// Signs `draft` with its key's next seq and stores it.
+    ///
+    /// A plain value replaces a sealed one only if the draft is marked [`plain`](Draft::plain).
     pub fn write(&self, signer: &Signer, draft: &Draft) -> Result<Written> {
         self.sign_and_put(signer, draft, |seq, issued| Ok(vec![draft.sign(signer, seq, issued)?]))
+    }
+
+    /// Changes the JSON value under `key`, or else the type's default, and returns the new value.
+    ///
+    /// If another writer of this store gets in between, `change` is called again on what that one
+    /// wrote. The record keeps its time to live, expiry height, fee proof and seal. A node that
+    /// waits for its first sync does not start from the default, but is
+    /// [`NotReady`](Unavailable::NotReady).
+    ///
+    /// ```
+    /// use sealkv::{Key, Signer, Store};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let (store, me) = (Store::open(dir.path())?, Signer::generate()?);
+    /// let key = Key::personal(me.account_id(), "boots")?;
+    /// store.update(&me, &key, |boots: &mut u64| *boots += 1)?;
+    /// assert_eq!(store.get_as::<u64>(&key)?, Some(1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn update<T: Default + Serialize + DeserializeOwned>(
+        &self,
+        signer: &Signer,
+        key: &Key,
+        change: impl FnMut(&mut T),
+    ) -> Result<T> {
+        update::update(self, signer, key, change)
+    }
+
+    /// Like [`update`](Self::update), for any value and terms: `change` makes the draft that
+    /// replaces the active record.
+    pub fn update_with(
+        &self,
+        signer: &Signer,
+        key: &Key,
+        change: impl FnMut(Option<&Record>) -> Result<Draft, Refusal>,
+    ) -> Result<Written> {
+        update::update_with(self, signer, key, change)
     }
 
     /// Cuts the draft's value into a blob, signs its parts and stores them all or none.
@@ -115,6 +156,12 @@ impl Store {
     /// taken the record, and that is dated a week or more ahead.
     pub fn delete(&self, signer: &Signer, key: &Key) -> Result<Written> {
         self.write(signer, &Draft::delete(key))
+    }
+
+    /// Deletes `keys` with one sync for all. Each gets its own verdict, as in
+    /// [`put_many`](Self::put_many).
+    pub fn delete_many(&self, signer: &Signer, keys: &[Key]) -> Result<Vec<Result<Outcome>>> {
+        self.put_many(sign_deletes(self, signer, keys)?)
     }
 
     /// Makes a record from [`View::displaced`](crate::store::View::displaced) an own write again.
@@ -201,24 +248,46 @@ impl Store {
         draft: &Draft,
         sign: impl Fn(u64, Timestamp) -> Result<Vec<Record>>,
     ) -> Result<Written> {
-        let key = draft.key();
-        let read_history = || {
-            let view = self.view()?;
-            let slot = Slot::get(&view.rows, key.as_ref())?;
-            let is_own = slot.signed().is_some_and(|last| last.account_id() == signer.account_id());
-            let time = self.context().timekeeper.read();
-            Ok(KeyHistory {
-                next_seq: view.next_seq(key)?,
-                active: view.get(key)?,
-                is_own,
-                now: time.now,
-                is_clock_in_doubt: time.doubt.is_some(),
-            })
-        };
-        write_with_next_seq(draft, read_history, |seq, issued| {
+        write_with_next_seq(self, signer, draft, |seq, issued| {
             let records = sign(seq, issued)?;
             Ok((records[0].clone(), self.put_parts(records)?))
         })
+    }
+}
+
+impl Historian for Store {
+    type Error = Error;
+
+    fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory> {
+        let view = self.view()?;
+        let slot = Slot::get(&view.rows, key.as_ref())?;
+        let is_own = slot.signed().is_some_and(|last| last.account_id() == signer.account_id());
+        let time = self.context().timekeeper.read();
+        Ok(KeyHistory {
+            next_seq: view.next_seq(key)?,
+            active: view.get(key)?,
+            is_own,
+            now: time.now,
+            is_clock_in_doubt: time.doubt.is_some(),
+        })
+    }
+}
+
+impl Updater for Store {
+    fn check_absence(&self, _: &Key) -> Result<()> {
+        let context = self.context();
+        if context.replication.awaits_first_mirror(&context.rows()?)? {
+            return Err(Unavailable::NotReady.into());
+        }
+        Ok(())
+    }
+
+    fn put_first(&self, batch: Batch) -> Result<bool> {
+        Ok(self.put_batch(batch)? == BatchOutcome::Stored)
+    }
+
+    fn contended() -> Error {
+        Unavailable::Contended.into()
     }
 }
 

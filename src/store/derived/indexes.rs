@@ -37,6 +37,7 @@ impl IndexEntries {
                 let key = record.key_bytes();
                 let mut entries = Self::counted(record, Counter::active());
                 entries.counters.extend(Counter::payer_of(record));
+                entries.counters.extend(Counter::sender_of(record));
                 if let Some(time) = record.fields().expiry_time() {
                     entries.deadlines.push(Deadline::ExpiryTime.row_key(time.0, key));
                 }

@@ -7,7 +7,7 @@ use super::scope::Scope;
 use crate::{
     Result,
     db::Rows,
-    record::{BlobPart, Cause, Fields, Hash, Key, Manifest, Moment, Record, Shape},
+    record::{Blob, BlobPart, Cause, Fields, Hash, Key, Moment, Record, Shape},
     store::{
         rules::policy::Policy,
         schema::{
@@ -47,12 +47,12 @@ impl<'a> Active<'a> {
         Ok(record.flatten())
     }
 
-    /// The content of the blob whose manifest is under `key`.
-    pub fn get_blob(self, key: &Key) -> Result<Option<Vec<u8>>> {
+    /// The blob whose manifest is under `key`.
+    pub fn read_blob(self, key: &Key) -> Result<Option<Blob>> {
         let is_manifest = matches!(key.shape(), Shape::Blob { part: BlobPart::Manifest, .. });
         Cause::InvalidKey.unless(is_manifest, "a blob is read by its manifest's key")?;
         let Some(manifest) = self.get(key.as_ref())? else { return Ok(None) };
-        Manifest::join(&manifest, |chunk| self.get(chunk.as_bytes())).map(Some)
+        Blob::join(manifest, |chunk| self.get(chunk.as_bytes())).map(Some)
     }
 
     /// What a peer is given for `key`: the active record, or a delete command that is relayed.

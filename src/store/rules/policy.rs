@@ -69,6 +69,9 @@ pub struct MailLimits {
     pub count: u64,
     /// The sum of their sizes.
     pub total_bytes: u64,
+    /// How much of `count` and of `total_bytes` one signer may fill, from 1 to 100: by default 25
+    /// for messages. It does not apply to shares, which only the mailbox's owner writes.
+    pub sender_percent: u8,
 }
 
 impl Default for Policy {
@@ -79,6 +82,7 @@ impl Default for Policy {
             record_bytes,
             count,
             total_bytes: 1 << 20,
+            sender_percent: 25,
         };
         Self {
             fees: None,

@@ -29,6 +29,25 @@ impl Demand {
         Cause::MailboxFull.unless(has_bytes, "it holds as many bytes as it may")
     }
 
+    /// The demand is on what one sender has in a mailbox.
+    pub fn check_sender(self, limits: MailLimits) -> Result<(), Refusal> {
+        // The share is for runaway senders. It must not keep a node from holding what its source
+        // holds, nor a sender from having one message.
+        if self.source.is_trusted() || self.source.is_staged() || self.used == self.freed {
+            return Ok(());
+        }
+        let percent = limits.sender_percent;
+        let share = |limit: u64| limit.saturating_mul(percent.into()) / 100;
+        if self.fits(|tally| tally.count, share(limits.count))
+            && self.fits(|tally| tally.bytes, share(limits.total_bytes))
+        {
+            return Ok(());
+        }
+        let detail =
+            format!("this sender fills its {percent}% of it (policy.messages.sender_percent)");
+        Err(Cause::MailboxFull.because(detail))
+    }
+
     /// `capacity` is how many records the payer's payments cover.
     pub fn check_payer(self, capacity: u64) -> Result<(), Refusal> {
         if self.fits(|tally| tally.count, capacity) {

@@ -7,10 +7,12 @@ use crate::{
     Result,
     db::{Decoded, Rows},
     record::{
-        FeeProof, Record,
+        FeeProof, Record, Shape,
         codec::{Put, Reader},
     },
 };
+
+const SENDER_TAG: u8 = b'm';
 
 /// A number of records and the sum of their sizes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +22,7 @@ pub struct Tally {
 }
 
 /// The key of a [`Tally`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Counter(Vec<u8>);
 
 impl Counter {
@@ -40,6 +42,20 @@ impl Counter {
         let mut counter = Self::tagged(b'p', record.pubkey().get(1..33)?);
         counter.0.put(pool_contract.trim().to_lowercase());
         Some(counter)
+    }
+
+    /// The active messages of the signer of `record` in its mailbox, if it is a message.
+    pub fn sender_of(record: &Record) -> Option<Self> {
+        let Shape::Message { mailbox, .. } = record.shape().ok()? else { return None };
+        // The x coordinate is the same however the key is spelt.
+        let mut counter = Self::tagged(SENDER_TAG, record.pubkey().get(1..33)?);
+        counter.0.put(mailbox);
+        Some(counter)
+    }
+
+    /// Whether `key` is that of a counter which format 1 did not keep.
+    pub fn is_new_in_format_2(key: &[u8]) -> bool {
+        key.first() == Some(&SENDER_TAG)
     }
 
     /// All pending parts of blobs.

@@ -47,7 +47,8 @@ pub enum Expected {
 pub enum BatchOutcome {
     /// All of its records are in the store, and at least one is new.
     Stored,
-    /// Its conditions held, and the store had every record already.
+    /// The store had every record already, whatever the conditions say: this batch was sent
+    /// before, or another writer has signed the very same records.
     Unchanged,
     /// None was stored. These keys did not hold what was expected, or else hold something that
     /// outranks the batch's record.

@@ -34,6 +34,10 @@ pub fn write(
         }
     }
     if !unmet.is_empty() {
+        // A batch that is sent again after a lost reply fails its conditions by its own doing.
+        if are_all_stored(writer, batch)? {
+            return Ok(BatchOutcome::Unchanged);
+        }
         return conflict(writer, &unmet);
     }
 
@@ -92,6 +96,15 @@ fn apply_all<'a>(writer: &mut Writer<'_>, batch: &[&'a Admitted]) -> Result<Vec<
         }
     }
     Ok(losers)
+}
+
+fn are_all_stored(writer: &Writer<'_>, batch: &[&Admitted]) -> Result<bool> {
+    for Admitted { record, .. } in batch {
+        if !is_stored(writer, record)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn is_stored(writer: &Writer<'_>, record: &Record) -> Result<bool> {

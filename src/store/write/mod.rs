@@ -42,5 +42,6 @@ mod succession;
 mod timing;
 pub(super) mod transaction;
 pub(super) mod trees;
+pub(super) mod update;
 pub(super) mod upkeep;
 pub(super) mod writer;

@@ -32,6 +32,9 @@ pub(crate) trait ReplicationState: Send + Sync {
     /// The first key after `key` that has an errand.
     fn next_errand_key(&self, rows: &Rows, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
+    /// Whether the node needs a copy from a trusted source, and has never had one.
+    fn awaits_first_mirror(&self, rows: &Rows) -> Result<bool>;
+
     /// How the node stands towards a source, as a Mirror is about to be installed.
     fn standing(&self, rows: &Rows, time: TimeReading, policy: &Policy) -> Result<Standing>;
 

@@ -42,13 +42,21 @@ pub fn check_records(
         demand.check_mailbox(limits)?;
     }
 
+    // What the write would do to the counter that `counter_of` gives for the candidate.
+    let demand_on =
+        |counter: Counter, counter_of: fn(&Record) -> Option<Counter>| -> Result<Demand> {
+            let is_counted = |other: &&Record| counter_of(other).as_ref() == Some(&counter);
+            let added = new.iter().filter(is_counted).collect();
+            let freed = replaced().filter(is_counted).collect();
+            Ok(Demand { used: counter.get(writer.rows())?, added, freed, source })
+        };
+    if let Some(sender) = Counter::sender_of(record) {
+        demand_on(sender, Counter::sender_of)?.check_sender(policy.messages)?;
+    }
     if let Some(capacity) = capacity
         && let Some(payer) = Counter::payer_of(record)
     {
-        let has_same_payer = |other: &&Record| Counter::payer_of(other).as_ref() == Some(&payer);
-        let added = new.iter().filter(has_same_payer).collect();
-        let freed = replaced().filter(has_same_payer).collect();
-        Demand { used: payer.get(writer.rows())?, added, freed, source }.check_payer(capacity)?;
+        demand_on(payer, Counter::payer_of)?.check_payer(capacity)?;
     }
 
     // The parts of a blob, and staged records, were checked against the disk as they arrived.

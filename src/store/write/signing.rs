@@ -1,7 +1,7 @@
 //! Signing a write with its key's next seq, for a store and for a client of a node alike.
 
 use crate::{
-    record::{Draft, Record, Timestamp},
+    record::{BlobPart, Cause, Draft, Key, Record, Refusal, Shape, Signer, Timestamp},
     store::rules::{cover, source::Outcome},
 };
 
@@ -32,31 +32,90 @@ pub(crate) struct KeyHistory {
     pub is_clock_in_doubt: bool,
 }
 
-/// Calls `sign_and_put` with the key's next seq and an issue time, and again if a concurrent write took that seq.
-pub(crate) fn write_with_next_seq<E>(
-    draft: &Draft,
-    read_history: impl Fn() -> Result<KeyHistory, E>,
-    sign_and_put: impl Fn(u64, Timestamp) -> Result<(Record, Outcome), E>,
-) -> Result<Written, E> {
-    let is_name = draft.key().shape().owned_path().is_some();
-    let mut attempt = 1;
-    loop {
-        let history = read_history()?;
+/// What a store, or a client of a node, tells a signer.
+pub(crate) trait Historian {
+    type Error: From<Refusal>;
+
+    fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory, Self::Error>;
+}
+
+impl KeyHistory {
+    /// The seq and the issue time with which to sign `draft`, at this attempt.
+    pub(super) fn next_revision(&self, draft: &Draft, attempt: usize) -> (u64, Timestamp) {
+        let is_name = draft.key().shape().owned_path().is_some();
         // A name's former owner may have left a seq with little room above it. The new owner wins
         // with any seq, and so tries 1 first.
-        let starts_anew =
-            attempt == 1 && is_name && !history.is_own && history.next_seq > u64::MAX / 2;
-        let seq = if starts_anew { 1 } else { history.next_seq };
-        let issued = match &history.active {
+        let starts_anew = attempt == 1 && is_name && !self.is_own && self.next_seq > u64::MAX / 2;
+        let issued = match &self.active {
             Some(target) if draft.is_delete() => {
-                cover::date_delete(target, history.is_own, history.now, history.is_clock_in_doubt)
+                cover::date_delete(target, self.is_own, self.now, self.is_clock_in_doubt)
             }
-            _ => history.now,
+            _ => self.now,
         };
+        (if starts_anew { 1 } else { self.next_seq }, issued)
+    }
+
+    pub(super) fn into_written(self, record: Record, outcome: Outcome) -> Written {
+        let ends_earlier = self.active.is_some_and(|old| record.ends_before(&old));
+        Written { record, outcome, ends_earlier }
+    }
+}
+
+/// Refuses to put a plain value in the place of a sealed one, unless the draft says so. Otherwise
+/// reading a value, editing it and writing it back would publish it.
+pub(super) fn check_stays_sealed<H: Historian>(
+    historian: &H,
+    signer: &Signer,
+    draft: &Draft,
+    history: &KeyHistory,
+) -> Result<(), H::Error> {
+    let Some(old) = history.active.as_ref().filter(|_| draft.is_plain_by_default()) else {
+        return Ok(());
+    };
+    let is_sealed = match draft.key().shape() {
+        Shape::Blob { path, part: BlobPart::Manifest, .. } => {
+            let first_chunk =
+                historian.history(signer, &Key::new(BlobPart::Chunk(0).key(path))?)?;
+            first_chunk.active.is_some_and(|chunk| chunk.is_sealed())
+        }
+        _ => old.is_sealed(),
+    };
+    if is_sealed {
+        let detail = "seal the new value too, or mark it as plain to publish it";
+        return Err(Cause::WouldUnseal.because(detail).about(old.key_bytes()).into());
+    }
+    Ok(())
+}
+
+/// Signs a delete of what each key holds now.
+pub(crate) fn sign_deletes<H: Historian>(
+    historian: &H,
+    signer: &Signer,
+    keys: &[Key],
+) -> Result<Vec<Record>, H::Error> {
+    let sign = |key: &Key| {
+        let draft = Draft::delete(key);
+        let (seq, issued) = historian.history(signer, key)?.next_revision(&draft, 1);
+        Ok(draft.sign(signer, seq, issued)?)
+    };
+    keys.iter().map(sign).collect()
+}
+
+/// Calls `sign_and_put` with the key's next seq and an issue time, and again if a concurrent write took that seq.
+pub(crate) fn write_with_next_seq<H: Historian>(
+    historian: &H,
+    signer: &Signer,
+    draft: &Draft,
+    sign_and_put: impl Fn(u64, Timestamp) -> Result<(Record, Outcome), H::Error>,
+) -> Result<Written, H::Error> {
+    let mut attempt = 1;
+    loop {
+        let history = historian.history(signer, draft.key())?;
+        check_stays_sealed(historian, signer, draft, &history)?;
+        let (seq, issued) = history.next_revision(draft, attempt);
         let (record, outcome) = sign_and_put(seq, issued)?;
         if outcome != Outcome::Unchanged || seq == u64::MAX || attempt == MAX_ATTEMPTS {
-            let ends_earlier = history.active.is_some_and(|old| record.ends_before(&old));
-            return Ok(Written { record, outcome, ends_earlier });
+            return Ok(history.into_written(record, outcome));
         }
         attempt += 1;
     }

@@ -44,6 +44,10 @@ impl ReplicationState for DurableState {
         Ok(outbox::errands_after(rows, key).next().transpose()?.map(|(key, _)| key))
     }
 
+    fn awaits_first_mirror(&self, rows: &Rows) -> Result<bool> {
+        Ok(Readiness::read(rows)?.awaits_first_mirror())
+    }
+
     fn standing(&self, rows: &Rows, time: TimeReading, policy: &Policy) -> Result<Standing> {
         Ok(Readiness::read(rows)?.standing(time, policy))
     }

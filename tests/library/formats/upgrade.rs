@@ -154,3 +154,13 @@ fn a_crash_before_the_marker_is_rewritten_is_mended_by_the_next_open() {
         assert_eq!(format_in(&fs::read(&marker).unwrap()), 2);
     }
 }
+
+#[test]
+fn a_check_before_the_upgrade_does_not_miss_the_counts_of_senders() {
+    for kind in BACKENDS {
+        assert!(expected_records(kind).iter().any(|record| record.key().contains("/msg/")));
+        let directory = copy(&fixture(kind).join("data"));
+        let on_damage = |damage: sealkv::store::Damage<'_>| panic!("{damage:?}");
+        options().check(directory.path(), Repair::Nothing, on_damage, |_| Ok(())).unwrap();
+    }
+}

@@ -3,7 +3,7 @@
 use std::thread;
 
 use sealkv::{
-    Draft, Record, Unavailable,
+    Draft, Options, Record, Unavailable,
     record::Cause,
     store::{
         BackendKind, Batch, BatchOutcome,
@@ -122,7 +122,10 @@ fn a_batch_that_is_empty_too_large_or_repeats_a_key_is_refused() {
 
 #[test]
 fn a_quota_counts_the_whole_batch_and_the_room_that_it_frees() {
-    for rig in rigs_with(|options| options.policy.messages.total_bytes = 3000) {
+    for rig in rigs_with(|Options { policy, .. }| {
+        policy.messages.total_bytes = 3000;
+        policy.messages.sender_percent = 100;
+    }) {
         let mail = |id: &str, bytes, seq| {
             let draft = draft(&format!("/mail/@/msg/{id}"), vec![0; bytes]).ttl(HOUR);
             (rig.sign(&ALICE, &draft, seq), Any)
@@ -227,4 +230,19 @@ fn a_condition_in_json_is_a_hash_or_a_word_and_cannot_be_left_out() {
     assert!(parse(json!({"record": record})).is_err());
     let error = parse(json!({"record": record, "expect": "nothing"})).unwrap_err();
     assert!(error.to_string().contains("64 hex digits"), "{error}");
+}
+
+#[test]
+fn a_batch_that_is_sent_again_is_unchanged_and_no_conflict() {
+    for rig in rigs() {
+        let (old, gone) = (note(&rig, "a", 1), note(&rig, "b", 1));
+        rig.load([&old, &gone]);
+        let delete = rig.sign(&ALICE, &Draft::delete(&key("/personal/@/b")), 2);
+        let writes =
+            [(note(&rig, "a", 2), is(&old)), (delete, is(&gone)), (note(&rig, "c", 1), Absent)];
+        assert_eq!(rig.put_batch(batch(writes.clone())).unwrap(), Stored);
+        assert_eq!(fails(&rig, batch(writes.clone())).unwrap(), Unchanged);
+        rig.put(note(&rig, "c", 2)).unwrap();
+        assert!(matches!(fails(&rig, batch(writes)).unwrap(), Conflict(_)));
+    }
 }

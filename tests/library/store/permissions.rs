@@ -157,6 +157,7 @@ fn mail_and_temporary_records_keep_to_the_size_that_is_set() {
 fn a_mailbox_counts_only_its_active_records() {
     for rig in rigs_with(|Options { policy, .. }| {
         policy.messages.count = 2;
+        policy.messages.sender_percent = 100;
         policy.shares.count = 2;
     }) {
         for path in ["/mail/@/msg", "/mail/@/share/p"] {
@@ -177,7 +178,10 @@ fn a_mailbox_counts_only_its_active_records() {
 
 #[test]
 fn a_mailbox_holds_only_so_many_bytes() {
-    for rig in rigs_with(|options| options.policy.messages.total_bytes = 3000) {
+    for rig in rigs_with(|Options { policy, .. }| {
+        policy.messages.total_bytes = 3000;
+        policy.messages.sender_percent = 100;
+    }) {
         let mail = |id: u8, bytes| draft(&format!("/mail/m/msg/{id}"), vec![0; bytes]).ttl(DAY);
         rig.keep(&BOB, &mail(1, 2000));
         assert_refused(rig.write(&BOB, &mail(2, 1000)), Cause::MailboxFull);

@@ -134,6 +134,9 @@ pub fn check_rows(rig: &StoreRig) {
         if let Some(FeeProof::Autopay { pool_contract }) = record.fee_proof() {
             count(&[b"p", &fields.pubkey[1..], pool_contract.as_bytes()], record);
         }
+        if let ["", "mail", mailbox, "msg", _] = Vec::from_iter(record.key().split('/'))[..] {
+            count(&[b"m", &fields.pubkey[1..], mailbox.as_bytes()], record);
+        }
         record.ttl().map(|_| due(b't', fields.issue_time + fields.ttl + 1, fields.key));
         record.expiry_height().map(|height| due(b'h', height.0, fields.key));
     }

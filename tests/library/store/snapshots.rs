@@ -22,7 +22,7 @@ use super::recount::{check_reads, check_rows, checkpoint_of};
 
 /// Several times what the smallest budget holds back, with the mail at the end of the bulk.
 fn source() -> StoreRig {
-    let rig = StoreRig::new(BackendKind::Memory, |_| ());
+    let rig = StoreRig::new(BackendKind::Memory, |it| it.policy.messages.sender_percent = 100);
     for name in 0..6 {
         rig.write_blob(&ALICE, &draft(&format!("/blob/@/{name}/manifest"), vec![name; 90_000]))
             .unwrap();

@@ -28,7 +28,7 @@ fn go_through_the_day(sandbox: &Sandbox, flags: &str) {
     assert_eq!(json("renew --blob photo")["outcome"], "stored");
     assert!(run("blob get photo").ok().stdout == content);
     json(&format!("mail send {} hello", sandbox.id("account_id")));
-    assert!(run("mail list").ok().text().ends_with("\thello\n"));
+    assert!(run("mail list").ok().text().contains("\thello\t"));
 
     let other = signer("other");
     sandbox.write("in", json_lines(&records(&other, "n", 300, 10)) + "\r\n{}\nnonsense\n");
@@ -59,7 +59,7 @@ fn go_through_the_day(sandbox: &Sandbox, flags: &str) {
 
 #[test]
 fn commands_work_unchanged_on_the_directory_of_a_running_node() {
-    let sandbox = Sandbox::configured("[node]\nloopback_needs_token = true\nhttp_prefix = '/p'");
+    let sandbox = Sandbox::configured("[node]\nhttp_prefix = '/p'");
     let _node = sandbox.serve("");
     go_through_the_day(&sandbox, "");
     assert_eq!(sandbox.json("name transferred shop")["marked"], 1);
@@ -67,7 +67,8 @@ fn commands_work_unchanged_on_the_directory_of_a_running_node() {
 
 #[test]
 fn commands_work_against_a_url_which_gets_no_token() {
-    let (sandbox, elsewhere) = (Sandbox::new(), Sandbox::new());
+    let (sandbox, elsewhere) =
+        (Sandbox::new(), Sandbox::configured("node.loopback_needs_token = false"));
     let node = elsewhere.serve("");
     let flags = format!("--node {}", node.url());
     go_through_the_day(&sandbox, &flags);
@@ -81,7 +82,7 @@ fn commands_work_against_a_url_which_gets_no_token() {
     elsewhere.ok(&format!("{flags} name transferred shop"));
     sandbox.run(&format!("{flags} compact")).says(2, "not --node");
     assert_eq!(sandbox.json(&format!("{flags} status"))["node_id"], node.node_id());
-    sandbox.run("--node nonsense get a").says(2, "the node's URL");
+    sandbox.run("--node ftp://nonsense get a").says(2, "the node's URL");
 }
 
 #[test]

@@ -3,3 +3,4 @@
 mod commands;
 mod honest;
 mod lies;
+mod updates;

@@ -160,7 +160,10 @@ fn a_mirror_may_have_the_most_records_and_bytes_that_are_staged_and_a_merge_any(
 
 #[test]
 fn peers_may_overfill_a_mailbox_by_a_quarter() {
-    let node = ReplicaRig::with(Role::Bootstrap, |_, options| options.policy.messages.count = 8);
+    let node = ReplicaRig::with(Role::Bootstrap, |_, options| {
+        options.policy.messages.count = 8;
+        options.policy.messages.sender_percent = 100;
+    });
     let mut peer = node.client(ADDRESS);
     for id in 0..11 {
         let draft = Draft::new(&Key::new(format!("/mail/m/msg/{id}")).unwrap(), "x");

@@ -56,6 +56,7 @@ fn a_mailbox_may_be_filled_to_the_byte() {
     for (path, limit) in [("/mail/@/msg", 2000), ("/mail/@/share/p", 3000)] {
         assert_limit(limit, "MailboxFull", |bytes| {
             let rig = rig(|Options { policy, .. }| {
+                policy.messages.sender_percent = 100;
                 (policy.messages.total_bytes, policy.shares.total_bytes) = (2000, 3000);
             });
             assert_stored(rig.put(sized(&rig, &format!("{path}/1"), 1000)));

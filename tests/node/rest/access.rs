@@ -3,13 +3,13 @@
 use sealkv_testkit::sandbox::Sandbox;
 use serde_json::{Value, json};
 
-use super::client::Api;
+use super::client::{Api, LOOPBACK_ONLY};
 
 const MARK: &str = "POST /admin/names/transferred";
 
 #[test]
 fn loopback_routes_refuse_web_pages_and_proxies() {
-    let api = Api::start("cors_origins = ['*']");
+    let api = Api::start("cors_origins = ['*']\nloopback_needs_token = false");
     let signs = [
         ("origin", "https://example.org"),
         ("origin", "null"),
@@ -29,10 +29,10 @@ fn loopback_routes_refuse_web_pages_and_proxies() {
 }
 
 #[test]
-fn admin_routes_need_the_token_and_loopback_routes_can_be_made_to() {
-    let (api, names) = (Api::start("loopback_needs_token = true"), r#"{"names": ["alice"]}"#);
+fn admin_routes_need_the_token_and_by_default_loopback_routes_do_too() {
+    let (api, names) = (Api::start(""), r#"{"names": ["alice"]}"#);
     let bearer = api.bearer();
-    for (line, body) in [(MARK, names), ("GET /status", "")] {
+    for (line, body) in LOOPBACK_ONLY.map(|line| (line, "")).into_iter().chain([(MARK, names)]) {
         api.call(line, &[], body).fails(401, "unauthorized");
         for wrong in ["Bearer ", &bearer[..bearer.len() - 1], &format!("{bearer}0")] {
             api.call(line, &[("authorization", wrong)], body).fails(401, "unauthorized");

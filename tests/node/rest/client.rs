@@ -12,6 +12,17 @@ use ureq::{Agent, Body, http};
 
 use super::description;
 
+pub const LOOPBACK_ONLY: [&str; 8] = [
+    "GET /status",
+    "GET /v3/dkvs/export",
+    "GET /v3/dkvs/snapshot",
+    "POST /v3/dkvs/snapshot",
+    "POST /v3/dkvs/prune",
+    "GET /v3/dkvs/subscriptions",
+    "POST /v3/dkvs/subscriptions",
+    "DELETE /v3/dkvs/subscriptions",
+];
+
 pub struct Api {
     pub node: Served,
     pub sandbox: Sandbox,
@@ -67,12 +78,21 @@ impl Api {
         reply
     }
 
+    /// Sends the admin token only to a loopback-only route, as `post` does.
     pub fn get(&self, path: &str) -> Reply {
-        self.call(&format!("GET {path}"), &[], "")
+        self.as_local_program(&format!("GET {path}"), "")
     }
 
     pub fn post(&self, path: &str, body: &impl serde::Serialize) -> Reply {
-        self.call(&format!("POST {path}"), &[], &serde_json::to_string(body).unwrap())
+        self.as_local_program(&format!("POST {path}"), &serde_json::to_string(body).unwrap())
+    }
+
+    pub fn as_local_program(&self, line: &str, body: &str) -> Reply {
+        let route = line.split('?').next().unwrap();
+        if LOOPBACK_ONLY.contains(&route) {
+            return self.call(line, &[("authorization", &self.bearer())], body);
+        }
+        self.call(line, &[], body)
     }
 
     /// Posts with the admin token.
@@ -81,8 +101,7 @@ impl Api {
     }
 
     pub fn bearer(&self) -> String {
-        let token = std::fs::read_to_string(self.sandbox.data().join("admin.token")).unwrap();
-        format!("Bearer {}", token.trim())
+        self.sandbox.bearer()
     }
 
     /// The value of a series such as `peers{state="trusted"}`, or 0 if there is none.

@@ -25,7 +25,8 @@ fn assert_status(reply: &str, status: u16) {
 
 #[test]
 fn pipelined_requests_are_answered_in_order_after_the_client_has_closed_its_side() {
-    let (api, note) = (Api::start(""), record(&signer("alice"), "note", "hi"));
+    let (api, note) =
+        (Api::start("loopback_needs_token = false"), record(&signer("alice"), "note", "hi"));
     let (body, key) = (json!(note).to_string(), note.key());
     let (first, second) = body.split_at(16);
     let replies = api.raw(format!(
@@ -82,9 +83,10 @@ fn heads_and_bodies_are_taken_up_to_their_limits() {
     ] {
         let (line, body) =
             (format!("POST /v3/dkvs/{route}"), " ".repeat(limit - json.len()) + &json);
-        api.call(&line, &[], &body).ok();
+        api.as_local_program(&line, &body).ok();
         let over = api.raw(format!(
-            "{line} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
+            "{line} HTTP/1.1\r\nhost: localhost\r\nauthorization: {}\r\ncontent-length: {}\r\n\r\n",
+            api.bearer(),
             limit + 1
         ));
         assert!(over.contains(&format!("limit of {limit} bytes")), "{over}");

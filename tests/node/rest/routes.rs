@@ -106,7 +106,8 @@ fn a_snapshot_streams_out_of_one_node_and_into_another() {
     short["records"].as_array_mut().unwrap().pop();
     copy.post(SNAPSHOT, &short).fails(200, "invalid_snapshot");
     let cut = format!(
-        "POST {SNAPSHOT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9999999\r\n\r\n{snapshot}"
+        "POST {SNAPSHOT} HTTP/1.1\r\nhost: localhost\r\nauthorization: {}\r\ncontent-length: 9999999\r\n\r\n{snapshot}",
+        copy.bearer()
     );
     assert!(copy.raw(cut).contains("cut short"));
 
@@ -137,7 +138,7 @@ fn subscriptions_are_added_listed_and_removed() {
     assert_eq!((&added["total"], &added["data"]), (&json!(201), &json!(all[..200])));
     let listed = json!({"code": 0, "msg": "ok", "subscriptions": [filter], "total": 1});
     assert_eq!(api.get(SUBSCRIPTIONS).ok(), listed);
-    let removed = api.call(&format!("DELETE {SUBSCRIPTIONS}"), &[], &filter.to_string());
+    let removed = api.as_local_program(&format!("DELETE {SUBSCRIPTIONS}"), &filter.to_string());
     assert_eq!(removed.ok(), nothing);
     api.post(SUBSCRIPTIONS, &json!({"type": "all", "target": "x"})).fails(200, "invalid_record");
 }
@@ -165,4 +166,24 @@ fn concurrent_writes_reach_a_peer_and_show_in_status_and_metrics() {
     assert_eq!(status["checkpoint"], source.get("/v3/dkvs/checkpoint").ok()["data"]);
     assert_eq!((&status["role"], &status["peers"][0]["node_id"]), (&json!("miner"), &json!(id)));
     assert_eq!(miner.metric(r#"peers{state="trusted"}"#), 1.0);
+}
+
+#[test]
+fn a_blob_is_served_as_a_download_that_no_browser_runs() {
+    let api = Api::start("");
+    let page = "<script>alert(1)</script>".repeat(4000);
+    let key = api.sandbox.pipe(&page, "--json blob put page.html -").ok().json()["key"].take();
+    let route = format!("/v3/dkvs/blob?key={}", key.as_str().unwrap());
+    let mut reply = api.open(&format!("GET {route}"), &[("accept", "text/html")], "");
+    assert_eq!(reply.body_mut().read_to_string().unwrap(), page);
+    for (name, value) in [
+        ("content-type", "application/octet-stream"),
+        ("content-disposition", "attachment; filename=\"page.html\""),
+        ("x-content-type-options", "nosniff"),
+        ("content-security-policy", "sandbox; default-src 'none'"),
+    ] {
+        assert_eq!(reply.headers()[name], value);
+    }
+    api.get(&route.replace("page.html", "other")).fails(404, "not_found");
+    api.get(&route.replace("manifest", "chunk/0")).fails(400, "invalid_key");
 }

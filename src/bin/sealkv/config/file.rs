@@ -9,6 +9,7 @@ use std::{
 use crate::{
     failure::{Failure, Result},
     input::read_text,
+    paths::expand_home,
 };
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -27,6 +28,10 @@ impl ConfigFile {
         Ok(Self { path: path.into(), text })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         // Only the error's message is shown. Its `Display` quotes the line, which may hold a
         // password.
@@ -40,9 +45,10 @@ impl ConfigFile {
         Failure::Usage(format!("{}, line {line}: {cause}", self.path.display()))
     }
 
-    /// Resolves a path that the file names. A relative one starts at the file's directory.
+    /// Resolves a path that the file names. A relative one starts at the file's directory, and
+    /// `~` is the home directory.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.path.parent().unwrap_or(Path::new("")).join(path)
+        self.path.parent().unwrap_or(Path::new("")).join(expand_home(path))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use sealkv::{
     node::{HttpOptions, NodeOptions},
-    record::PublicKey,
+    record::{Filter, PublicKey},
 };
 use serde::Deserialize;
 
 use super::file::set;
-use crate::units::{ListenAddress, RoleName, Span, Subscription};
+use crate::units::{CommaList, ListenAddress, RoleName, Span};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -15,9 +15,9 @@ pub struct NodeTable {
     listen: Option<ListenAddress>,
     http: Option<ListenAddress>,
     pub role: Option<RoleName>,
-    peers: Vec<String>,
-    trust: Vec<PublicKey>,
-    subscribe: Vec<Subscription>,
+    peers: CommaList<String>,
+    trust: CommaList<PublicKey>,
+    subscribe: CommaList<Filter>,
     allow_open_writes: bool,
     reconcile: Option<bool>,
     sync_interval: Option<Span>,
@@ -31,8 +31,8 @@ pub struct NodeTable {
     ban_threshold: Option<u32>,
     ban_duration: Option<Span>,
     http_prefix: String,
-    cors_origins: Vec<String>,
-    loopback_needs_token: bool,
+    cors_origins: CommaList<String>,
+    loopback_needs_token: Option<bool>,
     max_connections: Option<usize>,
     max_connections_per_address: Option<usize>,
     request_timeout: Option<Span>,
@@ -44,12 +44,12 @@ impl NodeTable {
     pub fn options(&self) -> NodeOptions {
         let mut options = NodeOptions::default();
         set(&mut options.listen, self.listen.map(|address| address.0));
-        options.peers = self.peers.iter().map(|peer| peer.trim().to_owned()).collect();
-        options.subscriptions = self.subscribe.iter().map(|filter| filter.0.clone()).collect();
+        options.peers.clone_from(&self.peers.0);
+        options.subscriptions.clone_from(&self.subscribe.0);
         options.allow_open_writes = self.allow_open_writes;
 
         let replication = &mut options.replication;
-        replication.trusted.clone_from(&self.trust);
+        replication.trusted.clone_from(&self.trust.0);
         set(&mut replication.reconciles, self.reconcile);
         set(&mut replication.sync_interval, self.sync_interval);
         set(&mut replication.page_timeout, self.page_timeout);
@@ -69,8 +69,8 @@ impl NodeTable {
         let mut http = HttpOptions::default();
         set(&mut http.listen, self.http.map(|address| address.0));
         http.prefix.clone_from(&self.http_prefix);
-        http.cors_origins.clone_from(&self.cors_origins);
-        http.loopback_needs_token = self.loopback_needs_token;
+        http.cors_origins.clone_from(&self.cors_origins.0);
+        set(&mut http.loopback_needs_token, self.loopback_needs_token);
         set(&mut http.max_connections, self.max_connections);
         set(&mut http.max_connections_per_address, self.max_connections_per_address);
         set(&mut http.request_timeout, self.request_timeout);

@@ -14,7 +14,7 @@ use toml::Spanned;
 use super::file::{ConfigFile, set};
 use crate::{
     failure::Result,
-    units::{Account, Size, Span, SpanOrNever},
+    units::{Account, Percent, Size, Span, SpanOrNever},
 };
 
 const RESOLVE_AGAIN_AFTER: Duration = Duration::from_secs(600);
@@ -49,6 +49,7 @@ struct MailTable {
     record_bytes: Option<Size>,
     count: Option<u64>,
     total_bytes: Option<Size>,
+    sender_percent: Option<Percent>,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,5 +128,6 @@ impl MailTable {
         set(&mut limits.record_bytes, self.record_bytes);
         set(&mut limits.count, self.count);
         set(&mut limits.total_bytes, self.total_bytes);
+        set(&mut limits.sender_percent, self.sender_percent.map(|percent| percent.0));
     }
 }

@@ -171,7 +171,12 @@ impl Command {
                 record(Fact::Keys { prefix: prefix.clone(), rule })
             }
             Self::Record { file } => {
-                let bytes = Input::read_whole(file, MAX_FACT_FILE_BYTES, &context.stop)?;
+                let bytes = Input::read_whole(
+                    file,
+                    MAX_FACT_FILE_BYTES,
+                    "an entry of the directory",
+                    &context.stop,
+                )?;
                 let not_a_fact = |cause| Failure::Refused(format!("that is not a fact: {cause}"));
                 record(serde_json::from_reader(input::text(&bytes)).map_err(not_a_fact)?)
             }

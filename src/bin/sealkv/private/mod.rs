@@ -45,11 +45,14 @@ enum Command {
 
 impl Private {
     pub fn run(self, context: &Context) -> Result {
-        let identity =
-            &self.identity.unwrap_or_else(|| context.directory.path().join("device.json"));
+        let identity = &self
+            .identity
+            .as_deref()
+            .map(crate::paths::expand_home)
+            .unwrap_or_else(|| context.directory.path().join("device.json"));
         // Without a Station there is nothing to write, so only `init` makes a data directory.
         let is_init = matches!(self.command, Command::Directory(directory::Command::Init { .. }));
-        if is_init && !context.directory.path().exists() {
+        if is_init && !context.directory.exists() {
             context.with_store(Access::Write, |_| Ok(()))?;
         }
         station::with_client(context, |station| match &self.command {

@@ -39,7 +39,12 @@ pub enum Command {
     /// Print a value of the identity's account
     Get { key: Name },
     /// Delete a value of the identity's account
-    Delete { key: Name },
+    Delete {
+        key: Name,
+        /// Delete only if the key is at this revision [default: whichever it is at]
+        #[arg(long, value_name = "N")]
+        revision: Option<u64>,
+    },
     /// Print the values of the identity's account
     List,
 }
@@ -79,8 +84,12 @@ impl Command {
                 let entry = device.open(device.entry(key)?)?;
                 context.output.print(&entry, Escaped(entry.content.to_string().as_bytes()))
             }
-            Self::Delete { key } => {
-                device.write(AccountData::delete(key.clone(), device.entry(key)?.revision))
+            Self::Delete { key, revision } => {
+                let revision = match revision {
+                    Some(revision) => *revision,
+                    None => device.entry(key)?.revision,
+                };
+                device.write(AccountData::delete(key.clone(), revision))
             }
             Self::List => device.list(),
         }

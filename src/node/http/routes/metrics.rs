@@ -45,12 +45,19 @@ fn metrics(request: Request) -> Handled {
         gauges.read_store(&request.api)?;
         gauges.read_sync(&request.api)?;
         gauges.read_load(&request.api);
-        let (peers, configured) =
+        let (peers, mut configured) =
             (request.api.hub.roster.peers(), request.api.control.configured_peers());
         gauges.read_peers(&peers, &configured);
-        // Who the peers are is not for strangers to see.
+        let now = request.store().now().time;
         if [Loopback, Admin].into_iter().any(|access| request.check_access(access).is_ok()) {
-            gauges.read_each_peer(&peers, &configured, request.store().now().time);
+            gauges.read_each_peer(&peers, &configured, now);
+        } else {
+            // Who the peers are is not for strangers to see, and a cause may name one.
+            for (number, peer) in (1..).zip(&mut configured) {
+                peer.peer = format!("{number}");
+                peer.down_because = Some("withheld".into());
+            }
+            gauges.read_each_peer(&[], &configured, now);
         }
         let mut text = String::new();
         encode(&mut text, &registry).map_err(Failure::internal)?;

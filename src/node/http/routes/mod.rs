@@ -2,6 +2,7 @@
 
 mod admin;
 mod batches;
+mod blobs;
 mod displaced;
 mod health;
 mod listing;
@@ -25,6 +26,7 @@ const GROUPS: &[&[Route]] = &[
     records::ROUTES,
     listing::ROUTES,
     batches::ROUTES,
+    blobs::ROUTES,
     watch::ROUTES,
     proofs::ROUTES,
     subscriptions::ROUTES,
