@@ -77,7 +77,8 @@ impl Default for ClientOptions {
 impl Client {
     /// A client for the node at `url`, which includes any path prefix. Nothing is sent yet.
     ///
-    /// A URL without a scheme, such as `localhost:7421`, is taken as `http`.
+    /// A URL without a scheme, such as `localhost:7421`, is taken as `http`, and a port alone as one
+    /// on loopback.
     pub fn new(url: &str) -> Result<Self> {
         Self::with_options(url, ClientOptions::default())
     }
@@ -85,7 +86,14 @@ impl Client {
     /// The same, with options of your own.
     pub fn with_options(url: &str, options: ClientOptions) -> Result<Self> {
         let url = url.trim().trim_end_matches('/');
-        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let url = if url.contains("://") {
+            url.to_owned()
+        } else if url.bytes().all(|byte| byte.is_ascii_digit()) {
+            // The system would read the number as an address.
+            format!("http://127.0.0.1:{url}")
+        } else {
+            format!("http://{url}")
+        };
         crate::remote::check_url(&url)
             .map_err(|fault| Error::Settings(format!("the node's URL {fault}")))?;
         let spans = Duration::from_millis(1)..=LONGEST_DEADLINE;

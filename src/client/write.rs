@@ -212,6 +212,7 @@ impl Historian for Client {
         let stand_in = reply.now.filter(|_| is_clock_in_doubt).unwrap_or_default();
         Ok(KeyHistory {
             next_seq: reply.state.next_seq,
+            retained: last.cloned(),
             active: reply.state.record,
             is_own,
             now: self.now().time.max(stand_in),

@@ -47,7 +47,7 @@ fn a_key_that_has_vanished_is_not_replaced() {
 fn a_key_that_was_put_there_by_hand_is_recorded_when_the_store_opens() {
     let sandbox = Sandbox::new();
     sandbox.write("sealkv-data/writer.key", WIF);
-    sandbox.ok("prune");
+    sandbox.ok("import -");
     fs::remove_file(sandbox.data().join("writer.key")).unwrap();
     sandbox.run("put a v").says(2, "is missing");
 }
@@ -88,4 +88,13 @@ fn a_key_from_a_pipe_is_read_once_and_never_taken_for_the_value() {
         sandbox.pipe(WIF, &format!("--key {name} put b --file -")).says(2, "not both");
     }
     assert_eq!(sandbox.json("usage")["active_records"], 1);
+}
+
+#[test]
+fn a_key_that_was_swapped_is_remarked_on_and_a_secret_given_as_the_path_is_not_printed() {
+    let sandbox = Sandbox::new();
+    let old = sandbox.id("pubkey");
+    sandbox.write("sealkv-data/writer.key", WIF);
+    assert!(sandbox.run("put a v").ok().stderr.contains(&old));
+    assert!(!sandbox.run(&format!("--key {WIF} id")).says(2, "takes a file").stderr.contains(WIF));
 }

@@ -52,7 +52,10 @@ fn mail_is_listed_by_time_and_deleted_by_name_or_all() {
             assert_eq!(texts(&format!("--since {date}")), "cba");
         }
         assert_eq!(texts(&format!("--after {} --limit 2", keys[0])), "cb");
-        sandbox.run("mail list --since 2027-13-01").says(2, "a date in UTC");
+        for date in ["2027-13-01", "2027-01-01T08:00:00.000+02:00", "2027-01-01T08:00:00.000-02:00"]
+        {
+            sandbox.run(&format!("mail list --since {date}")).says(2, "a date in UTC");
+        }
 
         sandbox.run("mail delete").says(2, "required");
         sandbox.run(&format!("mail delete {} nothing", keys[0])).says(1, "nothing was deleted");

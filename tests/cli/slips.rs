@@ -2,8 +2,10 @@
 
 use std::{
     fs::{self, Permissions},
+    io::{BufRead, BufReader},
     os::unix::fs::{PermissionsExt, symlink},
     path::Path,
+    process::Stdio,
 };
 
 use sealkv_testkit::{
@@ -23,6 +25,14 @@ fn no_output_lands_on_a_file_of_a_data_directory_by_any_path() {
     let _ = sandbox.pipe("content", "blob put b -").ok();
     sandbox.ok("--data other --backend sled put a v");
     sandbox.ok("key new me.key");
+    for line in
+        ["init did:web:a.example", "add-account did:web:b.example", "add-device second.json"]
+    {
+        sandbox.ok(&format!("private {line}"));
+    }
+    for command in ["key new", "private add-device"] {
+        sandbox.run(&format!("{command} other/sealkv.toml")).says(2, "sealkv's own files");
+    }
     symlink("sealkv-data/writer.key", sandbox.path("link")).unwrap();
     symlink("sealkv-data/node.key", sandbox.path("early")).unwrap();
     symlink("sealkv-data", sandbox.path("folder")).unwrap();
@@ -44,7 +54,8 @@ fn no_output_lands_on_a_file_of_a_data_directory_by_any_path() {
             "hard",
             "other/writer.key",
             "other/data.sled/new",
-            "me.key --key me.key",
+            "me.key",
+            "second.json",
         ] {
             sandbox.run(&format!("{command} {path}")).says(2, "sealkv's own files");
         }
@@ -91,7 +102,14 @@ fn nothing_that_is_kept_is_made_from_a_directory_without_a_store() {
         }
         assert!(sandbox.run(&format!("{data} list")).ok().stderr.contains("there is no store"));
     }
+    for command in ["prune", "mail delete --all", "delete a", "delete --prefix a -y", "renew a"] {
+        assert!(
+            sandbox.run(&format!("--data mount {command}")).stderr.contains("there is no store")
+        );
+    }
     assert_eq!(sandbox.files(), before);
+    sandbox.ok("--data mount id");
+    sandbox.run("--data mount export last").says(1, "holds no database");
 }
 
 #[test]
@@ -167,6 +185,7 @@ fn addresses_work_as_people_paste_them() {
     let node = core.serve("");
     let by_name = node.http().replace("127.0.0.1", "localhost");
     assert_eq!(edge.ok(&format!("--node {by_name} get {key}")), "mine");
+    assert_eq!(edge.ok(&format!("--node {} get {key}", &by_name["localhost:".len()..])), "mine");
     // The directory's own node gets its token under that name too.
     assert_eq!(core.json(&format!("--node {by_name} status"))["node_id"], node.node_id());
 
@@ -198,5 +217,32 @@ fn deleting_by_prefix_tells_the_count_and_needs_a_yes() {
             1
         );
         assert_eq!(sandbox.json("usage")["active_records"], 1);
+    }
+}
+
+#[test]
+fn on_a_terminal_only_the_records_that_were_confirmed_are_deleted() {
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+    let sandbox = Sandbox::new();
+    let _node = sandbox.serve("");
+    sandbox.ok("put notes/a v");
+    for (answer, arrives_meanwhile, left) in [("n", false, 1), ("y", true, 2), (" Yes\r", false, 0)]
+    {
+        let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        let terminal = fs::File::open(ptsname(&keyboard, []).unwrap().to_str().unwrap()).unwrap();
+        let mut command = sandbox.command("delete --prefix notes");
+        let mut child =
+            command.stdin(terminal).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut question = String::new();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut question).unwrap();
+        assert!(question.contains("Delete them?"), "{question}");
+        if arrives_meanwhile {
+            sandbox.ok("put notes/b v");
+        }
+        rustix::io::write(&keyboard, format!("{answer}\n").as_bytes()).unwrap();
+        assert_eq!(child.wait().unwrap().success(), left == 0);
+        assert_eq!(sandbox.json("usage")["active_records"], left);
     }
 }

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use sealkv::{
     DirectoryProblem, Error,
-    store::{BackendKind, Contents, verify_backup},
+    store::{Contents, verify_backup},
 };
 
 use crate::{
@@ -74,12 +74,6 @@ impl Backup {
 fn write_backup(context: &Context, mut to: impl Write) -> Result<Contents> {
     let path = context.directory.path();
     let empty = || Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into();
-    // A running node on the memory backend has data to back up, although it has no database file.
-    let may_have_data =
-        context.directory.has_database() || context.directory.backend() == BackendKind::Memory;
-    if !may_have_data && context.node_url.is_none() {
-        return Err(empty());
-    }
     context.with_records(Access::ReadExisting, |records| match records {
         Records::Local(store) if !store.backend().is_persistent() => Err(empty()),
         Records::Local(store) => Ok(store.backup(&mut to)?),

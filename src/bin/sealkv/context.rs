@@ -101,7 +101,15 @@ pub enum Access {
     /// Only read, to make something that is kept, such as an export. Made from a directory that does
     /// not exist, it would say that there is nothing.
     ReadExisting,
+    /// Change what is there. A directory that does not exist has nothing to change, and is not created.
+    Change,
     Write,
+}
+
+impl Access {
+    fn writes(self) -> bool {
+        matches!(self, Self::Change | Self::Write)
+    }
 }
 
 impl Context {
@@ -193,9 +201,7 @@ impl Context {
                 store.close()?;
                 result
             }
-            Err(failure)
-                if failure.is_in_use() && !(self.options.read_only && access == Access::Write) =>
-            {
+            Err(failure) if failure.is_in_use() && !(self.options.read_only && access.writes()) => {
                 let node = self.node()?.ok_or(failure)?;
                 work(&Records::Remote(node))
             }
@@ -228,6 +234,11 @@ impl Context {
     /// The caller's key, unless that is yet to be made.
     pub fn existing_signer(&self) -> Result<Option<Signer>> {
         let Some(path) = &self.key_file else { return Ok(self.directory.existing_writer_key()?) };
+        if path.to_string_lossy().parse::<Signer>().is_ok() && !path.exists() {
+            return Err(Failure::Usage(
+                "--key takes a file or -, and not the secret itself".into(),
+            ));
+        }
         if self.named_key.get().is_none() {
             let file = Input::open(path, &self.stop).map_err(|failure| {
                 Failure::Usage(format!("{failure}; `sealkv key new FILE` makes a key"))
@@ -287,15 +298,16 @@ impl Context {
             log::warn!("the chain's height is not known: {cause}");
         }
         let mut options = self.options.clone();
+        let path = self.directory.path();
+        // A node on the memory backend has no database, and is found only by trying to open it.
+        let may_have_records = self.directory.has_database()
+            || (self.directory.exists() && self.directory.backend() == BackendKind::Memory);
+        if access == Access::ReadExisting && !may_have_records {
+            return Err(
+                Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into()
+            );
+        }
         if access != Access::Write && !self.directory.exists() {
-            let path = self.directory.path();
-            if access == Access::ReadExisting {
-                return Err(Error::Directory {
-                    path: path.into(),
-                    problem: DirectoryProblem::Empty,
-                }
-                .into());
-            }
             log::warn!("there is no store in {path:?}, so it reads as empty");
             options.read_only = false;
             return Ok(options.open_backend(Arc::new(sealkv_memory::Memory::new()))?);
@@ -308,7 +320,7 @@ impl Context {
         } else {
             options.open(self.directory.path())?
         };
-        if access == Access::Write && matches!(store.health(), Health::ReadOnly) {
+        if access.writes() && matches!(store.health(), Health::ReadOnly) {
             let problem = DirectoryProblem::Unusable("it is read-only".into());
             return Err(Error::Directory { path: self.directory.path().into(), problem }.into());
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use clap::Args;
 use sealkv::{
     Draft, Key, Outcome, Prefix, Record,
-    record::{Namespace, Timestamp},
+    record::{Hash, Namespace, Timestamp},
 };
 use serde_json::json;
 
@@ -39,11 +39,13 @@ pub struct Delete {
 }
 
 /// What lay under a prefix when it was counted.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counted {
     pub count: u64,
     /// The time of the newest record. One that is newer still was not counted, and so stays.
     newest: Timestamp,
+    /// It changes with any of the records.
+    digest: Hash,
 }
 
 impl Delete {
@@ -55,7 +57,7 @@ impl Delete {
         if self.key.trim().is_empty() {
             return Err(Failure::Usage("the prefix is empty".into()));
         }
-        let deleted = context.with_records(Access::Write, |records| {
+        let deleted = context.with_records(Access::Change, |records| {
             let prefix = context.prefix(&self.key)?;
             let counted = count(records, &prefix)?;
             if counted.count == 0 {
@@ -63,6 +65,12 @@ impl Delete {
             }
             if !self.yes {
                 confirm(context, counted.count, &prefix)?;
+                if count(records, &prefix)? != counted {
+                    return Err(Failure::Refused(
+                        "the records have changed since they were counted, so nothing was deleted"
+                            .into(),
+                    ));
+                }
             }
             all_counted(context, records, &prefix, counted)
         })?;
@@ -73,7 +81,8 @@ impl Delete {
 /// Deletes the key that `key` returns. That is called only once the store is open, because finding
 /// the caller's account may create a key file in the directory.
 pub fn one(context: &Context, force: bool, key: impl FnOnce() -> Result<Key>) -> Result {
-    let written = context.with_records(Access::Write, |records| {
+    let access = if force { Access::Write } else { Access::Change };
+    let written = context.with_records(access, |records| {
         let key = key()?;
         if !force && records.get_retained(&key)?.is_none() {
             return Err(Failure::not_found(key.as_str()));
@@ -89,6 +98,7 @@ pub fn count(records: &Records, prefix: &Prefix) -> Result<Counted> {
     records.list(prefix, None, usize::MAX, |record| {
         if key_to_delete(&record)?.is_some() {
             counted.count += 1;
+            counted.digest = Hash::of([counted.digest.as_ref(), record.hash().as_ref()].concat());
             counted.newest = counted.newest.max(record.issue_time());
         }
         Ok(())

@@ -12,6 +12,7 @@ use sealkv::store::DataDir;
 use crate::{
     context::Context,
     failure::{Failure, Result},
+    input::read_text,
     output::{Extent, progress},
     paths::expand_home,
     stop::Stop,
@@ -19,6 +20,7 @@ use crate::{
 
 /// How many links in a row are followed, which is as many as Linux does.
 const MAX_LINKS: usize = 40;
+const MAX_SECRET_FILE_BYTES: u64 = 16 << 10;
 
 /// The file that an optional argument names, unless it stands for standard output.
 ///
@@ -27,13 +29,41 @@ pub fn named_file(context: &Context, path: Option<&Path>) -> Result<Option<PathB
     let Some(path) = path.filter(|path| *path != Path::new("-")).map(expand_home) else {
         return Ok(None);
     };
+    refuse_own_name(context, &path, &[])?;
     let is_same_file =
         |own: PathBuf| identity_of(&own).is_some_and(|own| Some(own) == identity_of(&path));
-    if lies_in_own_file(context, &resolve(&path)) || context.own_files().any(is_same_file) {
-        let path = path.display();
-        return Err(Failure::Usage(format!("{path} is one of sealkv's own files; name another")));
+    if context.own_files().any(is_same_file) || holds_secret_key(&path) {
+        return Err(is_own_file(&path));
     }
     Ok(Some(path).filter(|path| !leads_to_standard_output(path)))
+}
+
+/// Refuses a path that a data directory has another use for, unless it leads to one of the
+/// `allowed` names.
+pub fn refuse_own_name(context: &Context, path: &Path, allowed: &[&str]) -> Result {
+    let target = resolve(path);
+    if lies_in_own_file(context, &target) && !allowed.iter().any(|name| target.ends_with(name)) {
+        return Err(is_own_file(path));
+    }
+    Ok(())
+}
+
+fn is_own_file(path: &Path) -> Failure {
+    Failure::Usage(format!("{} is one of sealkv's own files; name another", path.display()))
+}
+
+/// Whether `path` is a key file or a device's identity, wherever it lies.
+fn holds_secret_key(path: &Path) -> bool {
+    // Reading a pipe or a device could wait for ever.
+    let text = path.is_file().then(|| read_text(path, MAX_SECRET_FILE_BYTES).ok()).flatten();
+    text.is_some_and(|text| {
+        // A line of 64 hex digits alone may as well be a checksum.
+        let looks_like_key =
+            text.trim().contains('\n') || path.extension().is_some_and(|it| it == "key");
+        let json = serde_json::from_str::<serde_json::Value>(&text);
+        (looks_like_key && DataDir::read_key(text.as_bytes()).is_ok())
+            || json.is_ok_and(|json| json.get("signing_secret").is_some())
+    })
 }
 
 /// Whether `path` is, or lies in, something that this or any other data directory keeps.

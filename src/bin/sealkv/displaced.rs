@@ -76,7 +76,7 @@ impl Displaced {
                 context.with_records(Access::Write, |records| restore(context, records, &chosen))
             }
             Some(Action::Drop(chosen)) => {
-                context.with_records(Access::Write, |records| forget(context, records, &chosen))
+                context.with_records(Access::Change, |records| forget(context, records, &chosen))
             }
         }
     }

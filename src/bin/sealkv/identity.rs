@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::{
     context::Context,
+    destination,
     failure::{Failure, Result},
     paths::expand_home,
 };
@@ -34,7 +35,9 @@ impl KeyFile {
         if file.as_os_str() == "-" {
             return Err(Failure::Usage("a key is written only to a file".into()));
         }
-        let key = DataDir::new_key_file(expand_home(&file))
+        let file = expand_home(&file);
+        destination::refuse_own_name(context, &file, &["writer.key", "node.key"])?;
+        let key = DataDir::new_key_file(&file)
             .map_err(|cause| Failure::Usage(format!("cannot make {}: {cause}", file.display())))?;
         let (account_id, pubkey) = (key.account_id(), key.public_key());
         context.output.print(

@@ -144,7 +144,7 @@ impl List {
 
 impl Delete {
     fn run(self, context: &Context) -> Result {
-        let deleted = context.with_records(Access::Write, |records| {
+        let deleted = context.with_records(Access::Change, |records| {
             let mailbox = mailbox_of(context.account()?)?;
             if self.all {
                 return delete::all_counted(

@@ -37,18 +37,18 @@ pub struct Renew {
 impl Renew {
     pub fn run(self, context: &Context) -> Result {
         let written =
-            context.with_records(Access::Write, |records| self.renew(context, records))?;
+            context.with_records(Access::Change, |records| self.renew(context, records))?;
         written.print("renewed", context)
     }
 
     fn renew(&self, context: &Context, records: &Records) -> Result<SignedWrite> {
-        let signer = context.signer()?;
         let key = if self.blob {
             blob::manifest_key(context, &self.key)?
         } else {
             context.key(&self.key)?
         };
         let old = records.get_retained(&key)?.ok_or_else(|| Failure::not_found(key.as_str()))?;
+        let signer = context.signer()?;
         if old.account_id() != signer.account_id() {
             return Err(Failure::Refused(format!("{key} was signed by another account")));
         }

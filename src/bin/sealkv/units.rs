@@ -193,6 +193,8 @@ impl FromStr for PastTime {
         // The parser needs the seconds too.
         date += [" 00:00:00", ":00"].get(date.matches(':').count()).unwrap_or(&"");
         let time = humantime::parse_rfc3339_weak(&date).ok();
+        // It would take an offset behind a fraction for more digits of that.
+        let time = time.filter(|_| !date.contains('+'));
         let since_epoch = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         since_epoch.map(|since| Self::At(Timestamp(0) + since)).ok_or_else(|| {
             expected("a date in UTC such as 2027-01-31 or 2027-01-31T08:00:00Z", text)

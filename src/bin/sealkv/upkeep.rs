@@ -70,7 +70,7 @@ fn describe(meta: &PathMeta) -> String {
 
 impl Prune {
     pub fn run(self, context: &Context) -> Result {
-        let pruned = context.with_records(Access::Write, Records::prune)?;
+        let pruned = context.with_records(Access::Change, Records::prune)?;
         context.output.print(&json!({"pruned": pruned}), format_args!("records pruned: {pruned}"))
     }
 }

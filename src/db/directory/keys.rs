@@ -54,9 +54,14 @@ impl OwnKey {
     /// A directory that is full or read-only can still use its key, so a failure is only logged.
     fn record(self, directory: &Path, key: &Signer) {
         let (path, public) = (directory.join(self.public_file), key.public_key().to_string());
-        if read_small(&path).ok().as_ref() != Some(&public)
-            && let Err(cause) = write_durably(&path, &(public + "\n"))
-        {
+        match read_small(&path) {
+            Ok(recorded) if recorded == public => return,
+            Ok(old) => {
+                log::warn!("{} has been replaced; its public key was {old:?}", self.secret_file)
+            }
+            Err(_) => {}
+        }
+        if let Err(cause) = write_durably(&path, &(public + "\n")) {
             log::debug!("{path:?} cannot be written: {cause}");
         }
     }

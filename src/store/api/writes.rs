@@ -266,6 +266,7 @@ impl Historian for Store {
         Ok(KeyHistory {
             next_seq: view.next_seq(key)?,
             active: view.get(key)?,
+            retained: slot.retained().cloned(),
             is_own,
             now: time.now,
             is_clock_in_doubt: time.doubt.is_some(),

@@ -25,6 +25,8 @@ pub struct Written {
 pub(crate) struct KeyHistory {
     pub next_seq: u64,
     pub active: Option<Record>,
+    /// The active record, or else one that has expired and can still be read.
+    pub retained: Option<Record>,
     /// Whether the signer is known to have written what the key last held.
     pub is_own: bool,
     /// The time by which the store dates writes.
@@ -55,6 +57,12 @@ impl KeyHistory {
         (if starts_anew { 1 } else { self.next_seq }, issued)
     }
 
+    /// Whether the signer may just have read a sealed value here.
+    fn is_sealed(&self) -> bool {
+        let own_retained = self.retained.as_ref().filter(|_| self.is_own);
+        self.active.as_ref().or(own_retained).is_some_and(Record::is_sealed)
+    }
+
     pub(super) fn into_written(self, record: Record, outcome: Outcome) -> Written {
         let ends_earlier = self.active.is_some_and(|old| record.ends_before(&old));
         Written { record, outcome, ends_earlier }
@@ -69,16 +77,16 @@ pub(super) fn check_stays_sealed<H: Historian>(
     draft: &Draft,
     history: &KeyHistory,
 ) -> Result<(), H::Error> {
-    let Some(old) = history.active.as_ref().filter(|_| draft.is_plain_by_default()) else {
+    let Some(old) = history.retained.as_ref().filter(|_| draft.is_plain_by_default()) else {
         return Ok(());
     };
     let is_sealed = match draft.key().shape() {
         Shape::Blob { path, part: BlobPart::Manifest, .. } => {
             let first_chunk =
                 historian.history(signer, &Key::new(BlobPart::Chunk(0).key(path))?)?;
-            first_chunk.active.is_some_and(|chunk| chunk.is_sealed())
+            first_chunk.is_sealed()
         }
-        _ => old.is_sealed(),
+        _ => history.is_sealed(),
     };
     if is_sealed {
         let detail = "seal the new value too, or mark it as plain to publish it";

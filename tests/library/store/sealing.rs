@@ -6,7 +6,7 @@ use sealkv::{
 };
 use sealkv_testkit::{
     alice,
-    clock::START,
+    clock::{HOUR, START},
     records::forge,
     signers::{ALICE, BOB, CAROL},
     store::*,
@@ -118,4 +118,14 @@ fn a_public_key_is_found_in_the_accounts_records_or_in_its_mail_to_us() {
     assert_eq!(sent.unwrap().record.open(&CAROL).unwrap(), b"ho");
     assert_eq!(find(BOB.account_id(), mailbox), Some(BOB.public_key()));
     assert_eq!(find(CAROL.account_id(), mailbox), None, "a sender's key passed for the owner's");
+}
+
+#[test]
+fn a_sealed_value_that_has_expired_but_can_still_be_read_is_guarded_too() {
+    let rig = StoreRig::new(sealkv::store::BackendKind::Memory, |_| ());
+    let draft = Draft::new(&alice::key("a"), "secret");
+    rig.keep(&ALICE, &draft.clone().sealed().ttl(HOUR));
+    rig.clock.advance(2 * HOUR);
+    assert!(rig.view().unwrap().get_retained(draft.key()).unwrap().is_some());
+    assert_refused(rig.write(&ALICE, &draft), Cause::WouldUnseal);
 }

@@ -104,7 +104,7 @@ impl Command {
             Self::AddAccount { account: did } => {
                 let new = DeviceIdentity::generate(did.clone(), account(did)?)?;
                 let DeviceIdentity { account_id, control_realm_id, .. } = new.clone();
-                new.save_and_register(identity, || {
+                new.save_and_register(context, identity, || {
                     record(Fact::Account { account_id, control_realm_id })?;
                     record(new.fact())
                 })?;
@@ -116,7 +116,7 @@ impl Command {
                 // the account's secret to a new device, and so regain access.
                 station.call(&own.author(), "GET", &format!("{PREFIX}read-cursors"), &[])?;
                 let new = own.sibling()?;
-                new.save_and_register(file, || record(new.fact()))?;
+                new.save_and_register(context, file, || record(new.fact()))?;
                 return show("device_id", new.device_id.as_str());
             }
             Self::PushTarget { account: did, device } => {

@@ -14,8 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::station::now;
 use crate::{
+    context::Context,
+    destination,
     failure::{Failure, Result},
     input::read_text,
+    paths::expand_home,
 };
 
 const MAX_BYTES: u64 = 16 << 10;
@@ -65,7 +68,14 @@ impl DeviceIdentity {
 
     /// Saves the identity in a new file, and then calls `register` to tell the Station. If the
     /// Station refuses, the file is removed again.
-    pub fn save_and_register(&self, path: &Path, register: impl FnOnce() -> Result) -> Result {
+    pub fn save_and_register(
+        &self,
+        context: &Context,
+        path: &Path,
+        register: impl FnOnce() -> Result,
+    ) -> Result {
+        let path = &expand_home(path);
+        destination::refuse_own_name(context, path, &["device.json"])?;
         self.save(path)
             .map_err(|cause| Failure::Usage(format!("cannot make {}: {cause}", path.display())))?;
         let result = register();
