@@ -100,7 +100,9 @@ fn fill_with(kind: BackendKind, tables: Tables) {
     for round in 0..rounds {
         let (site, mut writer) = (Site::new(kind, tables), Writer::new(round));
         let room = fastrand::Rng::with_seed(round).u64(1_200_000..2_400_000);
-        let room = if tables == Tables::Small { room + 3_200_000 } else { room };
+        // On the small disk the tables are larger, so it takes more to reach a merge.
+        let until_merge = if site.is_small { 12_000_000 } else { 3_200_000 };
+        let room = if tables == Tables::Small { room + until_merge } else { room };
         let spare = if kind == BackendKind::Sled { SLED_SPARE } else { 0 };
         let room = room + if site.is_small { spare + site.reserve() } else { 0 };
         // Or the lack of room could first be met when the key is made.
