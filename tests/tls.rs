@@ -62,6 +62,7 @@ fn serve(
 fn only_the_holder_of_the_pinned_certificate_is_believed() {
     let sandbox = Sandbox::new();
     ["rpc", "other"].into_iter().for_each(|name| make_certificate(&sandbox, name));
+    sandbox.ok("put a v");
     let height_from = |url: &str, setting: &str| {
         sandbox.configure(&format!("[chain]\nurl = '{url}'\n{setting}"));
         let finished = sandbox.run("--json checkpoint").ok();
