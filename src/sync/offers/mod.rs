@@ -19,6 +19,7 @@ use sealkv_backend::Durability;
 use super::{
     gossip::{Gossip, REQUEST_LIFETIME},
     link::Link,
+    state::outbox,
     supervisor::PeerEvent,
     task::Reports,
 };
@@ -32,6 +33,8 @@ use question::{Chunks, Comparison, Question, compare};
 
 /// The most keys that wait to be asked for, and the most answers that wait to be stored.
 const MAX_WAITING: usize = 2048;
+/// So many answers at once show that a large outbox is being worked off.
+const MANY_ANSWERS: usize = 64;
 /// After passes in which the source took nothing, up to two to this power sessions have no pass.
 const MAX_SKIP_DOUBLINGS: u32 = 3;
 
@@ -234,6 +237,9 @@ impl Offers {
                 for answer in &answers {
                     settle(writer, answer)?;
                     writer.step()?;
+                }
+                if answers.len() >= MANY_ANSWERS {
+                    outbox::raise_floor(writer.rows_mut())?;
                 }
                 Ok(answers.iter().filter(|answer| answer.is_there).count() as u64)
             })

@@ -29,6 +29,9 @@ const COLUMN: &str = "dkvs.outbox";
 const IS_KEPT_KEY: &str = "keeps_outbox";
 /// How many rows have the errand `Confirm`.
 const UNCONFIRMED_KEY: &str = "unconfirmed";
+/// A key below which there is no row. The write buffer keeps a mark for each removed row, and a scan
+/// from the very start would pass all of them while a large outbox is worked off.
+const FLOOR_KEY: &str = "outbox_floor";
 /// The most rows that are searched for the oldest unconfirmed write.
 const SEARCHED_ROWS: usize = 4096;
 
@@ -93,9 +96,9 @@ pub fn errands_after<'a>(
 /// How many own writes are unconfirmed.
 pub fn unconfirmed(rows: &Rows) -> Result<u64> {
     if is_kept(rows)? {
+        let count = counted(rows)?;
         // A repair may have dropped rows without counting them off.
-        let is_empty = errands_after(rows, &[]).next().is_none();
-        return if is_empty { Ok(0) } else { counted(rows) };
+        return Ok(if count > 0 && first_key(rows)?.is_some() { count } else { 0 });
     }
     let count = |column, range, is_counted: fn(&[u8]) -> bool| -> Result<u64> {
         rows.scan(column, vec![range], |key, _| Ok(is_counted(key).then_some(1))).sum()
@@ -107,15 +110,26 @@ pub fn unconfirmed(rows: &Rows) -> Result<u64> {
 
 /// A time since which some write has been unconfirmed. It is the earliest unless there are many.
 pub fn unconfirmed_since(rows: &Rows) -> Result<Option<Timestamp>> {
+    if is_kept(rows)? && counted(rows)? == 0 {
+        return Ok(None);
+    }
     let mut earliest = None;
     for row in
-        rows.scan(COLUMN, vec![KeyRange::all()], |_, row| read(row).map(Some)).take(SEARCHED_ROWS)
+        rows.scan(COLUMN, vec![from_floor(rows)?], |_, row| read(row).map(Some)).take(SEARCHED_ROWS)
     {
         if let (Errand::Confirm, since) = row? {
             earliest = Some(earliest.map_or(since, |earliest: Timestamp| earliest.min(since)));
         }
     }
     Ok(earliest)
+}
+
+/// Moves the floor up to the first row, after many errands have ended.
+pub fn raise_floor(rows: &mut Rows) -> Result<()> {
+    if let Some(first) = first_key(rows)? {
+        rows.put_json(META, FLOOR_KEY, &String::from_utf8_lossy(&first));
+    }
+    Ok(())
 }
 
 pub fn is_kept(rows: &Rows) -> Result<bool> {
@@ -147,6 +161,9 @@ pub(super) fn set_errand(
             row.put_u64(now.0);
             row.extend((errand != Errand::Confirm).then_some(errand as u8));
             rows.writes.put(COLUMN, key, row);
+            if key < floor(rows)?.as_bytes() {
+                rows.put_json(META, FLOOR_KEY, &String::from_utf8_lossy(key));
+            }
         }
         None => rows.writes.delete(COLUMN, key),
     }
@@ -170,6 +187,18 @@ pub(super) fn check_row(column: &str, row: &[u8]) -> Decoded<()> {
         read(&mut Reader(row))?;
     }
     Ok(())
+}
+
+fn floor(rows: &Rows) -> Result<String> {
+    Ok(rows.get_json(META, FLOOR_KEY)?.unwrap_or_default())
+}
+
+fn from_floor(rows: &Rows) -> Result<KeyRange> {
+    Ok(KeyRange::all().from(floor(rows)?.as_bytes()))
+}
+
+fn first_key(rows: &Rows) -> Result<Option<Vec<u8>>> {
+    rows.first_key(COLUMN, &from_floor(rows)?)
 }
 
 fn counted(rows: &Rows) -> Result<u64> {

@@ -444,3 +444,24 @@ fn taking_turns_on_a_key_is_no_conflict() {
         assert_eq!((world.displaced(SOURCE), world.displaced(node)), (vec![], vec![]));
     });
 }
+
+#[test]
+fn a_write_below_where_a_large_upload_had_got_to_counts_as_unconfirmed() {
+    each_pair(|world, spec| {
+        let node = world.join(spec);
+        world.set_away(node, true);
+        // More than are asked about at once, so that the outbox is worked off in several steps.
+        let many = (0..600).map(|number| sealkv_testkit::alice::key(&format!("z/{number}")));
+        let issued = world.moment().time;
+        let sign =
+            |key| Draft::new(&key, "").sign(&sealkv_testkit::signers::ALICE, 1, issued).unwrap();
+        assert!(world.put(node, many.map(sign).collect()));
+        world.set_away(node, false);
+        assert!(world.run_until(A_WHILE, |world| world.status(node).unconfirmed == 0));
+
+        world.set_away(node, true);
+        assert!(world.put(node, vec![sign(sealkv_testkit::alice::key("a"))]));
+        let status = world.status(node);
+        assert_eq!((status.unconfirmed, status.unconfirmed_since.is_some()), (1, true));
+    });
+}
