@@ -51,6 +51,12 @@ pub fn keeps_retired(shape: Shape<'_>) -> bool {
     shape != Shape::Temporary
 }
 
+/// Whether both are deletes, and `loser` covers later records than `holder` does. It is then retired
+/// even under `/tmp`, where seqs start again and an old delete can outrank a new one.
+pub fn reaches_further(loser: &Record, holder: &Record) -> bool {
+    loser.is_delete() && holder.is_delete() && loser.issue_time() > holder.issue_time()
+}
+
 /// The issue time for a new delete of `target`. Following the target's date lets the delete cover
 /// it, but peers would refuse one that is far ahead of a clock that is right.
 pub fn date_delete(

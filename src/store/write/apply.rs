@@ -3,8 +3,14 @@
 use std::{slice, sync::atomic::Ordering::SeqCst};
 
 use super::{
-    blobs, candidate::Candidate, displace, expiry, outbox, owners, retire::retire, room,
-    succession::hand_over, timing, writer::Writer,
+    blobs,
+    candidate::Candidate,
+    displace, expiry, outbox, owners,
+    retire::{retire, retire_beside},
+    room,
+    succession::hand_over,
+    timing,
+    writer::Writer,
 };
 use crate::{
     Error, Result,
@@ -144,7 +150,7 @@ fn carry_out(
             } else {
                 !displace::has_copy_ended_by(writer.rows(), record)?
             };
-            retire(writer, record, found_nothing)?;
+            retire_beside(writer, record, old.signed(), found_nothing)?;
             displace::drop_outdated(writer, record, false)?;
             Ok(Outcome::Unchanged)
         }

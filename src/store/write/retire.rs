@@ -10,7 +10,7 @@ use crate::{
     db::RowWalk,
     record::Record,
     store::{
-        rules::cover::{keeps_retired, supersedes},
+        rules::cover::{keeps_retired, reaches_further, supersedes},
         schema::{
             column,
             counters::{self, Counter},
@@ -31,7 +31,17 @@ const RIVAL_ACCOUNTS: usize = 4096;
 
 /// Remembers a delete command or an expired revision, unless an entry of its key says as much.
 pub fn retire(writer: &mut Writer<'_>, record: &Record, found_nothing: bool) -> Result<()> {
-    if !keeps_retired(record.shape()?) {
+    retire_beside(writer, record, None, found_nothing)
+}
+
+/// The same for a record that has lost its key to `holder`.
+pub fn retire_beside(
+    writer: &mut Writer<'_>,
+    record: &Record,
+    holder: Option<&Record>,
+    found_nothing: bool,
+) -> Result<()> {
+    if !keeps_retired(record.shape()?) && !holder.is_some_and(|it| reaches_further(record, it)) {
         return Ok(());
     }
     let key = record.key_bytes();

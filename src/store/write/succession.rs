@@ -2,7 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{displace, owners, retire::retire, writer::Writer};
+use super::{
+    displace, owners,
+    retire::{retire, retire_beside},
+    writer::Writer,
+};
 use crate::{
     Result,
     record::Record,
@@ -43,7 +47,7 @@ pub fn hand_over(
     displace::drop_outdated(writer, winner, true)?;
     match old {
         Slot::Deleted(delete) if !(winner.is_delete() && supersedes(winner, &delete.command)) => {
-            retire(writer, &delete.command, delete.found_nothing)?;
+            retire_beside(writer, &delete.command, Some(winner), delete.found_nothing)?;
         }
         Slot::Hidden(record, old_notes) if old_notes.ends_early => retire(writer, record, false)?,
         Slot::Active(record, old_notes) if !winner.is_delete() => {

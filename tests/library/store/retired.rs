@@ -280,3 +280,19 @@ fn a_lapsed_paid_record_blocks_neither_a_delete_nor_a_message_slot() {
         assert_sound(&rig);
     }
 }
+
+#[test]
+fn under_tmp_an_old_delete_with_a_higher_seq_does_not_undo_a_new_one() {
+    for order in orders(&[0, 1]) {
+        for rig in rigs() {
+            let delete = Draft::delete(&key("/tmp/a"));
+            let old = rig.sign(&BOB, &delete, 2);
+            rig.clock.advance(20 * DAY);
+            rig.prune().unwrap();
+            let target = rig.sign(&ALICE, &draft("/tmp/a", "x").ttl(HOUR), 1);
+            let deletes = [old, rig.sign(&BOB, &delete, 1)];
+            order.iter().for_each(|&place| _ = rig.put(deletes[place].clone()).unwrap());
+            assert_unchanged(rig.put(target));
+        }
+    }
+}

@@ -7,8 +7,10 @@ use sealkv::{
     wire::{Message, services},
 };
 use sealkv_testkit::{
+    alice,
     clock::{DAY, MINUTE},
     disk::{Disk, OUTBOX},
+    signers::ALICE,
 };
 
 use super::{
@@ -451,16 +453,15 @@ fn a_write_below_where_a_large_upload_had_got_to_counts_as_unconfirmed() {
         let node = world.join(spec);
         world.set_away(node, true);
         // More than are asked about at once, so that the outbox is worked off in several steps.
-        let many = (0..600).map(|number| sealkv_testkit::alice::key(&format!("z/{number}")));
+        let many = (0..600).map(|number| alice::key(&format!("z/{number}")));
         let issued = world.moment().time;
-        let sign =
-            |key| Draft::new(&key, "").sign(&sealkv_testkit::signers::ALICE, 1, issued).unwrap();
+        let sign = |key| Draft::new(&key, "").sign(&ALICE, 1, issued).unwrap();
         assert!(world.put(node, many.map(sign).collect()));
         world.set_away(node, false);
         assert!(world.run_until(A_WHILE, |world| world.status(node).unconfirmed == 0));
 
         world.set_away(node, true);
-        assert!(world.put(node, vec![sign(sealkv_testkit::alice::key("a"))]));
+        assert!(world.put(node, vec![sign(alice::key("a"))]));
         let status = world.status(node);
         assert_eq!((status.unconfirmed, status.unconfirmed_since.is_some()), (1, true));
     });
