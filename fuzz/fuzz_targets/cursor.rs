@@ -88,7 +88,8 @@ fn list(after: &str) {
     assert_eq!(STORE.list(&prefix, Some(after), usize::MAX).unwrap(), expected);
 }
 
-/// A cursor is 0 among the records or 1 among the deletes, and then the last key sent.
+/// A cursor is 0 among the records or 1 among the deletes, and then the last key sent. With an
+/// `r` before it, it resumes at the same place.
 fn sync(cursor: &[u8]) {
     let replica =
         Replica::new(STORE.clone(), BOB.clone(), Replication::default(), [1; 32]).unwrap();
@@ -113,12 +114,14 @@ fn sync(cursor: &[u8]) {
         other => panic!("{other:?}"),
     });
 
+    let cursor = cursor.strip_prefix(b"r").filter(|rest| !rest.is_empty()).unwrap_or(cursor);
     let place = |record: &Record| [&[u8::from(record.is_delete())], record.fields().key].concat();
     let mut expected = active(&STORE);
     expected.extend(HISTORY.iter().filter(|record| record.is_delete()).cloned());
     expected.sort_by_key(place);
     expected.retain(|record| *place(record) > *cursor);
-    assert_eq!(found, (cursor[0] <= 1).then_some(expected));
+    let is_valid = cursor[0] <= 1 && cursor[1..].len() <= 256;
+    assert_eq!(found, is_valid.then_some(expected));
 }
 
 /// The checksum needs no secret, so a device can make a cursor of any three numbers.
