@@ -12,7 +12,7 @@ use crate::{
     Key, Prefix, Record,
     host::ClockState,
     merkle::{Proof, SignedRoot},
-    record::{AccountId, Blob, BlobPart, Cause, Hash, Height, Moment, PublicKey, Shape, Timestamp},
+    record::{AccountId, Blob, Hash, Height, Moment, PublicKey, Timestamp},
     store::{Checkpoint, Cursor, KeyState, PathMeta, Usage, public_keys},
     verify::Unchecked,
 };
@@ -109,9 +109,7 @@ impl Client {
 
     /// The same with its manifest, which opening a sealed blob needs.
     pub fn read_blob(&self, key: &Key) -> Result<Option<Blob>> {
-        let Shape::Blob { path, part: BlobPart::Manifest, .. } = key.shape() else {
-            return Err(Cause::InvalidKey.because("a blob is read by its manifest's key").into());
-        };
+        let path = key.blob_path()?;
         let parts = self.page(&Prefix::new(path)?, "", PAGE_RECORDS)?.data.into_iter();
         let mut parts: HashMap<_, _> = parts.map(|part| (part.key().into_owned(), part)).collect();
         let Some(head) = parts.remove(key.as_str()) else {

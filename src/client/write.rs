@@ -13,7 +13,7 @@ use crate::{
     host::ClockState,
     record::{BlobLimits, Refusal},
     store::{
-        Batch, BatchOutcome, Historian, KeyHistory, KeyState, Updater, Written,
+        Batch, BatchOutcome, KeyHistory, KeyLookup, KeyState, Updater, Written,
         bulk::report::PartId, of_pending_part, sign_deletes, update, update_with,
         write_with_next_seq,
     },
@@ -200,7 +200,7 @@ impl Client {
     }
 }
 
-impl Historian for Client {
+impl KeyLookup for Client {
     type Error = Error;
 
     fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory> {

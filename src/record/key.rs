@@ -80,6 +80,14 @@ impl Key {
         self.shape().collection().map(|path| Prefix(path.to_owned()))
     }
 
+    /// The path of the blob whose manifest this key is. Any other key is refused.
+    pub(crate) fn blob_path(&self) -> Result<&str, Refusal> {
+        match self.shape() {
+            Shape::Blob { path, part: BlobPart::Manifest, .. } => Ok(path),
+            _ => Err(Cause::InvalidKey.because("a blob is read by its manifest's key")),
+        }
+    }
+
     pub(crate) fn shape(&self) -> Shape<'_> {
         Shape::parse(self.0.as_bytes()).expect("a `Key` was parsed when it was made")
     }

@@ -112,9 +112,7 @@ impl Manifest {
         let mut content = Vec::new();
         for index in manifest.indexes() {
             let found = chunk(&BlobPart::Chunk(index).key(path))?;
-            let fitting = found.filter(|found| manifest.takes(head, index, found));
-            let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
-            content.extend(fitting.ok_or_else(missing)?.value());
+            content.extend(manifest.require_chunk(head, index, found)?.value());
         }
         let is_intact = manifest.0.content_hash == Some(Hash::of(&content));
         Cause::InvalidManifest.unless(is_intact, "the content does not match its hash")?;
@@ -147,6 +145,17 @@ impl Manifest {
             && chunk.pubkey() == head.pubkey()
             && chunk.value().len() == length
             && Hash::of(chunk.value()) == *hash
+    }
+
+    /// Returns `found`, unless it is missing or is not this manifest's chunk number `index`.
+    pub(crate) fn require_chunk(
+        &self,
+        head: &Record,
+        index: u32,
+        found: Option<Record>,
+    ) -> Result<Record, Refusal> {
+        let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
+        found.filter(|found| self.takes(head, index, found)).ok_or_else(missing)
     }
 
     /// The manifest of a new blob with this content.

@@ -73,7 +73,7 @@ pub(crate) use {
     rules::fate::of_pending_part,
     write::{
         restore::{Restorer, restore},
-        signing::{Historian, KeyHistory, sign_deletes, write_with_next_seq},
+        signing::{KeyHistory, KeyLookup, sign_deletes, write_with_next_seq},
         update::{Updater, update, update_with},
     },
 };

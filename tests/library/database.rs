@@ -82,7 +82,6 @@ fn writes_records(batch: &Batch) -> bool {
     batch.range("dkvs.records", &KeyRange::all()).next().is_some()
 }
 
-/// A backup used to be taken from the snapshot before the install, for every column.
 #[test]
 fn a_backup_during_an_install_has_every_acknowledged_write_and_nothing_of_the_install() {
     let source = Parts::open(Arc::new(Hooked::default())).store;
@@ -126,7 +125,6 @@ fn a_backup_during_an_install_has_every_acknowledged_write_and_nothing_of_the_in
     assert_eq!(store.view().unwrap().total_usage().unwrap().active_records, 1);
 }
 
-/// The panic used to take the committer's turn with it, and every other writer waited for ever.
 #[test]
 fn a_panic_in_a_commit_gives_every_waiting_writer_an_error() {
     for (first_kind, first_write) in WRITES {
@@ -278,7 +276,6 @@ fn count_retained(store: &Store, records: &[Record]) -> usize {
     records.iter().filter(retained).count()
 }
 
-/// Each block used to run the store's upkeep, and so waited for the store's writer.
 #[test]
 fn a_block_is_committed_while_the_stores_writer_is_busy() {
     /// A transaction reads the clock once it has the writer's turn.

@@ -61,7 +61,6 @@ fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
 
-/// Both routes used to say 200 while every write failed.
 #[test]
 fn readyz_fails_after_any_storage_failure_and_healthz_only_where_a_restart_helps() {
     let cases = [
@@ -90,7 +89,6 @@ fn a_failed_commit_of_the_ledger_shows_in_the_nodes_health() {
     rig.assert_failed("storage_failed", 503);
 }
 
-/// The panic used to end the node's committing thread, and no later write was ever answered.
 #[test]
 fn writes_are_still_answered_after_a_commit_has_panicked() {
     let rig = Rig::start();

@@ -20,8 +20,6 @@ use serde_json::Value;
 
 const RECORDS: usize = 300;
 
-/// `/metrics` and `/status` once shared the thread for scans, so a node looked dead
-/// to its monitoring for as long as a checkpoint took.
 #[test]
 fn metrics_status_and_totals_are_answered_while_a_scan_is_stuck() {
     let (node, probe) = start();
@@ -54,7 +52,6 @@ fn metrics_status_and_totals_are_answered_while_a_scan_is_stuck() {
     });
 }
 
-/// The client used to take the totals from a checkpoint, which reads every record.
 #[test]
 fn the_usage_of_a_whole_node_reads_no_records() {
     let (node, probe) = start();

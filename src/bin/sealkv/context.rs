@@ -98,8 +98,8 @@ pub struct Context {
 pub enum Access {
     /// Only read. A directory that does not exist reads as empty, and is not created.
     Read,
-    /// Only read, to make something that is kept, such as an export. Made from a directory that does
-    /// not exist, it would say that there is nothing.
+    /// Only read, and refuse a directory without a database. An empty export of a mistyped path
+    /// could otherwise replace a good one.
     ReadExisting,
     /// Change what is there. A directory that does not exist has nothing to change, and is not created.
     Change,

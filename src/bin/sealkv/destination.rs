@@ -30,10 +30,10 @@ pub fn named_file(context: &Context, path: Option<&Path>) -> Result<Option<PathB
         return Ok(None);
     };
     refuse_own_name(context, &path, &[])?;
-    let is_same_file =
-        |own: PathBuf| identity_of(&own).is_some_and(|own| Some(own) == identity_of(&path));
-    if context.own_files().any(is_same_file) || holds_secret_key(&path) {
-        return Err(is_own_file(&path));
+    let is_own = file_id(&path)
+        .is_some_and(|id| context.own_files().any(|own| file_id(&own).as_ref() == Some(&id)));
+    if is_own || holds_secret_key(&path) {
+        return Err(own_file_refusal(&path));
     }
     Ok(Some(path).filter(|path| !leads_to_standard_output(path)))
 }
@@ -43,12 +43,12 @@ pub fn named_file(context: &Context, path: Option<&Path>) -> Result<Option<PathB
 pub fn refuse_own_name(context: &Context, path: &Path, allowed: &[&str]) -> Result {
     let target = resolve(path);
     if lies_in_own_file(context, &target) && !allowed.iter().any(|name| target.ends_with(name)) {
-        return Err(is_own_file(path));
+        return Err(own_file_refusal(path));
     }
     Ok(())
 }
 
-fn is_own_file(path: &Path) -> Failure {
+fn own_file_refusal(path: &Path) -> Failure {
     Failure::Usage(format!("{} is one of sealkv's own files; name another", path.display()))
 }
 
@@ -93,18 +93,18 @@ fn resolve(path: &Path) -> PathBuf {
 
 /// What all names of one regular file have in common, hard links included.
 #[cfg(unix)]
-fn identity_of(path: &Path) -> Option<(u64, u64)> {
+fn file_id(path: &Path) -> Option<(u64, u64)> {
     use std::os::unix::fs::MetadataExt;
     let file = path.metadata().ok().filter(fs::Metadata::is_file)?;
     Some((file.dev(), file.ino()))
 }
 
 #[cfg(not(unix))]
-fn identity_of(path: &Path) -> Option<PathBuf> {
+fn file_id(path: &Path) -> Option<PathBuf> {
     fs::canonicalize(path).ok()
 }
 
-/// `/dev/stdout` does, for one. A message that we printed would end up inside such a file.
+/// Whether `path` is another name of standard output, as `/dev/stdout` is. A message that we printed would end up inside such a file.
 #[cfg(unix)]
 fn leads_to_standard_output(path: &Path) -> bool {
     use rustix::fs::{fstat, stat};

@@ -23,7 +23,7 @@ use crate::{
             intake::Intake,
             owners,
             restore::{self, Restored, Restorer},
-            signing::{Historian, KeyHistory, Written, sign_deletes, write_with_next_seq},
+            signing::{KeyHistory, KeyLookup, Written, sign_deletes, write_with_next_seq},
             transaction::transact,
             update::{self, Updater},
         },
@@ -255,7 +255,7 @@ impl Store {
     }
 }
 
-impl Historian for Store {
+impl KeyLookup for Store {
     type Error = Error;
 
     fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory> {

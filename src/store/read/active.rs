@@ -7,7 +7,7 @@ use super::scope::Scope;
 use crate::{
     Result,
     db::Rows,
-    record::{Blob, BlobPart, Cause, Fields, Hash, Key, Moment, Record, Shape},
+    record::{Blob, Fields, Hash, Key, Moment, Record, Shape},
     store::{
         rules::policy::Policy,
         schema::{
@@ -49,8 +49,7 @@ impl<'a> Active<'a> {
 
     /// The blob whose manifest is under `key`.
     pub fn read_blob(self, key: &Key) -> Result<Option<Blob>> {
-        let is_manifest = matches!(key.shape(), Shape::Blob { part: BlobPart::Manifest, .. });
-        Cause::InvalidKey.unless(is_manifest, "a blob is read by its manifest's key")?;
+        key.blob_path()?;
         let Some(manifest) = self.get(key.as_ref())? else { return Ok(None) };
         Blob::join(manifest, |chunk| self.get(chunk.as_bytes())).map(Some)
     }

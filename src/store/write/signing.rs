@@ -34,8 +34,8 @@ pub(crate) struct KeyHistory {
     pub is_clock_in_doubt: bool,
 }
 
-/// What a store, or a client of a node, tells a signer.
-pub(crate) trait Historian {
+/// Reads a key's history, from a store or through a client of a node.
+pub(crate) trait KeyLookup {
     type Error: From<Refusal>;
 
     fn history(&self, signer: &Signer, key: &Key) -> Result<KeyHistory, Self::Error>;
@@ -71,8 +71,8 @@ impl KeyHistory {
 
 /// Refuses to put a plain value in the place of a sealed one, unless the draft says so. Otherwise
 /// reading a value, editing it and writing it back would publish it.
-pub(super) fn check_stays_sealed<H: Historian>(
-    historian: &H,
+pub(super) fn check_stays_sealed<H: KeyLookup>(
+    lookup: &H,
     signer: &Signer,
     draft: &Draft,
     history: &KeyHistory,
@@ -82,8 +82,7 @@ pub(super) fn check_stays_sealed<H: Historian>(
     };
     let is_sealed = match draft.key().shape() {
         Shape::Blob { path, part: BlobPart::Manifest, .. } => {
-            let first_chunk =
-                historian.history(signer, &Key::new(BlobPart::Chunk(0).key(path))?)?;
+            let first_chunk = lookup.history(signer, &Key::new(BlobPart::Chunk(0).key(path))?)?;
             first_chunk.is_sealed()
         }
         _ => history.is_sealed(),
@@ -96,30 +95,30 @@ pub(super) fn check_stays_sealed<H: Historian>(
 }
 
 /// Signs a delete of what each key holds now.
-pub(crate) fn sign_deletes<H: Historian>(
-    historian: &H,
+pub(crate) fn sign_deletes<H: KeyLookup>(
+    lookup: &H,
     signer: &Signer,
     keys: &[Key],
 ) -> Result<Vec<Record>, H::Error> {
     let sign = |key: &Key| {
         let draft = Draft::delete(key);
-        let (seq, issued) = historian.history(signer, key)?.next_revision(&draft, 1);
+        let (seq, issued) = lookup.history(signer, key)?.next_revision(&draft, 1);
         Ok(draft.sign(signer, seq, issued)?)
     };
     keys.iter().map(sign).collect()
 }
 
 /// Calls `sign_and_put` with the key's next seq and an issue time, and again if a concurrent write took that seq.
-pub(crate) fn write_with_next_seq<H: Historian>(
-    historian: &H,
+pub(crate) fn write_with_next_seq<H: KeyLookup>(
+    lookup: &H,
     signer: &Signer,
     draft: &Draft,
     sign_and_put: impl Fn(u64, Timestamp) -> Result<(Record, Outcome), H::Error>,
 ) -> Result<Written, H::Error> {
     let mut attempt = 1;
     loop {
-        let history = historian.history(signer, draft.key())?;
-        check_stays_sealed(historian, signer, draft, &history)?;
+        let history = lookup.history(signer, draft.key())?;
+        check_stays_sealed(lookup, signer, draft, &history)?;
         let (seq, issued) = history.next_revision(draft, attempt);
         let (record, outcome) = sign_and_put(seq, issued)?;
         if outcome != Outcome::Unchanged || seq == u64::MAX || attempt == MAX_ATTEMPTS {

@@ -315,8 +315,6 @@ mod tests {
         sync::{Replica, Replication, Role},
     };
 
-    /// An error other than the backend's used to let the half-done install be seen, and its staged
-    /// rows be discarded. The next open then finished a Mirror of nothing.
     #[test]
     fn any_error_in_mid_install_stops_writing_and_the_next_open_finishes_the_install() {
         let (backend, me) = (Arc::new(sealkv_memory::Memory::new()), Signer::generate().unwrap());

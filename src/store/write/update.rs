@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     batch::Batch,
-    signing::{Historian, Written, check_stays_sealed},
+    signing::{KeyLookup, Written, check_stays_sealed},
 };
 use crate::{
     record::{Cause, Draft, Key, Record, Refusal, Signer},
@@ -18,7 +18,7 @@ const MAX_ATTEMPTS: usize = 64;
 const MAX_PAUSE: Duration = Duration::from_millis(100);
 
 /// What an update needs of a store, or of a client of a node.
-pub(crate) trait Updater: Historian {
+pub(crate) trait Updater: KeyLookup {
     /// Fails if `key` may have a record that has not arrived yet. An update would overwrite that.
     fn check_absence(&self, key: &Key) -> Result<(), Self::Error>;
 

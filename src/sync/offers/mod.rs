@@ -239,7 +239,7 @@ impl Offers {
                     writer.step()?;
                 }
                 if answers.len() >= MANY_ANSWERS {
-                    outbox::raise_floor(writer.rows_mut())?;
+                    outbox::raise_lower_bound(writer.rows_mut())?;
                 }
                 Ok(answers.iter().filter(|answer| answer.is_there).count() as u64)
             })

@@ -31,7 +31,7 @@ const IS_KEPT_KEY: &str = "keeps_outbox";
 const UNCONFIRMED_KEY: &str = "unconfirmed";
 /// A key below which there is no row. The write buffer keeps a mark for each removed row, and a scan
 /// from the very start would pass all of them while a large outbox is worked off.
-const FLOOR_KEY: &str = "outbox_floor";
+const LOWER_BOUND_KEY: &str = "outbox_lower_bound";
 /// The most rows that are searched for the oldest unconfirmed write.
 const SEARCHED_ROWS: usize = 4096;
 
@@ -114,8 +114,9 @@ pub fn unconfirmed_since(rows: &Rows) -> Result<Option<Timestamp>> {
         return Ok(None);
     }
     let mut earliest = None;
-    for row in
-        rows.scan(COLUMN, vec![from_floor(rows)?], |_, row| read(row).map(Some)).take(SEARCHED_ROWS)
+    for row in rows
+        .scan(COLUMN, vec![from_lower_bound(rows)?], |_, row| read(row).map(Some))
+        .take(SEARCHED_ROWS)
     {
         if let (Errand::Confirm, since) = row? {
             earliest = Some(earliest.map_or(since, |earliest: Timestamp| earliest.min(since)));
@@ -124,10 +125,10 @@ pub fn unconfirmed_since(rows: &Rows) -> Result<Option<Timestamp>> {
     Ok(earliest)
 }
 
-/// Moves the floor up to the first row, after many errands have ended.
-pub fn raise_floor(rows: &mut Rows) -> Result<()> {
+/// Moves the lower bound up to the first row, after many errands have ended.
+pub fn raise_lower_bound(rows: &mut Rows) -> Result<()> {
     if let Some(first) = first_key(rows)? {
-        rows.put_json(META, FLOOR_KEY, &String::from_utf8_lossy(&first));
+        rows.put_json(META, LOWER_BOUND_KEY, &String::from_utf8_lossy(&first));
     }
     Ok(())
 }
@@ -161,8 +162,8 @@ pub(super) fn set_errand(
             row.put_u64(now.0);
             row.extend((errand != Errand::Confirm).then_some(errand as u8));
             rows.writes.put(COLUMN, key, row);
-            if key < floor(rows)?.as_bytes() {
-                rows.put_json(META, FLOOR_KEY, &String::from_utf8_lossy(key));
+            if key < lower_bound(rows)?.as_bytes() {
+                rows.put_json(META, LOWER_BOUND_KEY, &String::from_utf8_lossy(key));
             }
         }
         None => rows.writes.delete(COLUMN, key),
@@ -189,16 +190,16 @@ pub(super) fn check_row(column: &str, row: &[u8]) -> Decoded<()> {
     Ok(())
 }
 
-fn floor(rows: &Rows) -> Result<String> {
-    Ok(rows.get_json(META, FLOOR_KEY)?.unwrap_or_default())
+fn lower_bound(rows: &Rows) -> Result<String> {
+    Ok(rows.get_json(META, LOWER_BOUND_KEY)?.unwrap_or_default())
 }
 
-fn from_floor(rows: &Rows) -> Result<KeyRange> {
-    Ok(KeyRange::all().from(floor(rows)?.as_bytes()))
+fn from_lower_bound(rows: &Rows) -> Result<KeyRange> {
+    Ok(KeyRange::all().from(lower_bound(rows)?.as_bytes()))
 }
 
 fn first_key(rows: &Rows) -> Result<Option<Vec<u8>>> {
-    rows.first_key(COLUMN, &from_floor(rows)?)
+    rows.first_key(COLUMN, &from_lower_bound(rows)?)
 }
 
 fn counted(rows: &Rows) -> Result<u64> {

@@ -83,7 +83,6 @@ fn what_a_stale_node_finds_missing_is_restored_as_it_was_and_reaches_the_source(
     }
 }
 
-/// The client used to take a conflict that came with its record for a lie, which ended the watch.
 #[test]
 fn watch_shows_a_conflict_with_the_value_that_lost() {
     let Rivals { edge, core: _core, core_node, .. } = Rivals::new();

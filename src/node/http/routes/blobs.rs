@@ -14,7 +14,7 @@ use crate::{
         request::Request,
         response::{AfterPiece, BodyStream, Response},
     },
-    record::{BlobLimits, BlobPart, Cause, Manifest, Shape},
+    record::{BlobLimits, BlobPart, Manifest},
     store::View,
 };
 
@@ -33,9 +33,7 @@ struct Chunks {
 fn download(request: Request) -> Handled {
     let key = request.query("key").ok_or_else(|| Failure::bad_request("the query needs key="))?;
     let key = Key::new(key)?;
-    let Shape::Blob { path, part: BlobPart::Manifest, .. } = key.shape() else {
-        return Err(Cause::InvalidKey.because("a blob is read by its manifest's key").into());
-    };
+    let path = key.blob_path()?;
     let view = request.store().view()?;
     let Some(head) = view.get(&key)? else {
         return Err(request.store().absence(Some(&key))?.into());
@@ -62,9 +60,7 @@ impl BodyStream for Chunks {
     fn fill(&mut self, piece: &mut Vec<u8>, _: Instant) -> crate::Result<AfterPiece> {
         if let Some(index) = self.unsent.next() {
             let chunk = self.view.get(&Key::new(BlobPart::Chunk(index).key(&self.path))?)?;
-            let chunk = chunk.filter(|chunk| self.manifest.takes(&self.head, index, chunk));
-            let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
-            piece.extend(chunk.ok_or_else(missing)?.value());
+            piece.extend(self.manifest.require_chunk(&self.head, index, chunk)?.value());
         }
         Ok(if self.unsent.is_empty() { AfterPiece::End } else { AfterPiece::More })
     }
