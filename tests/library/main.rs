@@ -7,6 +7,7 @@ mod layout;
 mod ledger;
 mod merkle;
 mod private;
+mod protocol_page;
 mod record;
 mod remote;
 mod store;
