@@ -1,0 +1,15 @@
+export { SignedBlob, signBlob } from "./blob.js";
+export type { KeyState } from "./checks.js";
+export type { BatchOutcome, ConditionalWrite, Outcome, Written } from "./client.js";
+export { Client } from "./client.js";
+export type { Content, Draft, Revision, Terms } from "./draft.js";
+export { autopayProof, freeLocalProof, MAX_SEALED_VALUE_BYTES, sign, signDelete } from "./draft.js";
+export { type ErrorKind, SealkvError } from "./errors.js";
+export type { Change, Feed, Gap, Update, WatchOptions } from "./feed.js";
+export { MAX_RECORD_BYTES } from "./fields.js";
+export { blobKey, mailboxPrefix, messageKey, nameId, personalKey } from "./keys.js";
+export { type Proof, parseProof, type SignedRoot, verifyProof, verifyRoot } from "./merkle.js";
+export type { Network } from "./network.js";
+export type { ClientOptions, ListOptions } from "./reading.js";
+export { type Moment, SignedRecord } from "./record.js";
+export { accountIdOf, Signer } from "./signer.js";
