@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::peering::{Peering, tidy};
+use super::{peering::Peering, typed_address::peer_address};
 use crate::{
     Error, Prefix, Store,
     record::Filter,
@@ -78,7 +78,7 @@ impl Diff {
         };
         Ok(Self {
             store: store.clone(),
-            peer: tidy(peer)?,
+            peer: peer_address(peer)?,
             filters,
             after: Vec::new(),
             is_stopped: Box::new(|| false),

@@ -34,6 +34,7 @@ mod roster;
 mod slots;
 #[cfg(all(test, feature = "memory"))]
 mod tests;
+mod typed_address;
 mod workers;
 
 use std::{
@@ -52,6 +53,7 @@ pub use {
     options::NodeOptions,
     peer_status::PeerStatus,
     peering::{Peering, PeeringEntry},
+    typed_address::listen_address,
 };
 // The simulator and the protocol tests run peers under the same limits as a node does.
 #[doc(hidden)]

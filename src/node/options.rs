@@ -81,6 +81,26 @@ impl NodeOptions {
         }
     }
 
+    /// Sets the role as `sealkv serve` does: the `named` one, else ordinary if these options have
+    /// subscriptions, else the one that `store` remembers, else miner if they have trust, else
+    /// bootstrap.
+    pub fn choose_role(&mut self, store: &Store, named: Option<Role>) -> Result<()> {
+        // Bootstrap is what a node is until it is given trust, so only a node that has had trust
+        // can have chosen that role.
+        let has_had_trust = store.sync_status()?.has_trust;
+        let remembered =
+            store.remembered_role()?.filter(|&role| role != Role::Bootstrap || has_had_trust);
+        self.replication.role = match (named, remembered) {
+            (Some(role), _) => role,
+            _ if !self.subscriptions.is_empty() => Role::Ordinary,
+            (None, Some(role)) => role,
+            _ if !self.replication.trusted.is_empty() => Role::Miner,
+            _ => Role::Bootstrap,
+        };
+        self.forgets_role = true;
+        Ok(())
+    }
+
     pub(super) fn check(&self, store: &Store) -> Result<()> {
         let is_open = matches!(store.fee_policy(), FeePolicy::Free)
             && store.policy().allowed_signers.is_none()

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sealkv_backend::Durability;
 use serde::{Deserialize, Serialize};
 
+use super::typed_address::peer_address;
 use crate::{
     Error, Result, Store,
     record::{Filter, PublicKey},
@@ -16,7 +17,6 @@ use crate::{
 const META_KEY: &str = "peering";
 /// The most peers that a node dials, and the most ids that it trusts.
 const MAX_PEERS: usize = 256;
-const MAX_ADDRESS_BYTES: usize = 262;
 
 /// Whom a node dials and trusts, and what it copies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl PeeringEntry {
         let mut entries = Vec::from_iter(trusted.into_iter().map(Self::Trusted));
         entries.extend(subscriptions.into_iter().map(Self::Subscription));
         for peer in peers {
-            entries.push(Self::Peer(tidy(&peer)?));
+            entries.push(Self::Peer(peer_address(&peer)?));
         }
         if entries.is_empty() {
             return Err(Error::Settings("name a peer, a node id or a subscription".into()));
@@ -140,7 +140,7 @@ impl StoredPeering {
     fn add_configured(&mut self, configured: &Peering) -> Result<()> {
         let Peering { peers, trusted, subscriptions } = configured;
         for peer in peers {
-            self.peers.configured.insert(tidy(peer)?);
+            self.peers.configured.insert(peer_address(peer)?);
         }
         self.trusted.configured.extend(trusted.iter().map(PublicKey::to_string));
         self.subscriptions.configured.extend(subscriptions.iter().map(Filter::to_string));
@@ -150,7 +150,7 @@ impl StoredPeering {
     /// Returns whether that changes whom the node dials or trusts.
     pub fn edit(&mut self, entry: &PeeringEntry, is_wanted: bool) -> Result<bool> {
         let has_changed = match entry {
-            PeeringEntry::Peer(peer) => self.peers.edit(tidy(peer)?, is_wanted),
+            PeeringEntry::Peer(peer) => self.peers.edit(peer_address(peer)?, is_wanted),
             PeeringEntry::Trusted(node_id) => self.trusted.edit(node_id.to_string(), is_wanted),
             PeeringEntry::Subscription(filter) => {
                 self.subscriptions.edit(filter.to_string(), is_wanted);
@@ -236,19 +236,4 @@ impl Peering {
         stored.write(store)?;
         Ok(has_changed)
     }
-}
-
-/// A peer's address in the one spelling under which it is kept.
-pub(super) fn tidy(peer: &str) -> Result<String> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:[]%".contains(c);
-    // People paste addresses with a scheme, such as `tcp://`, which says nothing here.
-    let peer = peer.split_once("://").map_or(peer, |(_, rest)| rest);
-    let peer = peer.trim().trim_end_matches('/').to_ascii_lowercase();
-    let has_port = peer
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
-    if !has_port || !peer.chars().all(is_plain) || peer.len() > MAX_ADDRESS_BYTES {
-        return Err(Error::Settings(format!("the peer {peer:?} is not host:port")));
-    }
-    Ok(peer)
 }

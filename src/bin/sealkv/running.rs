@@ -1,7 +1,7 @@
 //! How a running node makes itself known in its data directory, and how commands find it.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, Write},
     iter,
     path::{Path, PathBuf},
@@ -39,7 +39,7 @@ struct Contact {
 /// The file `node.json`, by which other commands find a running node. Dropping this removes it.
 pub struct ContactFile {
     path: PathBuf,
-    /// It is locked for as long as it is open.
+    /// While this is open, [`is_held`] is true of the file.
     _file: Option<File>,
     /// The thread that writes it once a full disk has room. Dropping the sender ends it.
     retry: Option<(Sender<()>, JoinHandle<Option<File>>)>,
@@ -55,6 +55,7 @@ impl ContactFile {
         let write = move || -> io::Result<File> {
             let mut file = NamedTempFile::new_in(&directory)?;
             writeln!(file, "{contact}")?;
+            #[cfg(unix)]
             file.as_file().lock()?;
             Ok(file.persist(directory.join(CONTACT_FILE))?)
         };
@@ -67,7 +68,7 @@ impl ContactFile {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name("sealkv-contact".into()).spawn(move || {
             let is_due = || stopped.recv_timeout(RETRY_PERIOD) == Err(RecvTimeoutError::Timeout);
-            // The file stays open, and so locked, until the thread is joined.
+            // The file stays open, and so held, until the thread is joined.
             iter::from_fn(|| is_due().then(&write)).find_map(Result::ok)
         })?;
         Ok(Self { path, _file: None, retry: Some((stop, thread)) })
@@ -108,14 +109,35 @@ fn by_address(url: &str) -> String {
 }
 
 /// A crash leaves `node.json` behind, and another program may have the port by now. So the file
-/// counts only while its node holds the lock on it.
+/// counts only while its node holds it.
 fn running_node_url(directory: &DataDir) -> Option<String> {
     let path = directory.path().join(CONTACT_FILE);
-    if !matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+    if !is_held(&path) {
         return None;
     }
     let contact: Contact = serde_json::from_str(&read_text(&path, MAX_CONTACT_BYTES).ok()?).ok()?;
     Some(contact.url)
+}
+
+#[cfg(unix)]
+fn is_held(path: &Path) -> bool {
+    let locked = File::open(path).map(|file| file.try_lock_shared());
+    matches!(locked, Ok(Err(fs::TryLockError::WouldBlock)))
+}
+
+/// On Windows a lock would keep commands from reading the file. So this asks whether anyone has it
+/// open for writing, by opening it in a way that tolerates no writer.
+#[cfg(windows)]
+fn is_held(path: &Path) -> bool {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const FILE_SHARE_READ: u32 = 1;
+    const FILE_SHARE_DELETE: u32 = 4;
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+
+    let tolerated = FILE_SHARE_READ | FILE_SHARE_DELETE;
+    let opened = File::options().read(true).share_mode(tolerated).open(path);
+    opened.is_err_and(|cause| cause.raw_os_error() == Some(ERROR_SHARING_VIOLATION))
 }
 
 fn client(url: &str, admin_token: Option<String>) -> Result<Client> {

@@ -12,7 +12,7 @@ use clap::Args;
 use sealkv::{
     Store,
     host::Contracts,
-    node::{Node, NodeOptions, Role},
+    node::{Node, NodeOptions},
     record::{Filter, PublicKey},
     remote::ChainRpc,
     store::FeePolicy,
@@ -24,7 +24,7 @@ use crate::{
     context::{Access, Context},
     failure::Result,
     running::ContactFile,
-    stop::Stop,
+    stop::{Hangups, Stop},
     units::{CommaList, ListenAddress, RoleName},
 };
 
@@ -84,7 +84,7 @@ pub struct NodeFlags {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Result {
-        let signals = Stop::listen()?;
+        let hangups = Hangups::listen()?;
         raise_limit_of_open_files();
         context.with_store(Access::Write, |store| {
             let options = self.flags.options(&context.config, store)?;
@@ -101,7 +101,7 @@ impl Serve {
             if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
                 log::warn!("systemd cannot be told that the node is up: {cause}");
             }
-            context.stop.wait(signals, || self.reload(context, store, &node));
+            hangups.serve(&context.stop, || self.reload(context, store, &node));
             Ok(())
         })
     }
@@ -186,19 +186,7 @@ impl NodeFlags {
         replace(&mut options.peers, &self.peers);
         replace(&mut options.subscriptions, &self.subscriptions);
         replace(&mut options.replication.trusted, &self.trusted);
-        // Bootstrap is what a node is until it is given trust, so only a node that has had trust
-        // can have chosen that role.
-        let has_had_trust = store.sync_status()?.has_trust;
-        let remembered =
-            store.remembered_role()?.filter(|&role| role != Role::Bootstrap || has_had_trust);
-        options.replication.role = match (self.role.or(table.role), remembered) {
-            (Some(RoleName(role)), _) => role,
-            _ if !options.subscriptions.is_empty() => Role::Ordinary,
-            (None, Some(role)) => role,
-            _ if !options.replication.trusted.is_empty() => Role::Miner,
-            _ => Role::Bootstrap,
-        };
-        options.forgets_role = true;
+        options.choose_role(store, self.role.or(table.role).map(|RoleName(role)| role))?;
         Ok(options)
     }
 }

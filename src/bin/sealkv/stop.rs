@@ -8,10 +8,11 @@ use std::{
     },
 };
 
+#[cfg(unix)]
+use signal_hook::{consts::SIGHUP, iterator::Signals};
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM},
+    consts::{SIGINT, SIGTERM},
     flag,
-    iterator::Signals,
 };
 
 use crate::failure::{Failure, Result};
@@ -37,18 +38,6 @@ impl Stop {
         self.0.load(SeqCst)
     }
 
-    /// From now on SIGHUP does not end the process, but is kept for [`wait`](Self::wait).
-    pub fn listen() -> io::Result<Signals> {
-        Signals::new([SIGHUP, SIGINT, SIGTERM])
-    }
-
-    /// Returns once Ctrl-C or SIGTERM has come, and until then calls `on_hangup` for each SIGHUP.
-    pub fn wait(&self, mut signals: Signals, mut on_hangup: impl FnMut()) {
-        while !self.is_requested() && signals.forever().next() == Some(SIGHUP) {
-            on_hangup();
-        }
-    }
-
     /// Fails once a signal has come.
     pub fn check(&self) -> Result {
         if self.is_requested() { Err(Failure::Interrupted) } else { Ok(()) }
@@ -58,5 +47,36 @@ impl Stop {
     /// signal cuts short fails with a misleading error.
     pub fn explain(&self, failure: impl Into<Failure>) -> Failure {
         if self.is_requested() { Failure::Interrupted } else { failure.into() }
+    }
+}
+
+/// Once this exists, SIGHUP does not end the process, but is kept for [`serve`](Self::serve).
+pub struct Hangups(#[cfg(unix)] Signals);
+
+#[cfg(unix)]
+impl Hangups {
+    pub fn listen() -> io::Result<Self> {
+        Signals::new([SIGHUP, SIGINT, SIGTERM]).map(Self)
+    }
+
+    /// Calls `on_hangup` for each SIGHUP, and returns once `stop` is requested.
+    pub fn serve(mut self, stop: &Stop, mut on_hangup: impl FnMut()) {
+        while !stop.is_requested() && self.0.forever().next() == Some(SIGHUP) {
+            on_hangup();
+        }
+    }
+}
+
+/// Windows has no SIGHUP, and no way to sleep until a signal comes.
+#[cfg(not(unix))]
+impl Hangups {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self())
+    }
+
+    pub fn serve(self, stop: &Stop, _on_hangup: impl FnMut()) {
+        while !stop.is_requested() {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    net::SocketAddr,
     num::NonZeroUsize,
     str::FromStr,
     time::{Duration, UNIX_EPOCH},
@@ -171,12 +171,7 @@ impl FromStr for ListenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bare =
-            text.split_once("://").map_or(text, |(_, rest)| rest).trim().trim_end_matches('/');
-        let address = match bare.parse::<u16>() {
-            Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
-            Err(_) => bare.to_socket_addrs().ok().and_then(|mut all| all.next()),
-        };
+        let address = sealkv::node::listen_address(text);
         address.map(Self).ok_or_else(|| expected("an address such as 127.0.0.1:7420", text))
     }
 }
