@@ -35,6 +35,10 @@ impl Budget {
         if total < MIN_BYTES {
             return Err(Error::Settings("the memory budget must be at least 16 MiB".into()));
         }
+        if isize::try_from(total).is_err() {
+            let mistake = "the memory budget must be under half of what the processor can address";
+            return Err(Error::Settings(mistake.into()));
+        }
         let percent = (total - RESERVE_BYTES).max(MIN_SHARED_BYTES) / 100;
         Ok(Self {
             #[cfg(feature = "node")]

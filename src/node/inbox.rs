@@ -15,7 +15,7 @@ use mio::{Poll, Token, Waker};
 use super::connection::Connection;
 
 /// Acceptors and connections count their tokens up from 0, so they never reach this one.
-const WAKER: Token = Token(usize::MAX);
+pub(super) const WAKER: Token = Token(usize::MAX);
 
 pub(super) enum ReactorCommand {
     /// Drive this new connection.

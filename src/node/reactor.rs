@@ -14,7 +14,7 @@ use super::{
     checker::{Checker, LONE_RECORDS},
     connection::Connection,
     hub::{Hub, Job, Owner},
-    inbox::{Inbox, ReactorCommand},
+    inbox::{Inbox, ReactorCommand, WAKER},
 };
 
 const READ_BUFFER_BYTES: usize = 128 << 10;
@@ -30,8 +30,8 @@ pub(super) struct Reactor {
     /// The token of each is its index here.
     acceptors: Vec<Acceptor>,
     connections: HashMap<Token, Box<Connection>>,
-    /// Tokens are not reused, so a late command cannot reach the wrong connection.
-    next_token: usize,
+    /// Tokens are given out in turn, so a late command cannot reach the wrong connection.
+    last_token: Token,
     /// The connections to drive in the next turn.
     due: BTreeSet<Token>,
     /// The connections to drive whenever the store changes.
@@ -55,7 +55,7 @@ impl Reactor {
         Ok(Self {
             index,
             inbox,
-            next_token: acceptors.len(),
+            last_token: Token(0),
             acceptors,
             connections: HashMap::new(),
             due: BTreeSet::new(),
@@ -151,9 +151,20 @@ impl Reactor {
         }
     }
 
+    /// On a 32-bit processor a busy node goes through all tokens within years, and starts again.
+    fn next_token(&mut self) -> Token {
+        loop {
+            let token = Token(self.last_token.0.wrapping_add(1));
+            self.last_token = token;
+            let is_reserved = token == WAKER || token.0 < self.acceptors.len();
+            if !is_reserved && !self.connections.contains_key(&token) {
+                return token;
+            }
+        }
+    }
+
     fn adopt(&mut self, mut connection: Box<Connection>) {
-        let token = Token(self.next_token);
-        self.next_token += 1;
+        let token = self.next_token();
         let interest = Interest::READABLE | Interest::WRITABLE;
         // Messages are batched already, and a delay would stall each request for a page.
         let registered = (connection.stream.set_nodelay(true)).and_then(|()| {
@@ -199,5 +210,20 @@ impl Reactor {
         } else {
             self.next_wake = self.next_wake.min(connection.wake);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_start_again_and_pass_over_those_that_are_taken() {
+        let address = "127.0.0.1:0".parse().unwrap();
+        let acceptor = Acceptor::bind(address, |_| unreachable!("nobody dials it")).unwrap();
+        let mut reactor = Reactor::new(0, Inbox::new().unwrap(), vec![acceptor]).unwrap();
+        reactor.last_token = Token(usize::MAX - 2);
+        let tokens = [(); 3].map(|()| reactor.next_token().0);
+        assert_eq!(tokens, [usize::MAX - 1, 1, 2]);
     }
 }

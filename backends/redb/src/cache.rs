@@ -20,6 +20,8 @@ use crate::checksums::{PAGE_BYTES, page_offset};
 const BRANCH: u8 = 2;
 /// Marks a slot as empty. Page 0 is redb's header, which is never cached.
 const NO_PAGE: u64 = 0;
+/// The block is allocated at once, so a budget far above the machine's memory would end the process.
+const MAX_BLOCK_BYTES: usize = 1 << 30;
 
 /// How the memory for pages is divided, in bytes.
 #[derive(Clone, Copy)]
@@ -37,7 +39,7 @@ impl CacheSizes {
     }
 
     pub(crate) fn bounded(total: usize) -> Self {
-        Self { total, of_redb: total / 6, block: total / 2 }
+        Self { total, of_redb: total / 6, block: (total / 2).min(MAX_BLOCK_BYTES) }
     }
 }
 

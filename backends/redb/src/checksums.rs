@@ -26,6 +26,8 @@ const CHECKSUM_BYTES: usize = size_of::<u32>();
 const FOOTER_BYTES: usize = size_of::<u64>() + CHECKSUM_BYTES;
 /// The trailer is read and written in pieces of this size.
 const PIECE_BYTES: usize = 16 * PAGE_BYTES;
+/// The table's memory is allocated at once. This much of it covers a file of 256 GiB.
+const MAX_MEMORY_BYTES: usize = 256 << 20;
 
 /// A table of checksums by page number. It holds 0 for a page that was never read or written.
 pub(crate) struct Checksums {
@@ -43,7 +45,7 @@ pub(crate) struct Checksums {
 impl Checksums {
     /// An empty table that spills to `directory`.
     pub(crate) fn new(memory_bytes: usize, directory: &Path) -> Self {
-        let in_memory = vec![0; memory_bytes.next_multiple_of(PIECE_BYTES)];
+        let in_memory = vec![0; memory_bytes.min(MAX_MEMORY_BYTES).next_multiple_of(PIECE_BYTES)];
         Self { in_memory, spill_file: None, directory: directory.to_owned(), may_forget: false }
     }
 

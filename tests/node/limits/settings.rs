@@ -47,6 +47,8 @@ fn memory_and_threads_have_their_ranges() {
         sandbox.ok(&format!("usage --{flag} {taken}"));
         sandbox.run(&format!("usage --{flag} {refused}")).says(2, flag);
     }
+    sandbox.ok(&format!("put note far-above-the-machine --memory {}", isize::MAX));
+    sandbox.run(&format!("get note --memory {}", isize::MAX as u64 + 1)).says(2, "can address");
 }
 
 #[test]
