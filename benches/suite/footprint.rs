@@ -16,7 +16,7 @@ use crate::{
     node::Node,
     process::{Cost, SEALKV, build, run, sealkv, wait},
     report::Report,
-    scratch::scratch,
+    scratch::{cache, scratch},
     tree,
 };
 
@@ -133,7 +133,24 @@ pub fn program_size(report: &mut Report) {
     let folder = scratch();
     assert_eq!(run(Command::new(&embedded).arg(folder.path().join("data"))).output, "hello\n");
     report.mebibytes("the record store alone, on redb", fs::metadata(embedded).unwrap().len());
-    let stripped = folder.path().join("sealkv");
-    run(Command::new("strip").args([SEALKV, "-o"]).arg(&stripped));
-    report.mebibytes("`sealkv`", fs::metadata(stripped).unwrap().len());
+    let mut add_stripped = |label: &str, file: &Path| {
+        let stripped = folder.path().join("stripped");
+        run(Command::new("strip").arg(file).arg("-o").arg(&stripped));
+        report.mebibytes(label, fs::metadata(stripped).unwrap().len());
+    };
+    add_stripped("`sealkv`", Path::new(SEALKV));
+
+    let target_dir = cache().join("sizes");
+    let build_with = |arguments: &str| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--locked", "--quiet"]).args(arguments.split(' '));
+        run(cargo.arg("--target-dir").arg(&target_dir).current_dir(env!("CARGO_MANIFEST_DIR")));
+    };
+    build_with("--profile small --package sealkv --no-default-features --features cli,redb");
+    add_stripped("the smallest useful `sealkv`", &target_dir.join("small/sealkv"));
+    for profile in ["release", "small"] {
+        build_with(&format!("--profile {profile} --package sealkv-c"));
+        let library = target_dir.join(profile).join("libsealkv_c.so");
+        add_stripped(&format!("the shared C library, profile `{profile}`"), &library);
+    }
 }
