@@ -11,21 +11,17 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    # The scripts install Debian's packages.
+    container: node:20-bookworm
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        script: [.ci/run, .ci/platforms]
     steps:
       - uses: actions/checkout@v4
-      # For the prebuilt RocksDB.
+      - uses: dtolnay/rust-toolchain@stable
+      # For the prebuilt RocksDB and the oldest Rust.
       - uses: mamba-org/setup-micromamba@v2
-      - run: echo "$(dirname "$MAMBA_EXE")" >>"$GITHUB_PATH"
-      - run: .ci/run
-
-  oldest-rust:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 15
-    steps:
-      - uses: actions/checkout@v4
-      - name: Check with the rust-version of Cargo.toml
-        run: |
-          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          rustup toolchain install "$version" --profile minimal
-          cargo "+$version" check --locked
+      - run: dirname "$MAMBA_EXE" >>"$GITHUB_PATH"
+      - run: ${{ matrix.script }}
