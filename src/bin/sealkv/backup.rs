@@ -8,7 +8,7 @@ use std::{
 use bytesize::ByteSize;
 use clap::Args;
 use sealkv::{
-    DirectoryProblem, Error,
+    DirectoryProblem,
     store::{Contents, verify_backup},
 };
 
@@ -72,10 +72,10 @@ impl Backup {
 }
 
 fn write_backup(context: &Context, mut to: impl Write) -> Result<Contents> {
-    let path = context.directory.path();
-    let empty = || Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into();
     context.with_records(Access::ReadExisting, |records| match records {
-        Records::Local(store) if !store.backend().is_persistent() => Err(empty()),
+        Records::Local(store) if !store.backend().is_persistent() => {
+            Err(context.directory_failure(DirectoryProblem::Empty))
+        }
         Records::Local(store) => Ok(store.backup(&mut to)?),
         Records::Remote(node) => {
             let from = Input::of(node.download("/admin/backup")?, None, &context.stop)?;

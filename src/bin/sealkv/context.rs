@@ -84,12 +84,13 @@ pub struct Context {
     pub node_url: Option<String>,
     /// The file that `--key` or the configuration names.
     key_file: Option<PathBuf>,
-    /// The key in that file, which may be a pipe and so is read only once.
-    named_key: OnceLock<Signer>,
+    /// The caller's key, once it has been found. A listing needs it for each sealed value, and its
+    /// file may be a pipe, which can be read only once.
+    found_key: OnceLock<Signer>,
     /// The file that `--config` names.
     config_file: Option<PathBuf>,
     fees_flag: Option<FeeMode>,
-    /// A node shows the ledger's metrics for as long as that is open.
+    /// Keeps the ledger open, because a node shows its metrics only while it is.
     ledger: OnceLock<Ledger>,
 }
 
@@ -101,8 +102,10 @@ pub enum Access {
     /// Only read, and refuse a directory without a database. An empty export of a mistyped path
     /// could otherwise replace a good one.
     ReadExisting,
-    /// Change what is there. A directory that does not exist has nothing to change, and is not created.
+    /// Change what is there. A directory that does not exist has nothing to change, and is not
+    /// created.
     Change,
+    /// Write, and create the directory if it does not exist.
     Write,
 }
 
@@ -150,7 +153,7 @@ impl Context {
             stop: Stop::on_signals()?,
             node_url: flags.node_url,
             key_file: expand(flags.key_file).or(configured_key),
-            named_key: OnceLock::new(),
+            found_key: OnceLock::new(),
             config_file,
             fees_flag: flags.fees,
             ledger: OnceLock::new(),
@@ -233,22 +236,28 @@ impl Context {
 
     /// The caller's key, unless that is yet to be made.
     pub fn existing_signer(&self) -> Result<Option<Signer>> {
-        let Some(path) = &self.key_file else { return Ok(self.directory.existing_writer_key()?) };
+        if let Some(key) = self.found_key.get() {
+            return Ok(Some(key.clone()));
+        }
+        let key = match &self.key_file {
+            Some(path) => Some(self.read_key_file(path)?),
+            None => self.directory.existing_writer_key()?,
+        };
+        // A missing key is not remembered, because another command may make it during a `watch`.
+        Ok(key.map(|key| self.found_key.get_or_init(|| key).clone()))
+    }
+
+    fn read_key_file(&self, path: &Path) -> Result<Signer> {
         if path.to_string_lossy().parse::<Signer>().is_ok() && !path.exists() {
             return Err(Failure::Usage(
                 "--key takes a file or -, and not the secret itself".into(),
             ));
         }
-        if self.named_key.get().is_none() {
-            let file = Input::open(path, &self.stop).map_err(|failure| {
-                Failure::Usage(format!("{failure}; `sealkv key new FILE` makes a key"))
-            })?;
-            let key = DataDir::read_key(file).map_err(|cause| {
-                Failure::Usage(format!("the key {path:?} cannot be used: {cause}"))
-            })?;
-            self.named_key.get_or_init(|| key);
-        }
-        Ok(self.named_key.get().cloned())
+        let file = Input::open(path, &self.stop).map_err(|failure| {
+            Failure::Usage(format!("{failure}; `sealkv key new FILE` makes a key"))
+        })?;
+        DataDir::read_key(file)
+            .map_err(|cause| Failure::Usage(format!("the key {path:?} cannot be used: {cause}")))
     }
 
     /// The caller's account.
@@ -291,6 +300,11 @@ impl Context {
         Ok(Prefix::new(&self.absolute(path)?)?)
     }
 
+    /// The failure that names the data directory and its `problem`.
+    pub fn directory_failure(&self, problem: DirectoryProblem) -> Failure {
+        Error::Directory { path: self.directory.path().into(), problem }.into()
+    }
+
     fn open_store(&self, access: Access) -> Result<Store> {
         if let Some(chain) = &self.chain
             && let Err(cause) = chain.refresh()
@@ -303,9 +317,7 @@ impl Context {
         let may_have_records = self.directory.has_database()
             || (self.directory.exists() && self.directory.backend() == BackendKind::Memory);
         if access == Access::ReadExisting && !may_have_records {
-            return Err(
-                Error::Directory { path: path.into(), problem: DirectoryProblem::Empty }.into()
-            );
+            return Err(self.directory_failure(DirectoryProblem::Empty));
         }
         if access != Access::Write && !self.directory.exists() {
             log::warn!("there is no store in {path:?}, so it reads as empty");
@@ -322,7 +334,7 @@ impl Context {
         };
         if access.writes() && matches!(store.health(), Health::ReadOnly) {
             let problem = DirectoryProblem::Unusable("it is read-only".into());
-            return Err(Error::Directory { path: self.directory.path().into(), problem }.into());
+            return Err(self.directory_failure(problem));
         }
         if access == Access::Write && self.directory.backend() == BackendKind::Memory {
             log::warn!("the memory backend keeps nothing after this process ends");

@@ -17,7 +17,7 @@ use crate::{
     records::Records,
 };
 
-/// How many records are deleted with one sync.
+/// How many records are deleted in one commit.
 const RECORDS_AT_ONCE: usize = 256;
 const MAX_ANSWER_BYTES: u64 = 64;
 
@@ -44,7 +44,7 @@ pub struct Counted {
     pub count: u64,
     /// The time of the newest record. One that is newer still was not counted, and so stays.
     newest: Timestamp,
-    /// It changes with any of the records.
+    /// A hash of all the records, which shows whether any has changed since.
     digest: Hash,
 }
 
@@ -53,7 +53,7 @@ impl Delete {
         if !self.prefix {
             return one(context, self.force, || context.key(&self.key));
         }
-        // This is what an unset variable leaves, and it would mean the whole account.
+        // An unset shell variable gives an empty prefix, which would mean the whole account.
         if self.key.trim().is_empty() {
             return Err(Failure::Usage("the prefix is empty".into()));
         }
@@ -92,7 +92,7 @@ pub fn one(context: &Context, force: bool, key: impl FnOnce() -> Result<Key>) ->
     written.print("deleted", context)
 }
 
-/// A blob counts as one.
+/// Counts the records under `prefix`. A blob counts as one.
 pub fn count(records: &Records, prefix: &Prefix) -> Result<Counted> {
     let mut counted = Counted::default();
     records.list(prefix, None, usize::MAX, |record| {
@@ -127,7 +127,8 @@ pub fn all_counted(
     }
 }
 
-/// Adds to `deleted`. If one key is refused, the others still go, and then it fails.
+/// Deletes `keys`, and adds their number to `deleted`. If one is refused, the others are still
+/// deleted, and then the call fails.
 pub fn several(context: &Context, records: &Records, keys: &[Key], deleted: &mut u64) -> Result {
     let mut first_failure = None;
     for (key, verdict) in keys.iter().zip(records.delete_many(&context.signer()?, keys)?) {
@@ -146,7 +147,7 @@ pub fn report(context: &Context, deleted: u64) -> Result {
     context.output.print(&json!({ "deleted": deleted }), format_args!("records deleted: {deleted}"))
 }
 
-/// A chunk has none, as it goes with its manifest.
+/// The record's key, or `None` for a blob's chunk, which is deleted with its manifest.
 fn key_to_delete(record: &Record) -> Result<Option<Key>> {
     let key = Key::new(record.key())?;
     let is_chunk = key.namespace() == Namespace::Blob && !key.as_str().ends_with("/manifest");

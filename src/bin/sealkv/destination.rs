@@ -20,7 +20,8 @@ use crate::{
 
 /// How many links in a row are followed, which is as many as Linux does.
 const MAX_LINKS: usize = 40;
-const MAX_SECRET_FILE_BYTES: u64 = 16 << 10;
+/// The most that is read of a key file or of a device's identity.
+pub const MAX_SECRET_FILE_BYTES: u64 = 16 << 10;
 
 /// The file that an optional argument names, unless it stands for standard output.
 ///
@@ -104,7 +105,8 @@ fn file_id(path: &Path) -> Option<PathBuf> {
     fs::canonicalize(path).ok()
 }
 
-/// Whether `path` is another name of standard output, as `/dev/stdout` is. A message that we printed would end up inside such a file.
+/// Whether `path` is another name of standard output, as `/dev/stdout` is. A command must not
+/// print its summary then, because that would end up inside the file.
 #[cfg(unix)]
 fn leads_to_standard_output(path: &Path) -> bool {
     use rustix::fs::{fstat, stat};
@@ -146,7 +148,8 @@ pub enum Readers {
     OwnerAlone,
 }
 
-/// Writes a file that appears, or replaces an older one, only when it is whole.
+/// Writes a file that appears, or replaces an older one, only when it is whole. A link, a pipe or
+/// a device is written to directly instead.
 pub fn save<T>(
     readers: Readers,
     path: &Path,

@@ -33,9 +33,9 @@ pub struct Diff {
     prefix: Option<String>,
 }
 
-/// A running node's reply.
+/// A running node's reply: the next differences, and whether more follow.
 #[derive(Deserialize)]
-struct Page {
+struct DiffReply {
     differences: Vec<Difference>,
     more: bool,
 }
@@ -51,7 +51,7 @@ impl Diff {
             context.output.write(&mut stdout, difference, describe(difference))
         };
         context.with_records(Access::Read, |records| match records {
-            Records::Remote(node) => self.through(node, prefix.as_ref(), &mut show),
+            Records::Remote(node) => self.ask_node(node, prefix.as_ref(), &mut show),
             Records::Local(store) => {
                 let stop = context.stop.clone();
                 let mut diff = node::Diff::new(store, &self.peer, prefix.as_ref())?;
@@ -67,7 +67,8 @@ impl Diff {
         Ok(())
     }
 
-    fn through(
+    /// Has the running node compare itself with the peer, and shows each difference.
+    fn ask_node(
         &self,
         node: &Client,
         prefix: Option<&Prefix>,
@@ -76,7 +77,7 @@ impl Diff {
         let (prefix, mut after) = (prefix.map(Prefix::as_str), None);
         loop {
             let request = json!({ "peer": self.peer, "prefix": prefix, "after": after });
-            let Page { mut differences, more } = node.post_json("/admin/diff", &request)?;
+            let DiffReply { mut differences, more } = node.post_json("/admin/diff", &request)?;
             differences.iter().try_for_each(&mut show)?;
             match differences.pop() {
                 Some(last) if more => after = Some(last.key),

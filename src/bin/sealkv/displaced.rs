@@ -83,7 +83,8 @@ impl Displaced {
 }
 
 impl Chosen {
-    /// `None` stands for all keys. A key with nothing displaced fails before anything is changed.
+    /// The chosen keys, among which `None` stands for all keys. It fails if a key has nothing
+    /// displaced, so that a mistyped key changes nothing.
     fn keys(&self, context: &Context, records: &Records) -> Result<Vec<Option<Key>>> {
         if self.all {
             return Ok(vec![None]);
@@ -179,7 +180,7 @@ impl Restoring<'_> {
         if self.waiting.len() < RECORDS_PER_COMMIT { Ok(()) } else { self.flush() }
     }
 
-    /// Most records win their key as they are, and those share one commit.
+    /// Restores the waiting records. Most win their key as they are, and those share one commit.
     fn flush(&mut self) -> Result {
         let waiting = mem::take(&mut self.waiting);
         let are_stored =

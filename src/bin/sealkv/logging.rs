@@ -15,7 +15,7 @@ use env_logger::{Builder, Env, Target};
 
 use crate::output::{self, Escaped};
 
-/// So many lines of a node may wait for the log's reader. Further ones are dropped and counted.
+/// How many lines of a node's log may wait to be written. Further ones are dropped and counted.
 const WAITING_LINES: usize = 1024;
 /// How long a node that stops waits for the reader to take its last lines.
 const LAST_WAIT: Duration = Duration::from_secs(2);

@@ -127,7 +127,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    // Half a backup or snapshot is worth nothing.
+    // Part of a backup or a snapshot is useless, so for those a closed pipe is a failure.
     let must_be_read_whole = matches!(
         command,
         Command::Backup(_) | Command::Snapshot(transfer::Snapshot::Export { .. })

@@ -11,6 +11,8 @@ use rustix::{
 };
 use sealkv::store::DataDir;
 
+use crate::config;
+
 /// No backend nests its folders more deeply.
 const MAX_DEPTH: usize = 3;
 
@@ -40,7 +42,8 @@ fn give_entries(folder: BorrowedFd<'_>, user: Uid, group: Gid, depth: usize) -> 
         let is_own = match (depth, name.to_bytes()) {
             // Any other file is left to whoever put it there, and so is the configuration.
             (0, name) => {
-                name != b"sealkv.toml" && DataDir::own_names().any(|own| name == own.as_bytes())
+                name != config::FILE_NAME.as_bytes()
+                    && DataDir::own_names().any(|own| name == own.as_bytes())
             }
             (_, name) => name != b"." && name != b"..",
         };

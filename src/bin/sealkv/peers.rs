@@ -86,7 +86,7 @@ fn change(context: &Context, named: Named, filters: Vec<Filter>, is_wanted: bool
         let mut unchanged = Vec::new();
         for entry in &entries {
             if !edit(context, records, entry, is_wanted)? {
-                unchanged.push(spell(entry).1);
+                unchanged.push(member_and_text(entry).1);
             }
         }
         Ok((unchanged, role(context, records)?))
@@ -109,7 +109,7 @@ fn change(context: &Context, named: Named, filters: Vec<Filter>, is_wanted: bool
     context.output.print(&json!({ "changed": changed }), text)
 }
 
-/// Returns whether that is a change.
+/// Adds `entry` if it `is_wanted`, or else removes it. Returns whether anything changed.
 fn edit(
     context: &Context,
     records: &Records,
@@ -119,7 +119,7 @@ fn edit(
     match records {
         Records::Remote(node) => {
             let route = if is_wanted { "/admin/peers/add" } else { "/admin/peers/remove" };
-            let (member, text) = spell(entry);
+            let (member, text) = member_and_text(entry);
             Ok(node.post_json::<Edited>(route, &json!({ member: text }))?.changed)
         }
         Records::Local(store) => {
@@ -129,8 +129,8 @@ fn edit(
     }
 }
 
-/// An entry's member in a request, and its text.
-fn spell(entry: &PeeringEntry) -> (&'static str, String) {
+/// The name of the JSON member that carries `entry` in a request, and the entry as text.
+fn member_and_text(entry: &PeeringEntry) -> (&'static str, String) {
     match entry {
         PeeringEntry::Peer(peer) => ("peer", peer.clone()),
         PeeringEntry::Trusted(node_id) => ("trust", node_id.to_string()),

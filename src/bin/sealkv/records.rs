@@ -232,7 +232,7 @@ impl Records {
         }
     }
 
-    /// Puts records that are each on their own, and says of each whether it changed the store.
+    /// Puts records that are not parts of a blob, and says of each whether it changed the store.
     pub fn put_each(&self, records: Vec<Record>) -> Result<Vec<bool>> {
         fn are_stored<E>(verdicts: Vec<Result<Outcome, E>>) -> Vec<bool> {
             verdicts.iter().map(|verdict| matches!(verdict, Ok(Outcome::Stored))).collect()

@@ -46,7 +46,7 @@ pub struct ContactFile {
 }
 
 impl ContactFile {
-    /// A full disk does not keep the node from starting. The file is then written later.
+    /// Writes the file. On a full disk it is written later, so that the node can still start.
     pub fn create(directory: &Path, url: &str, node_id: PublicKey) -> io::Result<Self> {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 
@@ -95,21 +95,22 @@ impl Drop for ContactFile {
 /// The directory's admin token goes only to the directory's own node.
 pub fn find_node(directory: &DataDir, url: Option<&str>) -> Result<Option<Client>> {
     let named = url.map(|url| client(url, None)).transpose()?;
-    let is_own =
-        |own: &String| named.as_ref().is_none_or(|it| by_address(it.url()) == by_address(own));
+    let is_own = |own: &String| {
+        named.as_ref().is_none_or(|it| comparable_url(it.url()) == comparable_url(own))
+    };
     let Some(own_url) = running_node_url(directory).filter(is_own) else { return Ok(named) };
     let can_read_token = File::open(directory.path().join("admin.token")).is_ok();
     let admin_token = if can_read_token { Some(directory.admin_token()?) } else { None };
     client(&own_url, admin_token).map(Some)
 }
 
-/// People type `localhost`, and a node gives its address.
-fn by_address(url: &str) -> String {
+/// A URL in a form for comparing. People type `localhost` where a node gives `127.0.0.1`.
+fn comparable_url(url: &str) -> String {
     url.to_ascii_lowercase().replacen("://localhost:", "://127.0.0.1:", 1)
 }
 
-/// A crash leaves `node.json` behind, and another program may have the port by now. So the file
-/// counts only while its node holds it.
+/// The URL in `node.json`, as long as its node holds that file. A crash leaves the file behind, and
+/// another program may have the port by now.
 fn running_node_url(directory: &DataDir) -> Option<String> {
     let path = directory.path().join(CONTACT_FILE);
     if !is_held(&path) {

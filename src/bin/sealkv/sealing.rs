@@ -155,7 +155,8 @@ impl Opener<'_> {
         if self.is_raw || !is_sealed {
             return Ok(None);
         }
-        // A read makes no key. Nothing is sealed for one that is yet to be made, so any will do.
+        // A read must not create the caller's key. Nothing can be sealed for a key that does not
+        // exist yet, so a throwaway key gives the same answer.
         let me = match self.context.existing_signer()? {
             Some(me) => me,
             None => Signer::generate()?,

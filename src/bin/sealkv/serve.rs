@@ -125,7 +125,8 @@ impl Serve {
     }
 }
 
-/// Starts a node on the directory's store. Other commands find it while the file exists.
+/// Starts a node on the directory's store. Other commands find it until the [`ContactFile`] is
+/// dropped.
 pub fn start(
     context: &Context,
     store: &Store,
@@ -134,7 +135,7 @@ pub fn start(
     let node = Node::start(store.clone(), context.directory.node_key()?, options)?;
     let url = node.http_url().unwrap_or_default();
     let contact_file = ContactFile::create(context.directory.path(), &url, node.node_id())?;
-    // A node may well be killed before the end of its command.
+    // Every command does this when it ends, but a node may be killed before then.
     context.give_files_to_owner();
     if let Some(chain) = &context.chain {
         let contract = match store.fee_policy() {
@@ -191,7 +192,8 @@ impl NodeFlags {
     }
 }
 
-/// Each peer takes a file, and a shell's usual soft limit is below a core's number of them.
+/// Each connection counts as an open file, and a core node may have more peers than a shell's usual
+/// soft limit allows.
 fn raise_limit_of_open_files() {
     #[cfg(unix)]
     {

@@ -116,7 +116,7 @@ impl FromStr for Span {
         if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
             return Err(format!("the M of {text:?} may be minutes or months: write min or months"));
         }
-        // The parser knows every other unit as a word.
+        // `humantime` accepts the full name of every unit except this one.
         let lower =
             text.trim().to_lowercase().replace("milliseconds", "ms").replace("millisecond", "ms");
         let span = humantime::parse_duration(&lower);
@@ -188,7 +188,7 @@ impl FromStr for PastTime {
         // The parser needs the seconds too.
         date += [" 00:00:00", ":00"].get(date.matches(':').count()).unwrap_or(&"");
         let time = humantime::parse_rfc3339_weak(&date).ok();
-        // It would take an offset behind a fraction for more digits of that.
+        // The parser would ignore a zone offset that follows a fraction of a second.
         let time = time.filter(|_| !date.contains('+'));
         let since_epoch = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         since_epoch.map(|since| Self::At(Timestamp(0) + since)).ok_or_else(|| {

@@ -21,7 +21,8 @@ use crate::{
     paths::expand_home,
 };
 
-const MAX_BYTES: u64 = 16 << 10;
+/// The name of the identity in the data directory, which is used unless `--identity` names another.
+pub const FILE_NAME: &str = "device.json";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,7 +60,8 @@ impl DeviceIdentity {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let parsed = read_text(path, MAX_BYTES).and_then(|text| Ok(serde_json::from_str(&text)?));
+        let parsed = read_text(path, destination::MAX_SECRET_FILE_BYTES)
+            .and_then(|text| Ok(serde_json::from_str(&text)?));
         parsed.map_err(|cause| {
             let hint = "`sealkv private add-account` makes one";
             Failure::Usage(format!("cannot read the identity {}: {cause}; {hint}", path.display()))
@@ -75,7 +77,7 @@ impl DeviceIdentity {
         register: impl FnOnce() -> Result,
     ) -> Result {
         let path = &expand_home(path);
-        destination::refuse_own_name(context, path, &["device.json"])?;
+        destination::refuse_own_name(context, path, &[FILE_NAME])?;
         self.save(path)
             .map_err(|cause| Failure::Usage(format!("cannot make {}: {cause}", path.display())))?;
         let result = register();

@@ -49,7 +49,7 @@ impl Private {
             .identity
             .as_deref()
             .map(crate::paths::expand_home)
-            .unwrap_or_else(|| context.directory.path().join("device.json"));
+            .unwrap_or_else(|| context.directory.path().join(identity::FILE_NAME));
         // Without a Station there is nothing to write, so only `init` makes a data directory.
         let is_init = matches!(self.command, Command::Directory(directory::Command::Init { .. }));
         if is_init && !context.directory.exists() {

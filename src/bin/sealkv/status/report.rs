@@ -19,8 +19,7 @@ pub struct StatusReport {
     pub role: Option<String>,
     network: String,
     backend: Option<String>,
-    /// `None` if the node is of an older release.
-    verifier: Option<String>,
+    verifier: String,
     height: u64,
     active_records: u64,
     active_total_size: u64,
@@ -40,8 +39,6 @@ pub(super) struct NodeStatus {
     pub ready: bool,
     uptime_seconds: u64,
     pub peers: Vec<PeerStatus>,
-    /// Empty if the node is of an older release.
-    #[serde(default)]
     pub configured_peers: Vec<ConfiguredPeer>,
     subscriptions: Vec<SubscriptionStatus>,
 }
@@ -125,13 +122,12 @@ impl StatusReport {
     }
 
     fn store_lines(&self) -> Vec<Line> {
-        let mut lines = Vec::new();
-        lines.extend(self.verifier.clone().map(|verifier| ("verifier", verifier)));
         let backend = self.backend.as_deref().unwrap_or("no directory");
-        lines.extend([
+        let mut lines = vec![
+            ("verifier", self.verifier.clone()),
             ("network", self.network.clone()),
             ("storage", format!("{backend}, {}", ByteSize(self.disk_bytes))),
-        ]);
+        ];
         if let Some(failure) = &self.storage_failure {
             lines.push(("", failure.clone()));
         }
@@ -160,7 +156,7 @@ impl NodeStatus {
     }
 }
 
-/// A configured peer and its state, which it lacks if no node is running.
+/// Describes a configured peer. If no node is running, only its address is known.
 pub fn describe_peer(peer: &ConfiguredPeer) -> String {
     let ConfiguredPeer { peer, address, down_since, down_because, .. } = peer;
     match down_since.zip(down_because.as_ref()) {

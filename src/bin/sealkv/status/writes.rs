@@ -27,7 +27,7 @@ impl StatusReport {
         format!("{count} not reached a source{}: {}", since.unwrap_or_default(), self.obstacle())
     }
 
-    /// The likeliest reason why the node is not level with a source.
+    /// The likeliest reason why the node has not finished syncing with a source.
     fn obstacle(&self) -> String {
         let Some(node) = &self.node else {
             return match self.sync.has_source {
@@ -52,7 +52,7 @@ impl StatusReport {
         }
     }
 
-    /// The same, judged by the connected peers.
+    /// The likeliest reason, as far as the connected peers show it.
     fn obstacle_among(&self, peers: &[&PeerStatus]) -> String {
         // Only a source that has been offered every write has this count.
         let not_taken = peers.iter().filter_map(|peer| peer.not_taken).min();
