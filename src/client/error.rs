@@ -69,6 +69,10 @@ impl Error {
         Self::Untrusted(harmless(&why.to_string()))
     }
 
+    pub(super) fn not_asked_for(key: &str) -> Self {
+        Self::untrusted(format!("{key} is not what was asked for"))
+    }
+
     pub(super) fn unreachable(why: impl ToString) -> Self {
         Self::Unreachable(harmless(&why.to_string()))
     }

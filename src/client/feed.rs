@@ -77,7 +77,7 @@ impl Feed {
         let Update::Change(mut change) = update else { return Ok(update) };
         let is_key = crate::Key::new(&change.key).is_ok();
         if !is_key || self.prefix.as_ref().is_some_and(|prefix| !prefix.matches(&change.key)) {
-            return Err(Error::untrusted(format!("{} is not what was asked for", change.key)));
+            return Err(Error::not_asked_for(&change.key));
         }
         if let Some(record) = &change.record {
             let kind = match change.kind {

@@ -163,11 +163,10 @@ impl Client {
         self.get_json("/v3/dkvs/root").map(|Data { data }| data)
     }
 
-    /// A proof about `key`, and the node's word on its root unless it holds only some
-    /// records. Check it with [`Proof::verify`],
-    /// against a root that you trust.
+    /// A proof about `key`, and the node's signed root unless the node holds only some records.
+    /// Check the proof with [`Proof::verify`], against a root that you trust.
     pub fn prove(&self, key: &Key) -> Result<(Proof, Option<SignedRoot>)> {
-        #[derive(serde::Deserialize)]
+        #[derive(Deserialize)]
         struct Proven {
             data: Proof,
             signed_root: Option<SignedRoot>,
@@ -249,5 +248,5 @@ pub(super) fn check_asked_for(record: &Record, was_asked_for: bool) -> Result<()
     if was_asked_for {
         return Ok(());
     }
-    Err(Error::untrusted(format!("{} is not what was asked for", record.key())))
+    Err(Error::not_asked_for(&record.key()))
 }

@@ -34,14 +34,14 @@ const PENDING_PARTS_BYTES: usize = 1 << 20;
 struct RemoteImport<'a, F> {
     client: &'a Client,
     report: ImportReport<F>,
-    /// The line of each piece that is not sent yet. One that is no record has the reason, and is
-    /// not among `records`.
+    /// The line number of each piece of input that is not sent yet. A piece that cannot be read as
+    /// a record has its refusal here, and is not among `records`.
     lines: Vec<(u64, Option<Refusal>)>,
     records: Vec<Record>,
 }
 
 /// A node's records as they arrive. They must be in key order, and are verified in runs.
-struct Download<'a> {
+struct IncomingRecords<'a> {
     client: &'a Client,
     last_key: Vec<u8>,
     unverified: Vec<Record>,
@@ -75,12 +75,12 @@ impl Client {
     /// their number. The node must be on this machine.
     pub fn export(&self, output: impl Write) -> Result<u64> {
         let mut input = Splitter::new(self.download("/v3/dkvs/export")?);
-        let mut download = Download::new(self);
+        let mut incoming = IncomingRecords::new(self);
         let mut next_run = || {
-            while !download.is_full() && input.peek().map_err(Error::unreachable)?.is_some() {
-                download.push(input.line().map_err(Error::unreachable)?)?;
+            while !incoming.is_full() && input.peek().map_err(Error::unreachable)?.is_some() {
+                incoming.push(input.line().map_err(Error::unreachable)?)?;
             }
-            download.take_verified().map(|run| (!run.is_empty()).then_some(run))
+            incoming.take_verified().map(|run| (!run.is_empty()).then_some(run))
         };
         let records = iter::from_fn(|| next_run().transpose()).flatten_ok();
         lines::write(records.filter_ok(|record| !record.is_expired(self.now())), output)
@@ -93,7 +93,7 @@ impl Client {
         let mut output = Some(output);
         let mut writer = None;
         let mut records_left = 0;
-        let mut download = Download::new(self);
+        let mut incoming = IncomingRecords::new(self);
         let mut created_at = None;
         let mut copy = |part: SnapshotPart<'_>| -> Result<()> {
             match part {
@@ -104,9 +104,9 @@ impl Client {
                 }
                 SnapshotPart::Record(piece) => {
                     records_left = records_left.checked_sub(1).ok_or_else(malformed)?;
-                    download.push(piece)?;
-                    if download.is_full() || records_left == 0 {
-                        for record in download.take_verified()? {
+                    incoming.push(piece)?;
+                    if incoming.is_full() || records_left == 0 {
+                        for record in incoming.take_verified()? {
                             writer.as_mut().ok_or_else(malformed)?.push(&record)?;
                         }
                     }
@@ -138,7 +138,7 @@ impl Client {
     }
 }
 
-impl<'a> Download<'a> {
+impl<'a> IncomingRecords<'a> {
     fn new(client: &'a Client) -> Self {
         Self { client, last_key: Vec::new(), unverified: Vec::new() }
     }

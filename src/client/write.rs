@@ -145,8 +145,8 @@ impl Client {
         reply.map(|Marked { hidden }| hidden)
     }
 
-    /// Sends the records, and returns each one's verdict as of its own turn. So a part of a blob may
-    /// be called pending although a later part has completed it.
+    /// Sends the records, and returns the verdict that each got when the node came to it. So a part
+    /// of a blob may be called pending although a later part has completed it.
     pub(super) fn send(&self, mut records: &[Record]) -> Result<Vec<Result<Outcome>>> {
         #[derive(Deserialize)]
         #[serde(untagged)]
@@ -190,7 +190,7 @@ impl Client {
         self.outcome_of_part(&PartId::of(&parts[0]))
     }
 
-    /// What has become of a part of a blob that was pending at its turn.
+    /// What has become of a part of a blob that the node has called pending.
     pub(super) fn outcome_of_part(&self, part: &PartId) -> Result<Outcome> {
         let active = self.key_state(&Key::new(&part.key)?)?.record;
         // A node does not tell which parts are pending. A higher seq is the one sure sign that
@@ -209,13 +209,13 @@ impl KeyLookup for Client {
         let is_own = last.is_some_and(|last| last.account_id() == signer.account_id());
         // Only a local node is believed. Another could have us sign a date of its choosing.
         let is_clock_in_doubt = self.is_local && reply.clock.is_some_and(|it| it != ClockState::Ok);
-        let stand_in = reply.now.filter(|_| is_clock_in_doubt).unwrap_or_default();
+        let node_time = reply.now.filter(|_| is_clock_in_doubt).unwrap_or_default();
         Ok(KeyHistory {
             next_seq: reply.state.next_seq,
             retained: last.cloned(),
             active: reply.state.record,
             is_own,
-            now: self.now().time.max(stand_in),
+            now: self.now().time.max(node_time),
             is_clock_in_doubt,
         })
     }

@@ -29,7 +29,7 @@ const UNKNOWN_HEIGHT: u64 = u64::MAX;
 const MAX_BLOCKS_BEHIND: u64 = 6;
 /// What each payer adds to the deadline for a contract's state.
 const TIME_PER_PAYER: Duration = Duration::from_micros(200);
-/// Reading so many takes a noticeable time.
+/// A reading that fails after this many payers has cost too much to be repeated at once.
 const MANY_PAYERS: u32 = 10_000;
 /// Further payers add no time, so that even an endless reply has its deadline.
 const MAX_TIMED_PAYERS: u32 = 3_000_000;
@@ -46,10 +46,10 @@ pub struct ChainRpc {
     height_problem: Mutex<Option<ChainProblem>>,
     /// Why the chain node's last answer about a contract was a refusal, if it was.
     state_problem: Mutex<Option<ChainProblem>>,
-    /// When a reading last failed among the payers, and why. It is not tried again at once, or each
-    /// paid record would have the whole list read.
+    /// When a reading of the contract last failed after [`MANY_PAYERS`], and why. Readings pause
+    /// after that, because otherwise each paid record would cause another long one.
     broken_reading: Mutex<Option<(Instant, Unreachable)>>,
-    /// The most payers that a reading has come to.
+    /// The most payers that any reading has seen. Later readings get time for as many.
     payers: AtomicU32,
 }
 
@@ -133,8 +133,9 @@ impl ChainRpc {
         Ok(Height(height))
     }
 
-    /// Some chain nodes say so themselves. Of the others, only their peers' heights tell. The age of
-    /// the last block would too, but not on a device whose clock is wrong.
+    /// Whether the chain node is still catching up. Some chain nodes say so themselves, and for the
+    /// others their peers' heights show it. The age of the last block is not used, because this
+    /// device's clock may be wrong.
     fn is_syncing(&self, height: u64) -> Result<bool, Failed> {
         let is_far_ahead = |other: u64| other > height.saturating_add(MAX_BLOCKS_BEHIND);
         let chain = self.call_if_allowed("getblockchaininfo")?;
@@ -240,7 +241,8 @@ impl Contracts for ChainRpc {
         contract: &str,
         on_payer: &mut OnPayer<'_>,
     ) -> Result<Option<ContractState>, Unreachable> {
-        // Its state would be as old as its height, and a recent payer would be refused for good.
+        // A chain node that is behind has an old state, by which a recent payer's records would be
+        // refused for good.
         if let Some(problem) = self.problem().filter(|problem| is_behind(Some(*problem))) {
             return Err(Unreachable::new(problem));
         }
@@ -273,7 +275,7 @@ impl Contracts for ChainRpc {
     }
 }
 
-/// Whether the chain node answers, but from the past.
+/// Whether the problem is that the chain node lacks the newest blocks.
 fn is_behind(problem: Option<ChainProblem>) -> bool {
     matches!(problem, Some(ChainProblem::Syncing | ChainProblem::HeightFell))
 }

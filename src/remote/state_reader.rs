@@ -37,6 +37,7 @@ pub(super) struct StateReader<'a, 'b> {
     max_bytes: u64,
     /// How many more bytes may be read. It is never above `max_bytes`, which bounds any one value.
     allowance: &'a Cell<u64>,
+    /// How many lists of payers the reply has had.
     lists: usize,
     pub payers: u32,
     /// The error with which `on_payer` has ended the reading.
@@ -83,7 +84,8 @@ impl<'a, 'b> StateReader<'a, 'b> {
     /// The state in the call's `result`, without its payers.
     pub fn state(&self, result: &Value) -> Result<Option<ContractState>, Unreachable> {
         let Some(state) = unwrap_state(result)? else { return Ok(None) };
-        // Which object is the state shows only at the end, when its payers have long been handed on.
+        // Payers are handed on before it is known which object is the state. So it is checked only
+        // now that they all came from that object.
         if self.lists != usize::from(state["delegates"] == STAND_IN) {
             return Err(Unreachable::new("the reply has delegates outside the state"));
         }
@@ -134,7 +136,8 @@ impl<'de> DeserializeSeed<'de> for Object<'_, '_, '_> {
 }
 
 impl Object<'_, '_, '_> {
-    /// A contract whose payers are no object has none. A layer that is none is an error later.
+    /// What is kept of a value that is not an object. In place of the payers it means that there
+    /// are none, and in place of a layer it causes an error later.
     fn other<E>(self) -> Result<Value, E> {
         Ok(if matches!(self.kind, Kind::Layer) { STAND_IN } else { Value::Null })
     }
