@@ -16,7 +16,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// The size of the stored balance. The nonce follows it, except in the legacy form.
+    /// The size of the stored balance. The nonce follows it, and reads as zero if it is missing.
     pub(super) const BALANCE_BYTES: usize = 16;
 
     /// Whether the balance and the nonce are both zero.

@@ -18,7 +18,7 @@ pub(super) struct LedgerTurn<'a> {
 }
 
 impl<'a> LedgerTurn<'a> {
-    /// Waits for the writer before, unless that is this very thread.
+    /// Waits until no other thread writes. It fails if this thread has the turn already.
     pub fn take(ledger: &'a LedgerState) -> Result<Self> {
         if ledger.turn.is_owned_by_current_thread() {
             return Err(Error::NestedWrite);

@@ -43,7 +43,7 @@ impl Ledger {
         self.0.slot(address, slot)
     }
 
-    /// Reads a typed entry, past the caches. A missing account, amount or slot reads as zero.
+    /// Reads a typed entry without the caches. A missing account, amount or slot reads as zero.
     pub fn get<K: Key + ?Sized, V: Value>(&self, column: Column<K, V>, key: &K) -> Result<V::Read> {
         self.0.get(column, key)
     }
@@ -118,15 +118,15 @@ impl Ledger {
 
     /// The ledger's counts. Taking them reads nothing from the backend.
     pub fn stats(&self) -> Stats {
-        let shared = &self.0;
-        let meters = &shared.meters;
+        let state = &self.0;
+        let meters = &state.meters;
         Stats {
             reads: meters.reads.load(Relaxed),
             writes: meters.writes.load(Relaxed),
             batches: meters.batches.load(Relaxed),
-            accounts: shared.accounts.stats(),
-            slots: shared.slots.stats(),
-            scores: shared.scores.stats(),
+            accounts: state.accounts.stats(),
+            slots: state.slots.stats(),
+            scores: state.scores.stats(),
         }
     }
 

@@ -16,7 +16,7 @@ use super::{
 /// A full key and its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
 
-/// The ledger at one instant, read past the caches.
+/// The ledger at one instant, read without the caches.
 ///
 /// It keeps old data on disk, so hold it only as long as needed.
 pub struct View<'a> {

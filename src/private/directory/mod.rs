@@ -51,7 +51,7 @@ pub struct Directory {
     /// Locked while a fact is written, so that no look-up caches what the write replaces.
     cache: Mutex<LruCache<Vec<u8>, Option<Arc<Fact>>>>,
     key_rules: RwLock<Vec<(Name, KeyRule)>>,
-    /// The database's count of reopenings when the two above were last known to be right.
+    /// The database's count of reopenings when `cache` and `key_rules` were last known to be right.
     reopenings: AtomicU64,
     route_writes: Mutex<LruCache<Vec<u8>, VecDeque<Time>>>,
 }
@@ -65,11 +65,7 @@ impl Directory {
     ) -> Result<Self> {
         let database = Database::of(backend);
         match rows::read::<CoreId>(&*database.snapshot()?, STATION, STATION_ID)? {
-            Some(stored) if stored != station_id => {
-                let detail = format_args!("this database belongs to the Station {stored}");
-                return Err(Code::FailedPrecondition.because(detail));
-            }
-            Some(_) => {}
+            Some(stored) => check_same_station(&stored, &station_id)?,
             None => put(&database, STATION, STATION_ID, json::to_bytes(&station_id))?,
         }
         Self::open(database, clock)?.ok_or_else(rows::damaged)
@@ -152,7 +148,8 @@ impl Directory {
         })
     }
 
-    /// A fact whose write failed can turn up when the database is opened again.
+    /// Drops what is cached if the database has been opened again, because a fact whose write
+    /// failed may then turn out to be stored.
     fn forget_if_reopened(&self) -> Result<()> {
         let reopenings = self.database.reopenings();
         if self.reopenings.load(SeqCst) != reopenings {
@@ -170,6 +167,12 @@ impl Directory {
         let read = || Ok(rows::read(&*self.database.snapshot()?, FACTS, &key)?.map(Arc::new));
         self.cache.lock().try_get_or_insert_ref(&key[..], read).cloned()
     }
+}
+
+/// Refuses to give a database to the Station `wanted` if it belongs to another.
+pub(super) fn check_same_station(stored: &CoreId, wanted: &CoreId) -> Result<()> {
+    let detail = format!("this database belongs to the Station {stored}");
+    Code::FailedPrecondition.unless(stored == wanted, &detail)
 }
 
 fn put(database: &Database, column: &str, key: &[u8], row: Vec<u8>) -> Result<()> {

@@ -22,7 +22,7 @@ impl DraftKey {
     /// What every draft key begins with.
     pub const PREFIX: &str = "ak.agent.draft.v1:";
 
-    /// The key of a draft. There is no other way to make one.
+    /// The key of this agent's draft.
     pub fn new(agent_id: &CoreId, draft_id: &LocalId) -> Self {
         Self {
             agent: Hash::of(format!("ak.agent-draft.account-data-key.agent-id.v1\n{agent_id}")),

@@ -171,8 +171,7 @@ impl Event {
 
     /// Reads the event in a request body, and checks that `operation` is the one that takes it.
     pub fn from_request(operation: &Operation, body: &[u8]) -> Result<Self> {
-        Code::PayloadTooLarge
-            .unless(body.len() <= Self::MAX_REQUEST_BYTES, "an event has at most 1 MiB")?;
+        check_size(body, Self::MAX_REQUEST_BYTES)?;
         let body = json::parse(body)?;
         Code::UnsupportedEventKind.unless(
             *operation != Operation::SubmitShared,
@@ -187,8 +186,7 @@ impl Event {
 
     /// Reads a bare event.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Code::PayloadTooLarge
-            .unless(bytes.len() <= Self::MAX_BYTES, "an event has at most 1 MiB")?;
+        check_size(bytes, Self::MAX_BYTES)?;
         let (event, computed_id) = Self::from_json(json::parse(bytes)?)?;
         event.check_id(&computed_id)?;
         Ok(event)
@@ -198,8 +196,7 @@ impl Event {
     /// caller must still compare with the id that the event claims.
     fn from_json(mut json: Value) -> Result<(Self, EventId)> {
         let canonical = json::canonical(&json);
-        Code::PayloadTooLarge
-            .unless(canonical.len() <= Self::MAX_BYTES, "an event has at most 1 MiB")?;
+        check_size(&canonical, Self::MAX_BYTES)?;
         let is_content = |(name, _): &(&str, _)| !matches!(*name, "event_id" | "producer_proof");
         let hash = Hash::of(json::canonical_object(json::members(&json).filter(is_content)));
         let payload_json = json.as_object_mut().and_then(|members| members.remove("payload"));
@@ -293,4 +290,8 @@ impl Event {
     pub(in crate::private) fn is_delegated(&self) -> bool {
         self.envelope.executed_by.is_some()
     }
+}
+
+fn check_size(json: &[u8], max_bytes: usize) -> Result<()> {
+    Code::PayloadTooLarge.unless(json.len() <= max_bytes, "an event has at most 1 MiB")
 }

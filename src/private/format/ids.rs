@@ -184,9 +184,14 @@ impl EventId {
         Self(token_id("event", hash.as_bytes()))
     }
 
+    /// The 44 characters that follow the prefix.
+    pub(in crate::private) fn token(&self) -> &str {
+        &self.0["ak:event:".len()..]
+    }
+
     /// Refuses an id that is made with another algorithm than SHA-256.
     pub(super) fn check_suite(&self) -> Result<()> {
-        match array_from_b64u::<33>(&self.0["ak:event:".len()..]) {
+        match array_from_b64u::<33>(self.token()) {
             Some([SHA_256, ..]) => Ok(()),
             Some([0..=0x0f, ..]) => {
                 Err(Code::UnsupportedDigestAlgorithm.because("only SHA-256 ids are supported"))

@@ -1,5 +1,4 @@
-//! StrictReader reading of JSON, and its canonical form (RFC 8785, with integers as the only
-//! numbers).
+//! Strict reading of JSON, and its canonical form (RFC 8785, with integers as the only numbers).
 
 use std::fmt;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    ids::{AccountId, Digest},
+    ids::{AccountId, ActorId, Digest},
     is_b64u, json,
 };
 use crate::private::{Code, Result};
@@ -40,7 +40,7 @@ impl Sealed {
 
     /// The associated data, which ties a ciphertext to one key of one account.
     pub fn aad(account: &AccountId, key: &str) -> Value {
-        let actor = json!({ "kind": "account", "account_id": account });
+        let actor = ActorId::from(account.clone());
         json!({ "schema": SCHEMA, "version": VERSION, "actor_id": actor, "account_data_key": key })
     }
 

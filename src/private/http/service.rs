@@ -11,7 +11,10 @@ use super::message::{Request, Response};
 use crate::{
     db::Database,
     host::Clock,
-    private::{AccountId, Caller, Code, CoreId, DeviceId, Directory, Fact, Host, Result, Station},
+    private::{
+        AccountId, Caller, Code, CoreId, DeviceId, Directory, Fact, Host, Result, Station,
+        directory::check_same_station,
+    },
 };
 
 /// What an administrator can ask of a [`Service`]. Whoever can send one controls every account.
@@ -70,12 +73,10 @@ impl Service {
     pub fn administer(&self, order: Order) -> Result<Value> {
         let new_id = if let Order::Init { station_id } = &order { Some(station_id) } else { None };
         let OpenStation { station, directory } = &*self.open(new_id)?;
+        if let Some(new_id) = new_id {
+            check_same_station(directory.station_id(), new_id)?;
+        }
         match order {
-            Order::Init { station_id } if station_id != *directory.station_id() => {
-                let detail =
-                    format!("this database belongs to the Station {}", directory.station_id());
-                Err(Code::FailedPrecondition.because(detail))
-            }
             Order::Init { .. } | Order::Identify => {
                 Ok(json!({ "station_id": directory.station_id() }))
             }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     admit::Admitted,
     intents,
-    reads::{marker, with_current_value},
+    reads::{is_live, marker, with_current_value},
     retry_log,
     rows::{self, EventKey, RowKey, StationRow, StationWrites},
     timers::Timer,
@@ -115,7 +115,7 @@ impl EventWrite {
             let Admitted { event, now, .. } = &*self.admitted;
             intents::consume(rows, self.key.owner(), source, event, data.key.as_str(), *now)?;
         }
-        let was_live = self.claim(rows)?.value.get("content").is_some();
+        let was_live = is_live(&self.claim(rows)?.value);
         self.store(rows);
         if data.tombstone {
             self.collect_later(rows, Timer::CollectValue);

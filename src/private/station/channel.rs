@@ -24,6 +24,7 @@ use crate::{
 };
 
 const NAME: &str = "agent_draft_pending_intents";
+const CURSOR_PREFIX: &str = "ak:cursor:";
 /// A frame takes no more items past this size. With one more of 1 MiB, it stays under 8 MiB.
 const FULL_BYTES: usize = 4 << 20;
 
@@ -77,11 +78,11 @@ impl ChannelCursor {
         let numbers =
             [self.position, self.offset, self.last_created].map(u64::to_be_bytes).concat();
         let checksum = Hash::of(json::to_bytes(&(NAME, caller, &numbers)));
-        format!("ak:cursor:{}", b64u([&numbers, &checksum.as_bytes()[..12]].concat()))
+        format!("{CURSOR_PREFIX}{}", b64u([&numbers, &checksum.as_bytes()[..12]].concat()))
     }
 
     pub fn decode(text: &str, caller: &Caller) -> Result<Self> {
-        let bytes = text.strip_prefix("ak:cursor:").and_then(from_b64u).unwrap_or_default();
+        let bytes = text.strip_prefix(CURSOR_PREFIX).and_then(from_b64u).unwrap_or_default();
         if let &[position, offset, last_created, _] = bytes.as_chunks().0 {
             let [position, offset, last_created] =
                 [position, offset, last_created].map(u64::from_be_bytes);

@@ -18,7 +18,7 @@ const GROUP_BYTES: usize = 4 << 20;
 /// a commit costs several times what one event does.
 const MAX_WAIT: Duration = Duration::from_millis(10);
 
-/// A group mixes transactions with results of different types.
+/// A transaction's result. It is boxed because one group has results of different types.
 type Answer = Result<Box<dyn Any + Send>>;
 type Job = Box<dyn FnOnce(&mut StationWrites<'_>) -> Answer + Send>;
 

@@ -61,14 +61,14 @@ impl Station {
 
     fn accept(
         &self,
-        reservation: QueuePlace<'_>,
+        queue_place: QueuePlace<'_>,
         caller: &Caller,
         event: Event,
     ) -> Result<Outcome> {
         let admitted = Arc::new(admit::admit(&*self.host, caller, event)?);
         let write = apply::EventWrite::new(admitted.clone());
         let host = self.host.clone();
-        let outcome = reservation.transact(move |rows| write.apply(rows, &*host))?;
+        let outcome = queue_place.transact(move |rows| write.apply(rows, &*host))?;
         if outcome.changed {
             let admit::Admitted { owner, event, .. } = &*admitted;
             self.host.committed(Effect { owner, event, outcome: &outcome });
@@ -81,7 +81,7 @@ impl Station {
         let column = Contract::of(Kind::AccountData).column();
         let row_key = self.owner_key(caller)?.part(key);
         let row: StationRow = rows::read(&*self.snapshot()?, column, row_key)?.unwrap_or_default();
-        if row.value.get("content").is_none() {
+        if !reads::is_live(&row.value) {
             let problem = Code::NotFound.because("the key has no value");
             return Err(reads::with_current_value(problem, key, row));
         }
@@ -91,7 +91,7 @@ impl Station {
     /// The live values of the caller's account.
     pub fn list(&self, caller: &Caller, after: Option<&str>) -> Result<Page<Entry>> {
         self.page(Kind::AccountData, &self.owner_key(caller)?, after, |value| {
-            if value.get("content").is_none() {
+            if !reads::is_live(&value) {
                 return Ok(None);
             }
             rows::typed(&value).map(Some)

@@ -66,13 +66,15 @@ impl<T> Page<T> {
     }
 }
 
+/// Whether stored account data has a value. A tombstone has none, nor has a key never written.
+pub fn is_live(stored: &Value) -> bool {
+    stored.get("content").is_some()
+}
+
 /// Adds a key's current revision and value to a refusal, so that the client can merge and retry.
 pub fn with_current_value(problem: Problem, key: &str, row: StationRow) -> Problem {
     let problem = problem.with("account_data_key", key).with("current_revision", row.revision());
-    match row.value.get("content") {
-        Some(_) => problem.with("current_entry", row.value),
-        None => problem,
-    }
+    if is_live(&row.value) { problem.with("current_entry", row.value) } else { problem }
 }
 
 /// The read marker that devices get for a stored cursor.

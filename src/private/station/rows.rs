@@ -75,7 +75,7 @@ impl EventKey {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.0.sortable(), &self.1.as_str().as_bytes()["ak:event:".len()..]].concat()
+        [&self.0.sortable(), self.1.token().as_bytes()].concat()
     }
 }
 
