@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::{
-    Cause, Fields, Moment, Record, Refusal, Shape, Timestamp,
+    Cause, Fields, Height, Moment, Record, Refusal, Shape, Timestamp,
     fields::{DELETE_FLAG, VERSION},
 };
 
@@ -43,6 +43,12 @@ impl Record {
         }
         sooner(self.fields().expiry_time(), other.fields().expiry_time())
             || sooner(self.expiry_height(), other.expiry_height())
+    }
+
+    /// The moment at which the record was issued, with no height. Judged by it, the record has
+    /// neither run out nor come from the future.
+    pub(crate) fn issue_moment(&self) -> Moment {
+        Moment { time: self.issue_time(), height: Height(0) }
     }
 
     /// The checks that come before the signature, in the protocol's order.

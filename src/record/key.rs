@@ -286,12 +286,17 @@ impl Outline {
     }
 }
 
+/// Refuses a key or a prefix that is too long.
+pub(super) fn check_length(path: &[u8]) -> Result<(), Refusal> {
+    Cause::InvalidKey.unless(path.len() <= MAX_KEY_BYTES, "it is over 256 bytes")
+}
+
 /// Checks the syntax that keys and prefixes share, in the protocol's order of errors.
 fn split(path: &[u8]) -> Result<(Namespace, &str), Refusal> {
     const SEGMENT_RULE: &str = "each segment must be 1 to 64 bytes of a-z, 0-9, '.', '_' and '-'";
     const SHAPE_RULE: &str = "expected /namespace/segment, with no empty segment";
     let invalid = Cause::InvalidKey;
-    invalid.unless(path.len() <= MAX_KEY_BYTES, "it is over 256 bytes")?;
+    check_length(path)?;
     let text = str::from_utf8(path).map_err(|_| invalid.because(SEGMENT_RULE))?;
     let mut segments = segments_of(text);
     let namespace = segments.next().filter(|first| text.starts_with('/') && !first.is_empty());

@@ -154,8 +154,13 @@ impl Manifest {
         index: u32,
         found: Option<Record>,
     ) -> Result<Record, Refusal> {
-        let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
-        found.filter(|found| self.takes(head, index, found)).ok_or_else(missing)
+        let chunk = found.filter(|found| self.takes(head, index, found));
+        chunk.ok_or_else(|| Self::missing_chunk(index))
+    }
+
+    /// The refusal of a blob that lacks chunk number `index`.
+    pub(crate) fn missing_chunk(index: u32) -> Refusal {
+        Cause::InvalidChunk.because(format!("chunk {index} is not there"))
     }
 
     /// The manifest of a new blob with this content.

@@ -5,8 +5,8 @@ use std::{borrow::Cow, fmt, ops::Range, sync::OnceLock, time::Duration};
 use super::{
     AccountId, Cause, DecodeError, FeeProof, Fields, Hash, Height, Refusal, Shape, Timestamp,
     codec::{Put, Reader},
-    fields::{self, DELETE_FLAG, MAX_KEY_BYTES, MAX_SIGNATURE_BYTES},
-    key::Outline,
+    fields::{self, DELETE_FLAG, MAX_SIGNATURE_BYTES},
+    key::{self, Outline},
     sealed,
 };
 
@@ -58,7 +58,7 @@ impl Record {
             let limit = Self::MAX_BYTES;
             return Err(Cause::TooLarge.because(format!("{size} bytes, and the limit is {limit}")));
         }
-        Cause::InvalidKey.unless(fields.key.len() <= MAX_KEY_BYTES, "it is over 256 bytes")?;
+        key::check_length(fields.key)?;
         let fits = fields.pubkey.len() <= fields::MAX_PUBKEY_BYTES
             && fields.signature.len() <= MAX_SIGNATURE_BYTES
             && fields.fee_proof.len() <= fields::MAX_FEE_PROOF_BYTES;
@@ -227,6 +227,11 @@ impl Record {
         self.span(&self.spans.pubkey)
     }
 
+    /// The x coordinate of the signer's key, which is the same in every form of that key.
+    pub(crate) fn signer_x(&self) -> Option<&[u8; 32]> {
+        self.pubkey().get(1..)?.first_chunk()
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.encoded.len() as u64
     }
@@ -242,6 +247,11 @@ impl Record {
             Some(outline) => Shape::of(key, *outline),
             None => Shape::parse(key),
         }
+    }
+
+    /// Whether the key lies under a name or a service, whose owner a resolver decides.
+    pub(crate) fn is_under_name(&self) -> bool {
+        self.shape().is_ok_and(|shape| shape.owned_path().is_some())
     }
 
     fn span(&self, span: &Range<u16>) -> &[u8] {

@@ -6,7 +6,7 @@ use super::fault::RowFault;
 use crate::{
     Result,
     db::{Decoded, Row},
-    record::{BlobLimits, BlobPart, Height, Manifest, Moment, Record, Shape, codec::Reader},
+    record::{BlobLimits, BlobPart, Manifest, Record, Shape, codec::Reader},
     store::{
         derived::indexes::IndexEntries,
         rules::permission,
@@ -31,6 +31,8 @@ pub const COLUMNS: [&str; 6] = [
     column::RETIRED,
     column::DISPLACED,
 ];
+
+const WRONG_DELETE_FLAG: &str = "its delete flag does not fit its column";
 
 /// A row of one of [`COLUMNS`].
 pub enum SignedRow {
@@ -88,11 +90,9 @@ impl SignedRow {
                 if slot.signed().is_some_and(Record::is_delete)
                     != matches!(slot, Slot::Deleted(_)) =>
             {
-                "its delete flag does not fit its column"
+                WRONG_DELETE_FLAG
             }
-            Self::Pending { part, .. } if part.record.is_delete() => {
-                "its delete flag does not fit its column"
-            }
+            Self::Pending { part, .. } if part.record.is_delete() => WRONG_DELETE_FLAG,
             Self::Pending { row_key, part }
                 if pending::key_of(&part.record).as_ref() != Some(row_key) =>
             {
@@ -112,7 +112,7 @@ fn check_record(context: &Context, record: &Record) -> Result<(), RowFault> {
         return Err("its stored hash is not that of its content".into());
     }
     // The record may have expired since it was stored, so it is judged as of its issue time.
-    record.check_header(Moment { time: record.issue_time(), height: Height(0) }, true)?;
+    record.check_header(record.issue_moment(), true)?;
     record.check_body()?;
     let shape = record.shape()?;
     match shape {

@@ -41,8 +41,7 @@ pub fn supersedes(cover: &Record, other: &Record) -> bool {
 
 /// Whether two records of one key lie under a name, and were signed by different keys.
 pub fn are_rival_signers(first: &Record, second: &Record) -> bool {
-    first.pubkey() != second.pubkey()
-        && first.shape().is_ok_and(|shape| shape.owned_path().is_some())
+    first.pubkey() != second.pubkey() && first.is_under_name()
 }
 
 /// Whether a key of this shape remembers its deletes and expired revisions. Records under `/tmp`
@@ -66,7 +65,7 @@ pub fn date_delete(
     is_clock_in_doubt: bool,
 ) -> Timestamp {
     // Under a name, another signer's record of the very same time could be a new start.
-    let is_rival = !is_own && target.shape().is_ok_and(|shape| shape.owned_path().is_some());
+    let is_rival = !is_own && target.is_under_name();
     let wanted = now.max(target.issue_time() + Duration::from_millis(is_rival.into()));
     if is_clock_in_doubt { wanted } else { wanted.min(now + MAX_CLOCK_SKEW) }
 }

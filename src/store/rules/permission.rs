@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::policy::Policy;
+use super::{fate::is_chunk, policy::Policy};
 use crate::record::{BlobPart, Cause, Manifest, Record, Refusal, Shape};
 
 /// Checks the node's list of allowed signers, if it has one.
@@ -22,8 +22,7 @@ pub fn check_signer(policy: &Policy, record: &Record, shape: Shape<'_>) -> Resul
 /// Checks the limits of size and lifetime that the record's namespace has.
 pub fn check_namespace(policy: &Policy, record: &Record, shape: Shape<'_>) -> Result<(), Refusal> {
     if record.is_delete() {
-        let is_chunk = matches!(shape, Shape::Blob { part: BlobPart::Chunk(_), .. });
-        return Cause::InvalidChunk.unless(!is_chunk, "a blob is deleted by its manifest");
+        return Cause::InvalidChunk.unless(!is_chunk(record), "a blob is deleted by its manifest");
     }
     match shape {
         Shape::Message { .. } => {

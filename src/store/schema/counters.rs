@@ -39,7 +39,7 @@ impl Counter {
     pub fn payer_of(record: &Record) -> Option<Self> {
         let FeeProof::Autopay { pool_contract } = record.fee_proof()? else { return None };
         // A payer is an address, and the address depends only on the key's x coordinate.
-        let mut counter = Self::tagged(b'p', record.pubkey().get(1..33)?);
+        let mut counter = Self::tagged(b'p', record.signer_x()?);
         counter.0.put(pool_contract.trim().to_lowercase());
         Some(counter)
     }
@@ -47,8 +47,7 @@ impl Counter {
     /// The active messages of the signer of `record` in its mailbox, if it is a message.
     pub fn sender_of(record: &Record) -> Option<Self> {
         let Shape::Message { mailbox, .. } = record.shape().ok()? else { return None };
-        // The x coordinate is the same however the key is spelt.
-        let mut counter = Self::tagged(SENDER_TAG, record.pubkey().get(1..33)?);
+        let mut counter = Self::tagged(SENDER_TAG, record.signer_x()?);
         counter.0.put(mailbox);
         Some(counter)
     }

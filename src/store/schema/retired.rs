@@ -66,8 +66,7 @@ impl Retired {
     }
 
     pub fn account(&self) -> Account {
-        let x_coordinate = self.record.pubkey().get(1..).and_then(<[u8]>::first_chunk);
-        match x_coordinate {
+        match self.record.signer_x() {
             Some(account) if !self.found_nothing => *account,
             _ => FOUND_NOTHING_ACCOUNT,
         }

@@ -49,10 +49,6 @@ pub enum Install {
 }
 
 impl Section {
-    pub fn of(record: &Record) -> Self {
-        if record.is_delete() { Self::Deletes } else { Self::Records }
-    }
-
     pub fn all_rows(self) -> KeyRange {
         KeyRange::prefix(&[self as u8])
     }
@@ -74,8 +70,12 @@ impl Staged {
             row.put_u64(capacity);
         }
         write_record(&mut row, &self.record);
-        let row_key = Section::of(&self.record).row_key(self.record.key_bytes());
-        rows.writes.put(column::STAGING, row_key, row);
+        rows.writes.put(column::STAGING, self.row_key(), row);
+    }
+
+    pub fn row_key(&self) -> Vec<u8> {
+        let section = if self.record.is_delete() { Section::Deletes } else { Section::Records };
+        section.row_key(self.record.key_bytes())
     }
 
     pub fn read(row_key: &[u8], row: &mut Reader<'_>) -> Decoded<Self> {

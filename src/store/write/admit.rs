@@ -81,9 +81,8 @@ impl<'a> Admission<'a> {
 
     /// Whether admitting `record` may have to wait for the chain or the resolver.
     pub fn may_block(&self, record: &Record) -> bool {
-        let is_owned = || record.shape().is_ok_and(|shape| shape.owned_path().is_some());
         (self.context.fees.may_block() && !record.is_delete())
-            || (self.context.host.resolver.is_some() && is_owned())
+            || (self.context.host.resolver.is_some() && record.is_under_name())
     }
 
     /// A record that is not admitted is handed back.

@@ -167,8 +167,7 @@ fn staged_parts(
             None if source == Source::Mirror => writer.slot(key.as_bytes())?.active().cloned(),
             _ => None,
         };
-        let missing = || Cause::InvalidChunk.because(format!("chunk {index} is not there"));
-        parts.push(chunk.ok_or_else(missing)?);
+        parts.push(chunk.ok_or_else(|| Manifest::missing_chunk(index))?);
     }
     Ok(parts)
 }

@@ -45,9 +45,7 @@ pub(super) fn compact_if_stuck(context: &Context) -> Result<()> {
 
     // The files no longer have room for more than they hold.
     transact_bare(context, Turn::take(database), Durability::Synced, |writer| {
-        writer.high_water = counters::stored_bytes(writer.rows())?;
-        let high_water = writer.high_water;
-        writer.rows_mut().put_json(column::META, meta::HIGH_WATER, &high_water);
+        writer.set_high_water(counters::stored_bytes(writer.rows())?);
         Ok(())
     })
 }

@@ -17,7 +17,7 @@ use crate::{
     Network, Result,
     db::{Budget, Database, Rows, Sorter, Turn},
     host::{Host, Timekeeper},
-    record::{Height, Moment},
+    record::{Height, Moment, Timestamp},
     store::{
         derived::{hashes::Fold, tree::OutlineCache},
         feed::listeners::CommitListeners,
@@ -80,7 +80,12 @@ impl Context {
     }
 
     pub fn now(&self) -> Moment {
-        Moment { time: self.timekeeper.now(), height: self.height().unwrap_or_default() }
+        self.moment_at(self.timekeeper.now())
+    }
+
+    /// `time` with the chain's height. While that is unknown it counts as 0.
+    pub fn moment_at(&self, time: Timestamp) -> Moment {
+        Moment { time, height: self.height().unwrap_or_default() }
     }
 
     /// `None` until the chain's height has been seen. With no chain it is always 0, at which

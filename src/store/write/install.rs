@@ -266,7 +266,7 @@ fn comes_with_manifest(
     let key = BlobPart::Manifest.key(path);
     if let Some(manifest) = Staged::get(writer.rows(), Section::Records, key.as_bytes())? {
         let fits = fate::takes_chunk(&manifest.record, index, chunk)?;
-        Cause::InvalidChunk.unless(fits, "it does not fit the manifest")?;
+        Cause::InvalidChunk.unless(fits, fate::WRONG_CHUNK)?;
         return Ok(true);
     }
     // A Mirror that patches the differences brings a chunk alone if only its signature differs.

@@ -22,7 +22,7 @@ use crate::{
         derived::checkpoint::{Checkpoint, CheckpointBuilder},
         schema::{
             column,
-            staging::{self, Install, Section, Staged},
+            staging::{self, Install, Staged},
         },
     },
 };
@@ -216,8 +216,7 @@ impl Staging {
 
     fn put(&mut self, writer: &mut Writer<'_>, staged: &Staged) -> Result<()> {
         let record = &staged.record;
-        let row_key = Section::of(record).row_key(record.key_bytes());
-        if !writer.rows().has(column::STAGING, &row_key)? {
+        if !writer.rows().has(column::STAGING, &staged.row_key())? {
             self.count(writer, record)?;
         } else if !self.is_resumed {
             let detail = format!("the key {} comes twice", record.key_bytes().escape_ascii());

@@ -5,7 +5,7 @@ use crate::{
     Result, Unavailable,
     db::Rows,
     host::{ClockState, TimeReading},
-    record::{Cause, Height, Moment, Record},
+    record::{Cause, Moment, Record},
     store::{
         rules::{fate, source::Source},
         schema::slot::Slot,
@@ -24,7 +24,7 @@ pub(super) struct Timing<'a> {
 impl<'a> Timing<'a> {
     pub fn new(context: &'a Context, source: Source) -> Self {
         let time = context.timekeeper.read();
-        let now = Moment { time: time.now, height: context.height().unwrap_or_default() };
+        let now = context.moment_at(time.now);
         Self { now, context, time, source }
     }
 
@@ -61,7 +61,7 @@ impl<'a> Timing<'a> {
         if !deserves_it {
             return Ok(Err((record, refusal)));
         }
-        let issued = Moment { time: record.issue_time(), height: Height(0) };
+        let issued = record.issue_moment();
         Ok(self.context.verifier.check(vec![record], issued, false).remove(0))
     }
 

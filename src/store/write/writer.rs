@@ -56,7 +56,7 @@ impl<'a> Writer<'a> {
         Ok(Self {
             context,
             log: LogWriter::open(rows)?,
-            now: Moment { time: time.now, height: context.height().unwrap_or_default() },
+            now: context.moment_at(time.now),
             time,
             keeps_errands: context.replication.keeps_errands(rows)?,
             high_water: rows.get_json(column::META, meta::HIGH_WATER)?.unwrap_or(0),
@@ -224,13 +224,17 @@ impl<'a> Writer<'a> {
         }
         let stored_bytes = counters::stored_bytes(self.rows())?;
         if stored_bytes > self.high_water {
-            self.high_water = stored_bytes;
-            self.rows_mut().put_json(column::META, meta::HIGH_WATER, &stored_bytes);
+            self.set_high_water(stored_bytes);
         }
         self.save_time_and_sent_mark()?;
         self.transaction.commit(durability)?;
         self.is_disk_full = self.context.is_disk_full()?;
         Ok(())
+    }
+
+    pub fn set_high_water(&mut self, bytes: u64) {
+        self.high_water = bytes;
+        self.rows_mut().put_json(column::META, meta::HIGH_WATER, &bytes);
     }
 
     /// Writes confirmed time and the mark of how far own writes have been sent, if they have moved.

@@ -20,6 +20,9 @@ use crate::{
     store::schema::{retired::Retired, slot::Slot},
 };
 
+/// Why a chunk is refused that its manifest does not describe.
+pub const WRONG_CHUNK: &str = "it does not fit the manifest";
+
 /// An admitted record, and all that the store knows which bears on it.
 #[derive(Clone, Copy, Debug)]
 pub struct Contest<'a> {
@@ -192,7 +195,7 @@ fn decide_chunk(contest: &Contest<'_>, index: u32) -> Result<Fate, Refusal> {
     if own_manifest.is_none() && contest.source == Source::Local {
         let has_any_manifest = active_manifest.is_some() || pending_manifest.is_some();
         Cause::InvalidManifest.unless(has_any_manifest, "a blob's manifest must come first")?;
-        return Err(Cause::InvalidChunk.because("it does not fit the manifest"));
+        return Err(Cause::InvalidChunk.because(WRONG_CHUNK));
     }
     // A better generation may have become active while this one was pending.
     let loses = match (active_manifest, own_manifest) {
