@@ -8,11 +8,9 @@ use super::{
     dialer::{ConfiguredPeer, Dialer},
     hub::Hub,
     peering::{Peering, PeeringEntry, StoredPeering},
+    workers::join_all,
 };
-use crate::{
-    Result,
-    record::{Cause, Filter},
-};
+use crate::{Result, sync::stored_subscriptions};
 
 pub(super) struct Control {
     hub: Arc<Hub>,
@@ -73,8 +71,7 @@ impl Control {
         let mut kept = replica.subscriptions();
         kept.retain(|filter| !dropped.contains(filter));
         added.retain(|filter| !kept.contains(filter));
-        Cause::TooManySubscriptions
-            .unless(kept.len() + added.len() <= Filter::MAX_COUNT, "the limit is 256")?;
+        stored_subscriptions::check_count(kept.len() + added.len())?;
         for filter in dropped {
             replica.unsubscribe(&filter)?;
         }
@@ -101,10 +98,7 @@ impl Control {
     /// Ends the dialers, and waits for their threads.
     pub fn finish(&self) {
         self.dialers.lock().clear();
-        for thread in mem::take(&mut *self.threads.lock()) {
-            // A panic has been reported by its own thread.
-            let _ = thread.join();
-        }
+        join_all(mem::take(&mut *self.threads.lock()));
     }
 
     fn adopt(&self, peering: &mut StoredPeering, edited: StoredPeering) -> Result<()> {

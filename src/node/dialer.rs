@@ -13,7 +13,7 @@ use mio::net::TcpStream;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{connection::Connection, hub::Hub};
+use super::{connection::Connection, hub::Hub, typed_address::NO_ADDRESS};
 use crate::{record::Timestamp, sync::PeerEvent};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -105,7 +105,7 @@ impl Dialling {
     fn connect(&self, attempt: usize) -> io::Result<()> {
         let addresses = Vec::from_iter(self.peer.to_socket_addrs()?);
         let address = attempt.checked_rem(addresses.len()).map(|index| addresses[index]);
-        let address = address.ok_or_else(|| io::Error::other("the host has no address"))?;
+        let address = address.ok_or_else(|| io::Error::other(NO_ADDRESS))?;
         let stream = TcpStream::connect(address)?;
         let (sender, events) = unbounded();
         let protocol = Box::new(self.hub.roster.dial(address, sender));

@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{peering::Peering, typed_address::peer_address};
+use super::{
+    peering::Peering,
+    typed_address::{NO_ADDRESS, peer_address},
+};
 use crate::{
     Error, Prefix, Store,
     record::Filter,
@@ -151,7 +154,7 @@ impl Diff {
     }
 
     fn connect(&self) -> io::Result<TcpStream> {
-        let mut connected = Err(io::Error::other("the host has no address"));
+        let mut connected = Err(io::Error::other(NO_ADDRESS));
         for address in self.peer.to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIME));
         }

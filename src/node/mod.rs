@@ -257,10 +257,7 @@ impl Drop for Node {
     /// Waits for the commit or install in hand. Queued work was never acknowledged, and is dropped.
     fn drop(&mut self) {
         self.hub.stop();
-        for thread in self.threads.drain(..) {
-            // A panic has been reported by its own thread.
-            let _ = thread.join();
-        }
+        workers::join_all(self.threads.drain(..));
         self.hub.clear();
         if let Some((api, _)) = &self.http {
             api.finish();

@@ -5,6 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use crate::{Error, Result};
 
 const MAX_PEER_BYTES: usize = 262;
+/// Why a peer cannot be dialled if looking up its host gives nothing.
+pub(super) const NO_ADDRESS: &str = "the host has no address";
 
 /// Reads where to listen: `HOST:PORT`, or a port alone, which is on loopback. A scheme is ignored.
 pub fn listen_address(text: &str) -> Option<SocketAddr> {

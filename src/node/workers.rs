@@ -2,6 +2,7 @@
 
 use std::{
     sync::Arc,
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
@@ -23,6 +24,14 @@ pub(super) const ALL: [(&str, usize, Work); 3] = [
     ("look-up", 4, |hub| run(hub, Lane::LookUp)),
     ("slow", 2, |hub| run(hub, Lane::Slow)),
 ];
+
+/// Waits for threads that have been told to end.
+pub(super) fn join_all(threads: impl IntoIterator<Item = JoinHandle<()>>) {
+    for thread in threads {
+        // A panic has been reported by its own thread.
+        let _ = thread.join();
+    }
+}
 
 fn run(hub: &Hub, lane: Lane) {
     while let Some(Job { task, owner }) = hub.next_job(lane) {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How many keys and hashes may wait for their answers: as many as two of the largest gets hold.
-const MAX_WAITING: usize = 4 * MAX_LIST_ITEMS;
+pub(super) const MAX_WAITING: usize = 4 * MAX_LIST_ITEMS;
 /// What one waiting key or hash takes in memory, besides its key.
 const ITEM_BYTES: usize = 128;
 

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     fault::{Fault, Offence},
+    gets,
     link::Link,
     supervisor::Memory,
 };
@@ -22,7 +23,7 @@ pub(super) const BATCH_RECORDS: usize = 100;
 pub(super) const REQUEST_LIFETIME: Duration = Duration::from_secs(120);
 /// How many keys may be awaited at once. It is half of what a sealkv node queues for one peer, so
 /// our gets are never dropped as too many.
-const MAX_REQUESTS: usize = 2048;
+const MAX_REQUESTS: usize = gets::MAX_WAITING / 2;
 
 #[derive(Debug, Default)]
 pub(super) struct Gossip {

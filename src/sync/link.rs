@@ -217,17 +217,34 @@ impl Link {
         self.offers(services::MINER)
     }
 
+    /// Whether this node has sessions in which it copies from the peer. The peer must store every
+    /// record, and an ordinary node must also trust it.
+    pub fn will_sync(&self) -> bool {
+        self.is_miner() && (self.replica.settings.role.stores_all() || self.trusted_id().is_some())
+    }
+
     /// The trusted key that the peer says it holds.
     pub fn trusted_id(&self) -> Option<PublicKey> {
         self.remote.node_id.filter(|id| self.trusted.contains(id))
     }
 
-    /// Notes that the peer has signed a reply with the trusted key that it claims.
-    pub fn prove(&mut self) {
+    /// Checks the signature on a reply if the peer claims a trusted id, and then counts the peer as
+    /// proven. Such a peer must prove its id even in a Merge, which needs no trust.
+    ///
+    /// `is_signed_by` is given the trusted key and the network's magic.
+    pub fn check_signature(
+        &mut self,
+        is_signed_by: impl FnOnce(&PublicKey, u32) -> bool,
+    ) -> Result<(), Offence> {
+        let Some(key) = self.trusted_id() else { return Ok(()) };
+        if !is_signed_by(&key, self.magic()) {
+            return Err(Offence::BadSignature);
+        }
         if !self.is_known() {
             self.count_time(Duration::ZERO);
         }
         self.is_proven = true;
+        Ok(())
     }
 
     /// Lets the peer's time bear on our clock while it is connected, and for at least `kept_for`.

@@ -405,8 +405,7 @@ impl Peer {
         log::info!("peer {}: connected, with node id {id}", link.address);
         link.warn_if_unsuitable();
         let (node_id, is_miner) = (link.remote.node_id, link.is_miner());
-        let will_sync =
-            is_miner && (link.replica.settings.role.stores_all() || link.trusted_id().is_some());
+        let will_sync = link.will_sync();
         link.supervisor.report(PeerEvent::Established { node_id, is_miner, will_sync });
         Ok(())
     }

@@ -93,9 +93,7 @@ impl RangeRequest {
         let mut stems = Stems::default();
         out.put_u64(self.session);
         match &self.ask {
-            Ask::Open(filters) => list::write(out.put([0]), filters, |out, filter| {
-                out.put_varbytes(&filter.kind).put_varbytes(&filter.target)
-            }),
+            Ask::Open(filters) => RawFilter::write_list(out.put([0]), filters),
             Ask::Ranges(ranges) => list::write(out.put([1]), ranges, |out, range| {
                 stems.write(out.put([u8::from(range.is_deletes)]), &range.stem)
             }),

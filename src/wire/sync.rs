@@ -68,6 +68,12 @@ impl RawFilter {
             target: reader.varbytes(MAX_KEY_BYTES)?.to_vec(),
         })
     }
+
+    pub(super) fn write_list(out: &mut Vec<u8>, filters: &[Self]) {
+        list::write(out, filters, |out, filter| {
+            out.put_varbytes(&filter.kind).put_varbytes(&filter.target)
+        });
+    }
 }
 
 impl From<&Filter> for RawFilter {
@@ -94,9 +100,7 @@ impl SyncRequest {
         out.put_u64(self.session).put_varbytes(&self.cursor).put_u32(self.limit);
         // The protocol leaves an empty list out, count and all.
         if !self.filters.is_empty() {
-            list::write(out, &self.filters, |out, filter| {
-                out.put_varbytes(&filter.kind).put_varbytes(&filter.target)
-            });
+            RawFilter::write_list(out, &self.filters);
         }
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use crate::{
     Store,
     host::SystemClock,
+    node::workers::join_all,
     private::{
         Code,
         http::{Order, Service},
@@ -57,10 +58,7 @@ impl PrivateWorkers {
     /// Closes the queue, and waits for the threads to end.
     pub fn finish(&self) {
         *self.queue.lock() = None;
-        for thread in self.threads.lock().drain(..) {
-            // A panic has been reported by its own thread.
-            let _ = thread.join();
-        }
+        join_all(self.threads.lock().drain(..));
     }
 }
 

@@ -139,7 +139,7 @@ impl HttpProtocol {
     }
 
     fn read_head(&mut self, since: Instant) -> Handled<Option<(Request, RecvRequestResult)>> {
-        let too_large = |what| {
+        let too_large = |what: &str| {
             let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
             Failure::of_server(status, "too_large", format!("the request's head has over {what}"))
         };
@@ -149,7 +149,9 @@ impl HttpProtocol {
         wire.force_recv_body();
         let (used, head) = match wire.try_request(&input[..input.len().min(MAX_HEAD_BYTES)]) {
             Ok((used, Some(head))) => (used, head),
-            Ok(_) if input.len() >= MAX_HEAD_BYTES => return Err(too_large("16 KiB")),
+            Ok(_) if input.len() >= MAX_HEAD_BYTES => {
+                return Err(too_large(&format!("{} KiB", MAX_HEAD_BYTES >> 10)));
+            }
             Ok(_) => {
                 self.check_arrival(since, 0)?;
                 return Ok(None);

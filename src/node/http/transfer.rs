@@ -17,7 +17,7 @@ use super::{
     failure::Failure,
     response::{AfterPiece, BodyStream, PIECE_BYTES, Response},
 };
-use crate::Error;
+use crate::{Error, node::workers::join_all};
 
 const MAX_TRANSFERS: usize = 4;
 /// How long a connection sleeps while it has no piece. Any long time will do, because the writing
@@ -62,10 +62,7 @@ impl TransferThreads {
 
     pub fn join(&self) {
         let threads = mem::take(&mut *self.0.lock());
-        for thread in threads {
-            // A panic has been reported by its own thread.
-            let _ = thread.join();
-        }
+        join_all(threads);
     }
 }
 

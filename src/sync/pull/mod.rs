@@ -385,10 +385,10 @@ impl Puller {
 
 /// The kind of session that this node would have with this peer, and its filters.
 fn wanted(link: &mut Link) -> Option<(Activity, Arc<[Filter]>)> {
-    let stores_all = link.replica.settings.role.stores_all();
-    if !link.is_miner() || (!stores_all && link.trusted_id().is_none()) {
+    if !link.will_sync() {
         return None;
     }
+    let stores_all = link.replica.settings.role.stores_all();
     let filters = if stores_all {
         Arc::default()
     } else if link.scope.is_empty() {

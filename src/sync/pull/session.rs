@@ -235,12 +235,7 @@ impl PullSession {
 
     pub fn handle_ranges(&mut self, link: &mut Link, reply: RangeReply) -> Result<(), Abort> {
         let Some(state) = &mut self.reconciling else { return Err(Offence::StrayPage.into()) };
-        if let Some(key) = link.trusted_id() {
-            if !reply.is_signed_by(&key, link.magic(), &state.request) {
-                return Err(Offence::BadSignature.into());
-            }
-            link.prove();
-        }
+        link.check_signature(|key, magic| reply.is_signed_by(key, magic, &state.request))?;
         state.answers = Some(reply.answers);
         self.first_page.get_or_insert(link.now);
         self.step = Step::Comparing;
@@ -400,13 +395,7 @@ impl PullSession {
     }
 
     fn check(&mut self, link: &mut Link, page: &SyncPage) -> Result<(), Abort> {
-        // A peer that claims a trusted id must prove it, even in a Merge, which needs no trust.
-        if let Some(key) = link.trusted_id() {
-            if !page.is_signed_by(&key, link.magic(), &self.request) {
-                return Err(Offence::BadSignature.into());
-            }
-            link.prove();
-        }
+        link.check_signature(|key, magic| page.is_signed_by(key, magic, &self.request))?;
         if self.first_page.is_none() {
             self.first_page = Some(link.now);
             self.root = page.root;

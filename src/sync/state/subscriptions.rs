@@ -20,12 +20,21 @@ pub fn get(rows: &Rows) -> Result<BTreeSet<Filter>> {
 }
 
 pub fn set(store: &Store, filters: &BTreeSet<Filter>) -> Result<()> {
-    Cause::TooManySubscriptions.unless(filters.len() <= Filter::MAX_COUNT, "the limit is 256")?;
+    check_count(filters.len())?;
     let spelled = Vec::from_iter(filters.iter().map(Filter::to_string));
     transact(store.context(), Durability::Synced, |writer| {
         writer.rows_mut().put_json(column::META, META_KEY, &spelled);
         Ok(())
     })
+}
+
+/// Refuses more subscriptions than one sync request can carry.
+pub fn check_count(count: usize) -> Result<()> {
+    if count > Filter::MAX_COUNT {
+        let detail = format!("the limit is {}", Filter::MAX_COUNT);
+        return Err(Cause::TooManySubscriptions.because(detail).into());
+    }
+    Ok(())
 }
 
 /// A blob is stored whole or not at all, so a filter on a part of one stands for all of it.

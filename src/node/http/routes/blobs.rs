@@ -10,7 +10,6 @@ use crate::{
     node::http::{
         access::Access::Public,
         answer::Handled,
-        failure::Failure,
         request::Request,
         response::{AfterPiece, BodyStream, Response},
     },
@@ -31,8 +30,7 @@ struct Chunks {
 }
 
 fn download(request: Request) -> Handled {
-    let key = request.query("key").ok_or_else(|| Failure::bad_request("the query needs key="))?;
-    let key = Key::new(key)?;
+    let key = Key::new(request.required("key")?)?;
     let path = key.blob_path()?;
     let view = request.store().view()?;
     let Some(head) = view.get(&key)? else {
