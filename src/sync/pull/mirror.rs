@@ -148,7 +148,7 @@ impl Mirror {
             Extent::Patch => staging.install_patch(&sync.filters)?,
         };
         if installed.offered > 0 {
-            log::warn!("a source lacks {} records, which are offered to it", installed.offered);
+            log::warn!("records that a source lacks, and is offered: {}", installed.offered);
         }
         if installed.displaced > 0 {
             log::warn!(
