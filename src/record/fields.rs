@@ -78,12 +78,15 @@ impl<'a> Fields<'a> {
     pub(super) fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let version = reader.u32()?;
         let key = reader.varbytes(MAX_KEY_BYTES)?;
-        Ok(Self { version, ..Self::read_tail(key, reader)? })
+        Ok(Self { version, ..Self::read_after_key(key, reader)? })
     }
 
     /// Reads the fields that follow the key. A store keeps only these, since the key is the row's
     /// key and the version is always 1.
-    pub(crate) fn read_tail(key: &'a [u8], reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+    pub(crate) fn read_after_key(
+        key: &'a [u8],
+        reader: &mut Reader<'a>,
+    ) -> Result<Self, DecodeError> {
         Ok(Self {
             version: VERSION,
             key,

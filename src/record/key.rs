@@ -182,17 +182,17 @@ impl BlobPart {
 
 impl<'a> Shape<'a> {
     pub fn parse(key: &'a [u8]) -> Result<Self, Refusal> {
-        Self::of(key, Outline::of(key)?)
+        Self::of(key, KeyLayout::of(key)?)
     }
 
-    /// Like [`parse`](Self::parse), for a key whose outline is known.
-    pub fn of(key: &'a [u8], outline: Outline) -> Result<Self, Refusal> {
+    /// Like [`parse`](Self::parse), for a key whose layout is known.
+    pub fn of(key: &'a [u8], layout: KeyLayout) -> Result<Self, Refusal> {
         use Namespace::{Blob, Mail, Name, Personal, Svc, Sys, Tmp};
 
-        let Outline { namespace, lengths, count } = outline;
+        let KeyLayout { namespace, lengths, count } = layout;
         let count = usize::from(count);
-        let key = str::from_utf8(key).expect("a key with an outline is ASCII");
-        let mut segments = [""; Outline::SEGMENTS];
+        let key = str::from_utf8(key).expect("a key with a layout is ASCII");
+        let mut segments = [""; KeyLayout::SEGMENTS];
         let mut rest = key;
         for (segment, length) in segments.iter_mut().zip(lengths).take(count) {
             (*segment, rest) = rest[1..].split_at(length.into());
@@ -262,27 +262,28 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// Where the first segments of a well-spelt key lie. Finding that out is most of parsing it.
+/// The namespace of a key whose syntax is right, and the lengths of its first segments. Finding
+/// them is most of the work of parsing a key.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Outline {
+pub(crate) struct KeyLayout {
     namespace: Namespace,
     lengths: [u8; Self::SEGMENTS],
     count: u8,
 }
 
-impl Outline {
-    /// The first is the namespace. No rule looks at more than four segments after it, so the last
-    /// one only shows that there are more.
+impl KeyLayout {
+    /// How many segments are measured. The first is the namespace. No rule looks at more than four
+    /// after it, so the last one only shows that there are more.
     const SEGMENTS: usize = 6;
 
     pub fn of(key: &[u8]) -> Result<Self, Refusal> {
         let (namespace, key) = split(key)?;
-        let mut outline = Self { namespace, lengths: [0; _], count: 0 };
-        for (length, segment) in outline.lengths.iter_mut().zip(segments_of(key)) {
+        let mut layout = Self { namespace, lengths: [0; _], count: 0 };
+        for (length, segment) in layout.lengths.iter_mut().zip(segments_of(key)) {
             *length = segment.len() as u8;
-            outline.count += 1;
+            layout.count += 1;
         }
-        Ok(outline)
+        Ok(layout)
     }
 }
 

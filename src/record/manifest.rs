@@ -84,7 +84,7 @@ impl Manifest {
         self.0.total_size
     }
 
-    /// The same for the blob whose manifest record is `head`, whatever limits it was stored under.
+    /// The size of the blob whose manifest record is `head`, whatever limits it was stored under.
     pub fn size_of(head: &Record) -> Result<usize, Refusal> {
         Ok(Self::of(head, &BlobLimits::NONE)?.total_size())
     }

@@ -6,7 +6,7 @@ use super::{
     AccountId, Cause, DecodeError, FeeProof, Fields, Hash, Height, Refusal, Shape, Timestamp,
     codec::{Put, Reader},
     fields::{self, DELETE_FLAG, MAX_SIGNATURE_BYTES},
-    key::{self, Outline},
+    key::{self, KeyLayout},
     sealed,
 };
 
@@ -23,7 +23,7 @@ pub struct Record {
     signing_hash: Option<Hash>,
     spans: Spans,
     /// Many steps of a write ask for the key's shape, so the key is read only once.
-    outline: OnceLock<Option<Outline>>,
+    layout: OnceLock<Option<KeyLayout>>,
 }
 
 /// Where the fields of variable length lie in a record's encoding.
@@ -104,7 +104,7 @@ impl Record {
         let fee_proof = put_field(&mut encoded, fields.fee_proof);
         encoded.put_u32(fields.flags);
         let spans = Spans { key, value, pubkey, signature, fee_proof };
-        Self { encoded: encoded.into(), hash, signing_hash: None, spans, outline: OnceLock::new() }
+        Self { encoded: encoded.into(), hash, signing_hash: None, spans, layout: OnceLock::new() }
     }
 
     /// The wire encoding. Its length is the record's size.
@@ -236,15 +236,15 @@ impl Record {
         self.encoded.len() as u64
     }
 
-    /// The encoding after the key, as [`Fields::read_tail`] reads it.
-    pub(crate) fn tail(&self) -> &[u8] {
+    /// The encoding after the key, as [`Fields::read_after_key`] reads it.
+    pub(crate) fn bytes_after_key(&self) -> &[u8] {
         &self.encoded[self.spans.key.end.into()..]
     }
 
     pub(crate) fn shape(&self) -> Result<Shape<'_>, Refusal> {
         let key = self.key_bytes();
-        match self.outline.get_or_init(|| Outline::of(key).ok()) {
-            Some(outline) => Shape::of(key, *outline),
+        match self.layout.get_or_init(|| KeyLayout::of(key).ok()) {
+            Some(layout) => Shape::of(key, *layout),
             None => Shape::parse(key),
         }
     }

@@ -3,8 +3,8 @@
 //! A rebuild takes many commits. So its intent is synced first, and a store that is opened with
 //! the intent still there finishes the rebuild before anything else.
 //!
-//! Unlike other long work, it keeps the turn throughout. It runs only on indexes that are known to be
-//! wrong, and a writer would judge quotas by them and add to them after they had been recounted.
+//! Unlike most long work, it keeps the turn throughout. It runs only on indexes that are known to
+//! be wrong. A writer would judge quotas by them, and add to them after they had been recounted.
 
 use super::{
     change_log,

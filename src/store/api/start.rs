@@ -96,7 +96,7 @@ pub(crate) fn assemble(parts: StoreParts, options: Options) -> Store {
 pub(crate) fn start(store: Store) -> Result<Store> {
     let context = store.context();
     let format = check_label(context)?;
-    load_memory(context, format)?;
+    load_time_and_sent_mark(context, format)?;
     context.database.tell_of_reopening(&store.0);
     let can_be_read = format.is_some() && store.directory().is_some();
     match finish_writes(&store.0).and_then(|()| staging::clear(context)) {
@@ -182,7 +182,7 @@ pub(crate) fn start_for_check(store: &Store, repair: Repair) -> Result<()> {
         Err(mismatch @ Error::Settings(_)) => return Err(mismatch),
         format => format.unwrap_or(Some(FORMAT)),
     };
-    if load_memory(context, format).is_err() {
+    if load_time_and_sent_mark(context, format).is_err() {
         context.timekeeper.resume_from(EARLIEST_TIME);
     }
     if repair != Repair::Nothing && context.database.health().is_working() {
@@ -214,8 +214,9 @@ fn check_label(context: &Context) -> Result<Option<u32>> {
     Ok(Some(format))
 }
 
-/// Reads the values that live in memory between commits. A new database has none.
-fn load_memory(context: &Context, format: Option<u32>) -> Result<()> {
+/// Reads confirmed time and the mark of sent changes, which are kept in memory between commits. A
+/// new database has neither.
+fn load_time_and_sent_mark(context: &Context, format: Option<u32>) -> Result<()> {
     let rows = context.rows()?;
     load_sent_through(context)?;
     match rows.get_json(column::META, meta::CONFIRMED_TIME)? {

@@ -34,7 +34,8 @@ impl Store {
     /// Removes the free records that have expired, and returns their number. Paid ones stay.
     ///
     /// It takes your word that the clock is right, unless that shows a time before 2025. From a
-    /// timer, call [`maintain`](Self::maintain) instead. The cost follows the number of records.
+    /// timer, call [`maintain`](Self::maintain) instead. Its cost follows the number that
+    /// it removes.
     pub fn prune(&self) -> Result<u64> {
         upkeep::prune(self.context())
     }

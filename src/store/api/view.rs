@@ -133,7 +133,7 @@ impl View {
                 result => return result,
             }
         }
-        // Writes fail at once on such a disk, so they leave their share of memory unused.
+        // No write can be stored now, so the sort borrows from the memory for queued writes.
         compute(Sorting::InPasses { memory_bytes: context.budget.queue / 4 })
     }
 

@@ -51,7 +51,8 @@ impl Backlog {
         Ok(Self { sorter: context.sorter(), groups: 0, bytes: 0, is_open })
     }
 
-    /// Whether records can be put off. Either all are or none, so that none overtakes another.
+    /// Whether records may be added. The answer never changes for one backlog, so that no record
+    /// is stored before an earlier one that waits here.
     pub fn is_open(&self) -> bool {
         self.is_open
     }
@@ -142,12 +143,14 @@ fn commit_rows(
     Ok(())
 }
 
-/// Whether a backlog of so many bytes can take another group, which the queue's share bounds.
+/// Whether a backlog of `bytes` can take another group. No group is larger than the queue's share
+/// of the memory budget.
 fn has_room_for_group(context: &Context, bytes: u64) -> Result<bool> {
     Ok(bytes + context.budget.queue as u64 <= context.database.room_to_grow()? / ROOM_DIVISOR)
 }
 
-/// A record's row as far as the record's place and the rest of its key.
+/// Begins a record's row. The row's key is the [`sort_key`], and its value starts with the record's
+/// place and the rest of the record's key.
 fn begin_row(place: InputPlace, record: &Record) -> Row {
     let (key, rest_of_key) = record.key_bytes().split_at(sort_key(record).len());
     let mut value = Vec::with_capacity(size_of::<(InputPlace, Hash)>() + record.as_bytes().len());

@@ -21,7 +21,7 @@ use crate::{
         },
         schema::{column, slot::Slot},
         write::{
-            batch::naming_key, commit::Committer, context::Context, fold::Folder, intake::Intake,
+            batch::naming_key, commit::Committer, context::Context, fold::FoldLock, intake::Intake,
             staging::Staging, trees, upkeep,
         },
     },
@@ -60,7 +60,7 @@ fn update_indexes(context: &Context) -> Result<()> {
     // The trees would sweep first, and the fold beside them could miss those changes.
     upkeep::finish_sweep(context)?;
     let update_trees = || trees::update(context).map(drop);
-    let fold = || Folder::take(context).fold_all();
+    let fold = || FoldLock::take(context).fold_all();
     if context.threads.get() == 1 {
         update_trees()?;
         return fold();
@@ -97,7 +97,7 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
             group.parts.into_iter().map(|part| (part.lines, part.intake)).unzip();
 
         // An import that fits in one group is sorted by its commit, and needs no backlog.
-        let is_long = group.has_sequel || !self.backlog.is_empty();
+        let is_long = group.has_more || !self.backlog.is_empty();
         let withdrawn = if is_long && self.backlog.is_open() {
             intakes.iter_mut().map(Intake::withdraw_admitted).collect()
         } else {
@@ -122,7 +122,7 @@ impl<F: FnMut(Rejected)> Import<'_, F> {
         }
 
         self.backlog.add(put_off)?;
-        if !group.has_sequel || self.backlog.is_full(context)? {
+        if !group.has_more || self.backlog.is_full(context)? {
             let backlog = mem::replace(&mut self.backlog, Backlog::new(context)?);
             backlog.commit(self.committer, |place, record, verdict| {
                 self.report.count_record(place, record, verdict)

@@ -23,8 +23,8 @@ use crate::{
 const JOB_BYTES: usize = 96 << 10;
 /// How long checked records wait for more before they are committed.
 const LINGER: Duration = Duration::from_millis(200);
-/// The same once the input has shown itself to be a fast stream. Otherwise each hiccup of its
-/// reader would cut a group short.
+/// How long a group may go on growing once the input has shown itself to be a fast stream. A pause
+/// of [`LINGER`] in the input still ends the group.
 const STREAM_LINGER: Duration = Duration::from_secs(2);
 
 /// Consecutive pieces of the input, as one core has checked them.
@@ -38,7 +38,7 @@ pub struct CheckedPieces {
 pub struct CheckedGroup {
     pub parts: Vec<CheckedPieces>,
     /// Whether it is as large as the budget allows, and the next group has begun.
-    pub has_sequel: bool,
+    pub has_more: bool,
 }
 
 /// Where the writing thread finds the result of one job.
@@ -148,14 +148,14 @@ fn next_group(results: &Receiver<JobResult>, max_bytes: usize) -> Result<Option<
         bytes += part.intake.size_bytes() + refused * Intake::ITEM_BYTES;
         parts.push(part);
         if bytes >= max_bytes {
-            return Ok(Some(CheckedGroup { parts, has_sequel: is_more_coming(results) }));
+            return Ok(Some(CheckedGroup { parts, has_more: is_more_coming(results) }));
         }
         // Past the deadline only results that are there already join, so a trickle is committed.
         let linger = if bytes >= max_bytes / 8 { STREAM_LINGER } else { LINGER };
         let deadline = (started + linger).min(Instant::now() + LINGER);
         match results.recv_deadline(deadline) {
             Ok(next) => result = next,
-            Err(_) => return Ok(Some(CheckedGroup { parts, has_sequel: false })),
+            Err(_) => return Ok(Some(CheckedGroup { parts, has_more: false })),
         }
     }
 }

@@ -20,8 +20,8 @@ use crate::{
     },
 };
 
-/// A tail of so many changes is folded into the index. A fold dirties a random page for each row, so
-/// it takes this many for the rows to share their pages.
+/// A tail of this many changes is folded into the index. Each row lands on a random page, so only
+/// in a large fold do many rows share the cost of writing one page.
 pub const MAX_TAIL: u64 = 1 << 18;
 /// A tail of up to this many changes is simply read.
 const SHORT_TAIL: u64 = 1024;
@@ -43,7 +43,8 @@ struct Fingerprints {
 }
 
 impl TailIndex {
-    /// Visits every change in the tail of `rows` that has one of the `wanted` hashes, and maybe others.
+    /// Visits every change in the tail of `rows` that has one of the `wanted` hashes. It may visit
+    /// other changes too.
     pub fn search(
         &self,
         database: &Database,
@@ -56,7 +57,8 @@ impl TailIndex {
         let mut matches = Vec::new();
         if head - folded > SHORT_TAIL {
             let mut place = self.0.lock();
-            // They follow the present state, since `rows` may be older than the last look-up's.
+            // The fingerprints are made from the present state, since `rows` may be older than the
+            // rows of the last look-up.
             let present = Rows::new(database.snapshot_of(column::PREFIX)?);
             let extended = Fingerprints::extended(place.take(), &present)?;
             let fingerprints = place.insert(extended);

@@ -26,7 +26,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PathMeta {
-    /// 2.
+    /// The version of this summary in the protocol, which is always 2.
     pub version: u32,
     /// The collection.
     pub path: String,

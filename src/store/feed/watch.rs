@@ -25,7 +25,7 @@ pub trait Watched: Send + Sync {
     /// The next updates after `cursor`, as the store is now.
     fn updates(&self, prefix: Option<&Prefix>, cursor: Cursor) -> Result<UpdateRun>;
 
-    /// Commits some of the expiries that no commit has logged yet, and returns whether there were any.
+    /// Commits some of the expiries that are not logged yet, and returns whether there were any.
     fn log_expiries(&self) -> Result<bool>;
 
     fn listeners(&self) -> &CommitListeners;

@@ -1,7 +1,7 @@
 //! The active records: those that a reader is shown.
 //!
-//! A record stays in the column `records` until it is swept, some time after it expires, so every read
-//! judges it again. One that only an unconfirmed clock has expired stays there for longer.
+//! A record stays in the column `records` until it is swept, some time after it expires, so every
+//! read judges it again. A hidden record stays there until confirmed time has passed its end too.
 
 use super::scope::Scope;
 use crate::{
@@ -96,8 +96,8 @@ impl<'a> Active<'a> {
     pub fn next_seq(self, key: &Key) -> Result<u64> {
         let slot = Slot::get(self.rows, key.as_ref())?;
         let mut stored = slot.signed().map(Record::seq);
-        // An active record has got past all that is retired, and so will its next revision,
-        // unless that is dated earlier.
+        // No retired entry covers an active record, and none will cover its next revision unless
+        // that is dated earlier. So the entries need not be read for most writes.
         if slot.active().is_none_or(|record| record.issue_time() > self.now.time) {
             let retired = Retired::of_key(self.rows, key.as_ref())?;
             stored = stored.max(retired.iter().map(|it| it.record.seq()).max());

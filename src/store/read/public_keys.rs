@@ -7,7 +7,8 @@ use crate::record::{AccountId, Prefix, PublicKey, Record, Refusal};
 /// How many of a mailbox's messages are looked at; four times what one holds by default.
 const MAX_MESSAGES: usize = 4096;
 
-/// `list` streams up to so many records under a prefix.
+/// Looks for a record that `account` signed: under its own prefixes, and then in `mailbox`. `list`
+/// streams the records under a prefix, up to the number that it is given.
 pub(crate) fn find<E: From<Refusal>, I: Iterator<Item = Result<Record, E>>>(
     account: AccountId,
     mailbox: Option<AccountId>,

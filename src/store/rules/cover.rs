@@ -14,7 +14,7 @@ const DELETE_REACH: Duration = Duration::from_secs(7 * 86_400);
 /// Whether `cover`, which is a delete command or an expired revision, keeps `record` out.
 pub fn covers(cover: &Record, record: &Record) -> bool {
     if cover.is_delete() {
-        // Another of a name's keys may start again from a low seq at once. It may be a new owner's.
+        // Under a name, another signer may be a new owner, who may start from a low seq at once.
         let is_made_anew =
             record.issue_time() > cover.issue_time() && are_rival_signers(cover, record);
         return record.seq() <= cover.seq()
@@ -50,21 +50,24 @@ pub fn keeps_retired(shape: Shape<'_>) -> bool {
     shape != Shape::Temporary
 }
 
-/// Whether both are deletes, and `loser` covers later records than `holder` does. It is then retired
-/// even under `/tmp`, where seqs start again and an old delete can outrank a new one.
+/// Whether both are deletes, and `loser` covers later records than `holder` does. `loser` is then
+/// retired even under `/tmp`, where seqs start again and an old delete can outrank a new one.
 pub fn reaches_further(loser: &Record, holder: &Record) -> bool {
     loser.is_delete() && holder.is_delete() && loser.issue_time() > holder.issue_time()
 }
 
-/// The issue time for a new delete of `target`. Following the target's date lets the delete cover
-/// it, but peers would refuse one that is far ahead of a clock that is right.
+/// The issue time for a new delete of `target`.
+///
+/// If the target is dated ahead, the delete takes that date, so that it covers the target. But
+/// peers refuse a date that is far ahead, so it stays near `now` unless our clock is in doubt.
 pub fn date_delete(
     target: &Record,
     is_own: bool,
     now: Timestamp,
     is_clock_in_doubt: bool,
 ) -> Timestamp {
-    // Under a name, another signer's record of the very same time could be a new start.
+    // Under a name, another signer's record of the very same time could count as made anew after
+    // the delete. So the delete is dated a millisecond later.
     let is_rival = !is_own && target.is_under_name();
     let wanted = now.max(target.issue_time() + Duration::from_millis(is_rival.into()));
     if is_clock_in_doubt { wanted } else { wanted.min(now + MAX_CLOCK_SKEW) }

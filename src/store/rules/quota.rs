@@ -29,10 +29,10 @@ impl Demand {
         Cause::MailboxFull.unless(has_bytes, "it holds as many bytes as it may")
     }
 
-    /// The demand is on what one sender has in a mailbox.
+    /// Checks one sender's share of a mailbox. `used` must be what that sender has there.
     pub fn check_sender(self, limits: MailLimits) -> Result<(), Refusal> {
-        // The share is for runaway senders. It must not keep a node from holding what its source
-        // holds, nor a sender from having one message.
+        // The share only stops one sender from filling a mailbox. It must not keep a node from
+        // holding what its source holds, nor a sender from having one message.
         if self.source.is_trusted() || self.source.is_staged() || self.used == self.freed {
             return Ok(());
         }

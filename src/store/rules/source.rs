@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Where records come from.
+/// The way by which records have come.
+///
+/// In comments, "a source" or "the source" means something narrower: a peer that this node trusts
+/// and copies from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     /// A library call or REST.

@@ -93,7 +93,7 @@ impl Counter {
         Self::tagged(b's', &[])
     }
 
-    /// Those of them that are not own writes.
+    /// The displaced records that are not own writes.
     pub fn displaced_of_others() -> Self {
         Self::tagged(b'o', &[])
     }

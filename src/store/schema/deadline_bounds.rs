@@ -1,8 +1,9 @@
 //! Where in `deadlines` the rows of each kind lie.
 //!
-//! Opening a scan is dear, and so is passing over rows that were deleted a short while ago. This
-//! one row tells that nothing is due, or where an unfinished sweep goes on. It changes in the same
-//! batch as the deadlines, so it is right in every snapshot. It may be wider than need be.
+//! Opening a scan is slow, and so is passing over rows that were deleted a short while ago. So one
+//! row of `meta` keeps the bounds of each kind. They show that nothing is due, or where an
+//! unfinished sweep goes on. They change in the same batch as the deadlines, so they are right in
+//! every snapshot, though they may be wider than needed.
 
 use std::collections::BTreeMap;
 

@@ -27,7 +27,8 @@ pub enum Deadline {
     DisplacedExpiryHeight = b'g',
     /// The end of the time for which a displaced record is kept if it is not an own write.
     DisplacedAge = b'o',
-    /// These rows never fall due. `retired` has their layout.
+    /// These rows list each account's retired entries by age, and never fall due. Their layout is
+    /// in the module `retired`.
     RetiredAge = b'r',
 }
 

@@ -105,7 +105,7 @@ pub fn rows_of(key: &[u8]) -> KeyRange {
     KeyRange::prefix(&[key, &[0]].concat())
 }
 
-/// The same, or with no key, all rows.
+/// The rows of the records that were displaced from `key`, or with no key, all rows.
 pub fn rows_under(key: Option<&Key>) -> KeyRange {
     key.map_or_else(KeyRange::all, |key| rows_of(key.as_ref()))
 }

@@ -42,7 +42,8 @@ impl PendingPart {
     }
 }
 
-/// What the row keys of a blob's generations begin with, for those that begin with `numbers`.
+/// The common start of the row keys of those generations of a blob whose first numbers are
+/// `numbers`. With no numbers, it matches all of the blob's rows.
 pub fn prefix(path: &str, numbers: &[u64]) -> Vec<u8> {
     let mut key = [path.as_bytes(), &[0]].concat();
     key.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));

@@ -22,8 +22,8 @@ use crate::{
 /// Whose share of the column's limit an entry counts towards: the x coordinate of a signer's key.
 pub type Account = [u8; 32];
 
-/// The account of all deletes that found nothing. Anyone can sign those under ever new keys, so
-/// with an account each they would push out the deletes of a signer who really has many.
+/// The one account that all deletes which found nothing share. Anyone can sign those with ever new
+/// keys. If each key had its own account, they would push out the deletes of a real signer.
 pub const FOUND_NOTHING_ACCOUNT: Account = [0; 32];
 
 /// A delete command or an expired revision.

@@ -195,8 +195,8 @@ impl StoredDelete {
 /// Appends a record to a row. The key is left out, as it is the row's. The hash is kept, so that
 /// no read has to compute it.
 pub fn write_record(row: &mut Vec<u8>, record: &Record) {
-    row.reserve_exact(size_of::<Hash>() + record.tail().len() + Notes::MAX_BYTES);
-    row.put(record.hash()).put(record.tail());
+    row.reserve_exact(size_of::<Hash>() + record.bytes_after_key().len() + Notes::MAX_BYTES);
+    row.put(record.hash()).put(record.bytes_after_key());
 }
 
 /// Reads a record's hash and fields from a row, without copying them.
@@ -208,7 +208,7 @@ fn take_fields<'a>(key: &'a [u8], row: &mut Reader<'a>) -> Decoded<(Hash, Fields
     if key.len() > MAX_KEY_BYTES {
         return Err(DecodeError::Invalid("too long a key"));
     }
-    Ok((row.hash()?, Fields::read_tail(key, row)?))
+    Ok((row.hash()?, Fields::read_after_key(key, row)?))
 }
 
 /// Reads a record from a row, and leaves what follows it.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A branch with more leaves than this has a row. A smaller one is hashed from its records when
-/// it is needed, which reads a few adjacent pages and spares nineteen rows in twenty.
+/// it is needed. That reads only a few adjacent pages, and saves about 95% of the tree's rows.
 pub const MAX_UNSTORED_LEAVES: u64 = 32;
 
 /// Which tree.

@@ -15,7 +15,7 @@ pub(crate) struct Answer {
     pub errand: Errand,
     /// The hash of the record or delete command that the key held then.
     pub held: Option<Hash>,
-    /// Whether the source has that, or something that makes it needless.
+    /// Whether the source has that record or command, or something that makes it needless.
     pub is_there: bool,
 }
 

@@ -42,7 +42,7 @@ pub struct Applied {
 pub fn apply(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Applied> {
     loop {
         match apply_once(writer, candidate) {
-            Err(Error::Unavailable(want)) if expiry::make_room(writer, &want)? => {}
+            Err(Error::Unavailable(shortage)) if expiry::make_room(writer, &shortage)? => {}
             result => return result,
         }
     }
@@ -77,7 +77,7 @@ fn apply_once(writer: &mut Writer<'_>, candidate: Candidate<'_>) -> Result<Appli
             None => false,
         },
         retired: &retired,
-        // Only a delete cares, and other records are spared the read.
+        // Only the fate of a delete depends on this, so it is not read for other records.
         is_unconfirmed: record.is_delete() && is_unconfirmed(writer, &object_key, &slot)?,
         ends_inactive: !record.is_delete()
             && record.is_expired(writer.now)

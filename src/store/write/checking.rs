@@ -1,7 +1,7 @@
-//! Checking an intake: verifying its records, and sparing those that the store has already.
+//! Checking an intake: verifying its records, except those that the store has already.
 //!
-//! It goes in runs, so that a long intake can pause and several short ones can share the verifier's
-//! lanes. Nothing here blocks.
+//! The records go to the verifier a few at a time, in runs. So a long intake can pause, and several
+//! short ones can share the verifier's lanes. Nothing here blocks.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ use crate::{
     verify::{Checked, Unchecked, VERIFY_RUN},
 };
 
-/// One in so many of a peer's records is looked up, to guess whether the store has the rest.
+/// One in this many of a peer's records is looked up, to guess whether the store has the rest.
 const SAMPLE_STEP: usize = 50;
 
 /// Some consecutive items of an intake, while their records are with the verifier.
@@ -71,8 +71,8 @@ impl Intake {
         Ok(false)
     }
 
-    /// Calls each record unchanged that the store has, even one that it would refuse today.
-    /// Admitted records are left alone, since the commit finds the same.
+    /// Gives the outcome `Unchanged` to each record that the store has, even to one that it would
+    /// refuse today. Admitted records are left alone, since the commit gives them that outcome.
     fn finish_known(&mut self, known: &KnownRecords<'_>) -> Result<()> {
         self.advance(|stage| {
             let record = match stage {
@@ -98,7 +98,8 @@ impl<'a> Run<'a> {
         records: &mut Vec<Unchecked>,
     ) -> Result<Self> {
         // Peers resend many records that the store holds, and those need no signature check. But
-        // looking for one costs nearly as much as checking it, so a sample decides which goes first.
+        // looking for one costs nearly as much as checking it, so they are looked for first only
+        // if the store has one from a sample.
         if intake.checked == 0
             && let Some(known) = KnownRecords::of(intake.source, context)?
             && intake.has_known_sample(&known)?

@@ -1,7 +1,7 @@
 //! Committing admitted records. Concurrent writers share one transaction, and so one sync.
 //!
-//! A commit does not wait for a long sweep. It settles the keys that it writes, and only a record
-//! that then finds no room goes back to wait, on its own thread or on one for look-ups.
+//! A commit does not wait for a long sweep. It sweeps the keys that it writes. Only a record that
+//! then finds no room goes back to wait for the rest, on its own thread or on one for look-ups.
 
 use std::{cell::Cell, mem, sync::Arc, time::Duration};
 
@@ -165,7 +165,7 @@ fn write_batch(writer: &mut Writer<'_>, intake: &mut Intake) -> Result<()> {
     let Some(BatchState::Open(expected)) = &intake.batch else { return Ok(()) };
     let records = Vec::from_iter(intake.stages().filter_map(Stage::admitted));
     for admitted in &records {
-        expiry::settle(writer, &admitted.record)?;
+        expiry::sweep_key(writer, &admitted.record)?;
     }
     let verdict = conditional::write(writer, &records, expected);
     intake.awaits_sweep = verdict.as_ref().is_err_and(|error| may_yield_to_sweep(writer, error));
@@ -208,7 +208,7 @@ impl Queued<'_> {
             source: self.source,
             announce: self.item.announce,
         };
-        expiry::settle(writer, record)?;
+        expiry::sweep_key(writer, record)?;
         let verdict = owners::recheck(writer, record, clearance.resolution.as_deref())
             .and_then(|()| apply(writer, candidate));
         self.item.stage = Some(match verdict {

@@ -1,6 +1,7 @@
 //! Giving back the room in the files, when nothing else would let new records in again.
 //!
-//! A compaction makes readers and writers wait, so upkeep does one only with proof of waste.
+//! A compaction makes readers and writers wait, so upkeep does one only if it knows that the files
+//! hold unused space.
 
 use std::time::{Duration, Instant};
 

@@ -20,7 +20,8 @@ use crate::{
     },
 };
 
-/// `expected` has the condition of each record of `batch`, in the same order.
+/// Stores all of `batch` if every condition holds. `expected` has the condition of each record, in
+/// the same order.
 pub fn write(
     writer: &mut Writer<'_>,
     batch: &[&Admitted],
@@ -34,7 +35,8 @@ pub fn write(
         }
     }
     if !unmet.is_empty() {
-        // A batch that is sent again after a lost reply fails its conditions by its own doing.
+        // A batch that is sent again after a lost reply fails its conditions, because its first
+        // sending has changed the keys. That is no conflict.
         if are_all_stored(writer, batch)? {
             return Ok(BatchOutcome::Unchanged);
         }

@@ -45,9 +45,10 @@ pub(crate) struct Context {
     /// this is the data directory if there is one.
     pub scratch_dir: PathBuf,
     pub staging_area: Mutex<StagingArea>,
-    /// Whether a block has left upkeep for the next commit to go on with.
+    /// Whether a new block of the chain has made upkeep due that is not finished. The next commit
+    /// goes on with it.
     pub is_upkeep_owed: AtomicBool,
-    /// What the last upkeep found, so that only a change is logged.
+    /// Whether the clock was in doubt at the last upkeep, so that only a change is logged.
     pub was_clock_in_doubt: AtomicBool,
     /// The last change that is known to have been sent to a peer, with all before it. It is stored
     /// with the next commit, so after a crash it can be too low.

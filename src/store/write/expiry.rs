@@ -40,7 +40,7 @@ const CONFIRMED: [Deadline; 7] = [
     Deadline::DisplacedExpiryHeight,
     Deadline::DisplacedAge,
 ];
-/// How many rows are given up at a time for a write that lacks room.
+/// How many deadlines are acted on at a time to make room for a write.
 const ROOM_SLICE: u64 = 16;
 /// The deadlines in one slice of background work, which take a few milliseconds.
 const SLICE_DEADLINES: u64 = 256;
@@ -90,7 +90,7 @@ pub fn sweep_and_prune(writer: &mut Writer<'_>, allowance: &mut Allowance) -> Re
 
 /// Does to the key of `record`, or to its whole blob, what an unfinished sweep has yet to do. The
 /// record then meets the same fate as after the sweep, unless it lacks room.
-pub fn settle(writer: &mut Writer<'_>, record: &Record) -> Result<()> {
+pub fn sweep_key(writer: &mut Writer<'_>, record: &Record) -> Result<()> {
     if writer.is_swept {
         return Ok(());
     }
@@ -107,10 +107,10 @@ pub fn settle(writer: &mut Writer<'_>, record: &Record) -> Result<()> {
     Ok(())
 }
 
-/// Gives up a few rows that are due only by unconfirmed time, if that can end the want of room.
-/// Returns whether there were any.
-pub fn make_room(writer: &mut Writer<'_>, want: &Unavailable) -> Result<bool> {
-    let kinds: &[Deadline] = match want {
+/// Removes a few rows that are due by the clock but not by confirmed time, if that can end the
+/// `shortage`. Returns whether there were any.
+pub fn make_room(writer: &mut Writer<'_>, shortage: &Unavailable) -> Result<bool> {
+    let kinds: &[Deadline] = match shortage {
         // What is truly due must go first.
         _ if !writer.is_swept || writer.now == writer.confirmed() => return Ok(false),
         Unavailable::DeletesFull => &[Deadline::DeleteWindow],
@@ -194,8 +194,8 @@ impl Sweep<'_> {
         Ok(changed)
     }
 
-    /// Starts anew each wait that ends later than one that began now would. It began while the clock
-    /// was ahead, and its row could otherwise hold a place in a quota for years.
+    /// Restarts each wait of a pending part or a delete that would end later than a new wait. Such
+    /// a wait began while the clock was ahead, and its row could hold a place in a quota for years.
     fn shorten_waits(&mut self, writer: &mut Writer<'_>, bounds: &DeadlineBounds) -> Result<()> {
         let policy = &writer.context.policy;
         let waits = [
@@ -232,10 +232,12 @@ impl Sweep<'_> {
         Ok(())
     }
 
+    /// Hides, shows, lapses or retires what `key` holds, as the time requires. Returns whether
+    /// anything changed.
     fn change_key(&self, writer: &mut Writer<'_>, key: &[u8]) -> Result<bool> {
         let old = writer.slot(key)?;
         let new = match &old {
-            // Only a want of room looks further than confirmed time.
+            // The horizon lies beyond confirmed time only in `make_room`.
             Slot::Hidden(record, notes)
                 if record.is_expired(self.horizon) && !record.is_expired(writer.confirmed()) =>
             {

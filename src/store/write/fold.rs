@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// The index rows in one slice. Beside commits that are larger, a slice is as large as they are.
+/// The index rows in one slice. If more changes were made since the last slice, it has that many.
 const SLICE_ROWS: u64 = 512;
 /// A fold moves this many rows for each change that is made meanwhile. That bounds how far the log
 /// grows past the point at which the fold became due.
@@ -26,7 +26,7 @@ const ROWS_PER_CHANGE: u64 = 8;
 const READS_PER_ROW: u64 = 4;
 
 /// The sole right to fold. While background work holds it, no writer spends time on a fold.
-pub struct Folder<'a> {
+pub struct FoldLock<'a> {
     context: &'a Context,
     fold: MutexGuard<'a, Option<Fold>>,
 }
@@ -38,7 +38,7 @@ enum Urgency {
     Through(u64),
 }
 
-impl<'a> Folder<'a> {
+impl<'a> FoldLock<'a> {
     pub fn take(context: &'a Context) -> Self {
         Self { context, fold: context.fold.lock() }
     }
@@ -60,7 +60,8 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    /// Does what keeps pace with writers, and returns whether there was a fold. After an error the fold starts anew.
+    /// Folds enough to keep pace with the writers, and returns whether there was a fold to work on.
+    /// After an error the fold starts anew.
     fn advance(&mut self, urgency: Urgency) -> Result<bool> {
         let context = self.context;
         let rows = context.rows()?;
@@ -72,7 +73,8 @@ impl<'a> Folder<'a> {
         let mut fold = match self.fold.take().filter(|fold| fold.continues(log)) {
             Some(fold) => fold,
             None if is_due => {
-                // A fold outlives a failure of the database, and the changes in it must do so too.
+                // A fold goes on after a failure of the database. So the changes that it reads are
+                // synced first, or it could index some that the failure has lost.
                 context.database.flush()?;
                 Fold::begin(log, context.sorter())
             }
@@ -108,7 +110,7 @@ impl<'a> Folder<'a> {
     }
 }
 
-/// Takes a fold that is due a little further, unless another thread has the right to.
+/// Takes a fold that is due a little further, unless another thread holds the [`FoldLock`].
 pub fn keep_pace(context: &Context) -> Result<()> {
     // The caller must get as far as its turn, which is where a failed database is opened again.
     if !context.database.health().is_working() {
@@ -116,12 +118,13 @@ pub fn keep_pace(context: &Context) -> Result<()> {
     }
     let is_first_write = !context.has_written.swap(true, Relaxed);
     let Some(fold) = context.fold.try_lock() else { return Ok(()) };
-    let mut folder = Folder { context, fold };
-    // A fold ends with its process, so commands that write once each would begin it for ever.
+    let mut fold_lock = FoldLock { context, fold };
+    // An unfinished fold is lost when the process exits. So the first write finishes it, or a
+    // series of commands that each write once would never get to its end.
     let result = if is_first_write {
-        folder.finish_if_due()
+        fold_lock.finish_if_due()
     } else {
-        folder.advance(Urgency::WhenDue).map(drop)
+        fold_lock.advance(Urgency::WhenDue).map(drop)
     };
     match result {
         // The sort may lack room for its file, and the caller's write may be what makes room.

@@ -97,13 +97,13 @@ fn carry_out(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
         // Displacing comes first, so that the new records can have the room that it frees.
         if matches!(plan, Install::Mirror(_)) {
             for range in Scope::of(&filters).ranges() {
-                settle_missing(writer, range, standing, &mut installed)?;
+                offer_or_displace(writer, range, standing, &mut installed)?;
             }
         }
         let mut ranges = RowWalk::new(column::STAGING, Section::Ranges.all_rows());
         while let Some((row_key, end)) = ranges.next(writer.rows())? {
             let range = staging::read_range(&row_key, &end);
-            settle_missing(writer, range, standing, &mut installed)?;
+            offer_or_displace(writer, range, standing, &mut installed)?;
         }
         if let Some(MirrorStart { at, .. }) = start {
             let context = writer.context;
@@ -119,7 +119,7 @@ fn carry_out(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
 }
 
 /// Offers or displaces the records in `range` that the Mirror's source lacks.
-fn settle_missing(
+fn offer_or_displace(
     writer: &mut Writer<'_>,
     range: KeyRange,
     standing: Standing,

@@ -1,5 +1,5 @@
-//! Records on their way in. Every source takes this one road: decoded, verified, admitted, and
-//! then committed.
+//! Records on their way in. Wherever they come from, they pass the same stages: decoded, verified,
+//! admitted, and then committed.
 
 use std::mem;
 

@@ -28,7 +28,8 @@ pub(super) fn note_outcome(
             if fate == Fate::EndOlder && !writer.slot(&key)?.holds(record) {
                 return writer.set_errand(&key, Some(Errand::Share));
             }
-            // A caller who puts a record that came from a peer is promised as much as any writer.
+            // If a caller puts a record that a peer brought earlier, it becomes an own write. That
+            // caller gets the same guarantees as any other.
             let is_adopted = was_there && slot.notes().own_change.is_none();
             if is_adopted {
                 let slot = writer.slot(&key)?;
@@ -39,7 +40,8 @@ pub(super) fn note_outcome(
                 writer.set_errand(&key, Some(Errand::Confirm))?;
             }
         }
-        // A peer's connection answers a covered record by itself, but a Mirror has none.
+        // The source should hear of what covers its record. A connection tells its peer by itself,
+        // but a Mirror is installed apart from any connection, so the key gets an errand.
         Source::Mirror if fate == Fate::Covered => add_if_none(writer, &key, Errand::Share)?,
         _ if source.is_trusted() && (outcome == Outcome::Stored || was_there) => {
             writer.end_errand(&key)?;

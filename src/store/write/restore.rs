@@ -31,7 +31,8 @@ pub(crate) trait Restorer {
     /// Puts a record, or a manifest and its chunks, and returns the first one's outcome.
     fn put_parts(&self, parts: Vec<Record>) -> Result<Outcome, Self::Error>;
 
-    /// Signs and stores `draft`, as a blob within these limits if there are any.
+    /// Signs and stores `draft`, as a blob if `blob` is given. A client cuts the blob by those
+    /// limits, and a store by its own policy's.
     fn write_again(
         &self,
         signer: &Signer,

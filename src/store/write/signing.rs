@@ -108,7 +108,8 @@ pub(crate) fn sign_deletes<H: KeyLookup>(
     keys.iter().map(sign).collect()
 }
 
-/// Calls `sign_and_put` with the key's next seq and an issue time, and again if a concurrent write took that seq.
+/// Calls `sign_and_put` with the key's next seq and an issue time. It calls it again if a
+/// concurrent write took that seq.
 pub(crate) fn write_with_next_seq<H: KeyLookup>(
     lookup: &H,
     signer: &Signer,

@@ -111,8 +111,8 @@ impl Staging {
         })
     }
 
-    /// Stages checked records. Each that failed goes to `on_refused`, whose error ends the call.
-    /// Otherwise the record counts towards the checkpoint, but is not installed.
+    /// Stages checked records. Each one that failed goes to `on_refused`. If that returns an error,
+    /// the call ends. If not, the record counts towards the checkpoint, but is not installed.
     pub fn add(
         &mut self,
         mut intake: Intake,
@@ -170,7 +170,8 @@ impl Staging {
         self.install(&Install::Mirror(filters.iter().map(Filter::to_string).collect()))
     }
 
-    /// Does the same for the covered ranges alone. The rest of `filters` is known to agree.
+    /// Like [`install_mirror`](Self::install_mirror), for the staged ranges alone. The rest of
+    /// `filters` is known to agree.
     pub fn install_patch(self, filters: &[Filter]) -> Result<Installed> {
         self.install(&Install::Patch(filters.iter().map(Filter::to_string).collect()))
     }
@@ -229,7 +230,7 @@ impl Staging {
         Ok(())
     }
 
-    /// Holds one more record to the limits of the area and of the disk.
+    /// Counts one more record, and checks the limits of the area and of the disk.
     fn count(&mut self, writer: &Writer<'_>, record: &Record) -> Result<()> {
         let (policy, so_far) = (&self.context.policy, &mut self.so_far);
         so_far.rows += 1;

@@ -35,15 +35,17 @@ pub struct StagedSoFar {
     pub rows: u64,
     pub record_bytes: u64,
     pub has_deletes: bool,
-    /// The database's count at the first row. Staged rows are not synced, so a reopening may
-    /// lose some.
+    /// How often the database had been reopened when the first row was staged. Not every staged row
+    /// is synced, so another reopening may lose some.
     pub reopenings: u64,
 }
 
 impl Bookmark {
-    /// Whether a session may still go on from here. The finished copy counts as a sync of that
-    /// moment, though its first pages are older. A node is stale a seventh of the delete window
-    /// early, which makes up for that much.
+    /// Whether a session may still go on from here.
+    ///
+    /// A Mirror counts as a sync of the moment at which it is finished, though its first pages are
+    /// older. A node counts as stale a seventh of the delete window before that window ends, so
+    /// the first pages may be older by that much and no delete is missed.
     pub fn is_recent(&self, now: Timestamp, policy: &Policy) -> bool {
         (self.started..self.started + policy.delete_window / 7).contains(&now)
     }

@@ -36,7 +36,8 @@ pub fn transact<T>(
 }
 
 /// Runs one slice of background work, and syncs it so that the space which it frees can be used by
-/// the next. It takes no fold further, since that needs room and the slice may be there to make some.
+/// the next. It does no folding, because a fold needs disk space and the slice may have to free
+/// some first.
 pub(in crate::store) fn transact_slice<T>(
     context: &Context,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,
@@ -46,8 +47,8 @@ pub(in crate::store) fn transact_slice<T>(
     })
 }
 
-/// Like [`transact`], but with no sweep before. So `work` must [settle](expiry::settle) each key
-/// that it judges.
+/// Like [`transact`], but with no sweep before. So `work` must call [`expiry::sweep_key`] for each
+/// key that it judges.
 pub(super) fn transact_unswept<T>(
     context: &Context,
     durability: Durability,
@@ -83,7 +84,8 @@ pub(in crate::store) fn transact_bare<'a, T>(
     result
 }
 
-/// Runs `work`, and then brings what it may have added to within its limits.
+/// Runs `work`, and then brings the retired entries, the displaced records and the change log back
+/// within their limits.
 fn with_tidying<T>(
     writer: &mut Writer<'_>,
     work: impl FnOnce(&mut Writer<'_>) -> Result<T>,

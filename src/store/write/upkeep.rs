@@ -11,7 +11,7 @@ use super::{
     compaction::compact_if_stuck,
     context::Context,
     expiry::{self, Allowance},
-    fold::Folder,
+    fold::FoldLock,
     transaction::{transact, transact_bare, transact_slice},
     writer::Writer,
 };
@@ -38,14 +38,14 @@ pub fn prune(context: &Context) -> Result<u64> {
         context.timekeeper.believe_wall_clock();
         Ok(())
     })?;
-    let _no_fold_meanwhile = Folder::take(context);
+    let _no_fold_meanwhile = FoldLock::take(context);
     in_slices(context, prune_within)
 }
 
 /// Does all that is due, and returns how many records were pruned.
 pub fn maintain(context: &Context) -> Result<u64> {
     // Writers would otherwise pay for folding all the changes that a long sweep makes.
-    let folder = Folder::take(context);
+    let fold_lock = FoldLock::take(context);
     let pruned = in_slices(context, |writer, allowance| {
         log_clock(writer);
         let saved = writer.stored_confirmed_time()?.unwrap_or_default();
@@ -54,7 +54,7 @@ pub fn maintain(context: &Context) -> Result<u64> {
         }
         do_what_is_due(writer, allowance)
     })?;
-    folder.finish_if_due()?;
+    fold_lock.finish_if_due()?;
     compact_if_stuck(context)?;
     Ok(pruned)
 }
@@ -79,8 +79,8 @@ pub fn log_expiries(context: &Context) -> Result<bool> {
 
 /// Does one slice of the expiry and pruning that a new block makes due.
 ///
-/// It runs on the thread that committed the block, so it waits for no other writer. What it
-/// leaves is owed, and later blocks and commits go on with it.
+/// It runs on the thread that committed the block, so it waits for no other writer. Later
+/// blocks and commits go on with what it leaves undone.
 #[cfg(feature = "ledger")]
 pub fn after_block(context: &Context) -> Result<()> {
     context.is_upkeep_owed.store(true, SeqCst);

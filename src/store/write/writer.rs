@@ -35,9 +35,9 @@ pub(crate) struct Writer<'a> {
     pub keeps_errands: bool,
     /// The most record bytes that the store has ever held.
     pub high_water: u64,
-    /// Whether the database's files have reached the policy's limit.
+    /// Whether the database's files have reached the policy's limit, or the disk its reserve.
     pub is_disk_full: bool,
-    /// Whether a sweep has left nothing due. Until then, rows and counters may hold what has expired.
+    /// Whether a sweep has left nothing due. If not, rows and counters may hold expired records.
     pub is_swept: bool,
     /// How many expired records this transaction has removed for good.
     pub pruned: u64,
@@ -74,8 +74,8 @@ impl<'a> Writer<'a> {
         &self.transaction.rows
     }
 
-    /// For the rows from which no index follows. The others change through [`set`](Self::set)
-    /// and the calls that follow it.
+    /// Use this only for rows from which no index follows. The others must change through
+    /// [`set`](Self::set), [`rewrite`](Self::rewrite) or another `set_` method.
     pub fn rows_mut(&mut self) -> &mut Rows {
         &mut self.transaction.rows
     }
@@ -171,7 +171,7 @@ impl<'a> Writer<'a> {
         if self.errand(key)?.is_none() {
             return Ok(());
         }
-        // Half of the allowance is kept for the source's clock being behind ours.
+        // Only half of the allowed skew is used, because the source's clock may be behind ours.
         let latest = self.now.time + MAX_CLOCK_SKEW / 2;
         let must_wait = self.active().covers(key)?.iter().any(|it| it.issue_time() > latest);
         self.set_errand(key, must_wait.then_some(Errand::Share))
@@ -279,8 +279,9 @@ impl<'a> Writer<'a> {
         result
     }
 
-    /// Trims the change log after so many `changes`. It keeps what the hash index lacks, and within
-    /// the log's greatest size also what the trees lack.
+    /// Trims the change log, to which `changes` entries have just been added. It keeps the changes
+    /// that the hash index lacks. While the log is within its greatest size, it also keeps those
+    /// that the trees lack.
     pub fn trim_log(&mut self, changes: u64) -> Result<()> {
         let policy = &self.context.policy;
         if !self.log.is_trim_due(policy.change_log_bytes) {

@@ -120,7 +120,7 @@ impl<'a> TreeUpdate<'a> {
         self.end()
     }
 
-    /// Like [`run`](Self::run), but it trusts nothing that the trees' rows hold.
+    /// Like [`run`](Self::run), but builds the trees anew, whatever their rows hold.
     pub fn run_from_nothing(mut self) -> Result<Rows> {
         self.branches.writes.delete(column::META, meta::TREE);
         let mut old_rows = RowWalk::new(column::TREE, KeyRange::all());

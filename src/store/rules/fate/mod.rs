@@ -105,7 +105,7 @@ pub fn may_end_unseen(expired: &Record, source: Source) -> bool {
 }
 
 fn decide_expired(contest: &Contest<'_>) -> Result<Fate, Refusal> {
-    // A writer who signs an end that has passed has made a slip, and keeps the old revision.
+    // A local write that has expired already is a mistake, so it must not end the old revision.
     if contest.source != Source::Local {
         if ends_older(contest.record, contest.slot) {
             return Ok(Fate::EndOlder);
@@ -213,7 +213,8 @@ impl Contest<'_> {
         let in_slot = match if is_chunk { self.manifest_slot } else { self.slot } {
             Slot::Deleted(_) if self.holder_lost_permission => None,
             Slot::Deleted(delete) => Some(&delete.command),
-            // It cannot retire, so a peer could not be told of it, and the two would disagree.
+            // This revision cannot retire, so no peer can be told of it. If it kept a peer's record
+            // out, the two nodes would disagree.
             Slot::Lapsed(_) if self.source.is_replica() && !keeps_retired(self.shape) => None,
             slot => slot.retained().filter(|holder| holder.is_expired(self.now)),
         };
@@ -225,8 +226,8 @@ impl Contest<'_> {
         })
     }
 
-    /// Whether the record comes from another of a name's keys than `delete`, at the very same time.
-    /// The dates cannot tell their order then, so the order of arrival does.
+    /// Whether the record lies under a name, has another signer than `delete`, and has the very
+    /// same issue time. The dates cannot tell their order then, so the order of arrival does.
     fn starts_name_anew(&self, delete: &Record) -> bool {
         are_rival_signers(delete, self.record) && self.record.issue_time() == delete.issue_time()
     }

@@ -156,7 +156,7 @@ impl Fees {
     }
 }
 
-/// The protocol tells a missing proof from a refused one, whatever the reason.
+/// The protocol has a cause of its own for a record with no proof, whatever else is wrong.
 fn refuse(record: &Record, detail: &'static str) -> Error {
     let is_missing = record.fields().fee_proof.is_empty();
     let cause = if is_missing { Cause::FeeProofRequired } else { Cause::InvalidFeeProof };

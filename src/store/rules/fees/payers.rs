@@ -12,7 +12,8 @@ use crate::{
 pub(super) struct Payers {
     /// The contract's terms without its payers, or `None` if it does not exist.
     state: Option<ContractState>,
-    /// Its key is secret and new at each height, so nobody can seek an address with a payer's id.
+    /// Its key is secret and new at each height, so nobody can search for an address that has the
+    /// same id as a payer's.
     hasher: RandomState,
     /// These are sorted by id.
     payers: Vec<Payer>,
