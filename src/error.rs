@@ -71,7 +71,7 @@ pub enum Unavailable {
     /// Too many deletes of keys that were not stored are in their window.
     #[error("too many deletes of absent keys are in their window")]
     DeletesFull,
-    /// A Mirror or a snapshot import is under way, and there is room for one.
+    /// A Mirror or a snapshot import is under way, and only one can run at a time.
     #[error("a Mirror or a snapshot import is under way")]
     Busy,
     /// The node has no recent copy from a trusted source, or does not know the chain's height.
@@ -161,7 +161,7 @@ pub enum BackupProblem {
         part: &'static str,
         /// The backup's format.
         found: u32,
-        /// The one that this release reads.
+        /// The newest that this release reads.
         supported: u32,
     },
     /// It was taken on another network.

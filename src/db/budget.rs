@@ -5,7 +5,8 @@ use crate::{Error, Result};
 const MIB: usize = 1 << 20;
 /// Kept back for code, thread stacks, the verifier's fixed table and the allocator.
 const RESERVE_BYTES: usize = 16 * MIB;
-/// A small budget keeps back less, or a peer's page of records would not fit.
+/// At least this much is divided into shares, even if that takes from the reserve. With less, a
+/// peer's page of records would not fit.
 const MIN_SHARED_BYTES: usize = 8 * MIB;
 const MIN_BYTES: usize = 16 * MIB;
 

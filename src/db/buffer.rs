@@ -8,7 +8,7 @@ use sealkv_redb::Redb;
 
 use super::kind::{Access, BackendLimits};
 
-/// The journal and the runs take at most this part of the limit on the disk.
+/// The journal and the runs take at most the database's size limit divided by this.
 const DISK_DIVISOR: u64 = 16;
 
 /// Opens the redb file at `path`, with a journal in `directory`.
@@ -56,7 +56,7 @@ impl Backend for Bare {
     }
 
     fn commit(&self, _: Batch, _: Durability) -> Result<()> {
-        self.flush()
+        Err(Error::failed(NotWhole))
     }
 
     fn flush(&self) -> Result<()> {
@@ -64,7 +64,7 @@ impl Backend for Bare {
     }
 
     fn compact(&self) -> Result<()> {
-        self.flush()
+        Err(Error::failed(NotWhole))
     }
 
     fn close(&self) -> Result<()> {

@@ -11,11 +11,11 @@ use crate::Result;
 /// How often a long write syncs. A backend remembers every page written since the last sync, so
 /// its memory would otherwise grow with the write.
 pub(crate) const ROWS_PER_SYNC: u64 = 16_384;
-/// A row counts once more for each time that it has this size, as it fills more pages.
+/// A large row fills more pages, so it counts as one more row for each so many bytes.
 const LARGE_ROW_BYTES: usize = 4096;
 const PROGRESS_BYTES: usize = 64 << 10;
 
-/// Is told how many more bytes of rows have been read. An error ends the work.
+/// A callback that is told how many more bytes of rows have been read. An error ends the work.
 pub(crate) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 /// How much a database or a backup holds, in all its columns.
@@ -88,10 +88,7 @@ impl<'a> Loader<'a> {
 
     /// Sets a row, or with `None` removes it.
     pub fn write(&mut self, column: &str, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        match value {
-            Some(value) => self.batch.put(column, key, value),
-            None => self.batch.delete(column, key),
-        }
+        self.batch.write(column, key.to_vec(), value.map(<[u8]>::to_vec));
         self.unsynced_rows += 1 + (value.map_or(0, <[u8]>::len) / LARGE_ROW_BYTES) as u64;
         if self.unsynced_rows >= ROWS_PER_SYNC {
             return self.sync();

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard, RwLock};
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard, RwLock};
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use super::{
@@ -27,7 +27,9 @@ use super::{
 ///
 /// A program may hand one backend to the store, the ledger and a Station separately. This is how
 /// they still come to share one owner.
-static OPEN_DATABASES: Mutex<Vec<(Option<usize>, Weak<Database>)>> = Mutex::new(Vec::new());
+static OPEN_DATABASES: Mutex<OpenDatabases> = Mutex::new(Vec::new());
+
+type OpenDatabases = Vec<(Option<usize>, Weak<Database>)>;
 
 /// What the names of the record store's columns begin with.
 pub(crate) const STORE_PREFIX: &str = "dkvs.";
@@ -47,16 +49,18 @@ pub(crate) struct Database {
     pub(super) frozen: RwLock<Option<Frozen>>,
     /// Whether anything has been synced since the database was opened.
     pub(super) has_synced: AtomicBool,
-    /// The number of deferred commits whose loss only a restart could put right, and how many of
-    /// them are known to be synced.
-    promises: AtomicU64,
-    synced_promises: AtomicU64,
+    /// How many deferred commits there have been whose writers rely on them. If one of them may be
+    /// lost, the backend is not reopened, since only a restart would tell its writer.
+    relied_on_commits: AtomicU64,
+    /// How many of those are known to be synced.
+    synced_relied_on_commits: AtomicU64,
     pub(super) readers: Readers,
     /// `None` for a backend that a program gave, or that has no files.
     pub(super) disk: Option<Disk>,
-    /// `None` for those too, and once the database is closed.
+    /// `None` whenever `disk` is, and once the database is closed.
     pub(super) reopener: Mutex<Option<Reopener>>,
     pub(super) reopenings: AtomicU64,
+    /// Those who are told of each reopening.
     pub(super) users: Mutex<Vec<Weak<dyn AfterReopen>>>,
     #[cfg(feature = "ledger")]
     claims: Mutex<Vec<&'static str>>,
@@ -72,8 +76,7 @@ impl Database {
     /// opening the database anew.
     pub fn of(backend: Arc<dyn Backend>) -> Arc<Self> {
         let address = Arc::as_ptr(&backend).addr();
-        let mut open = OPEN_DATABASES.lock();
-        open.retain(|(_, database)| database.strong_count() > 0);
+        let mut open = lock_open_databases();
         for (backend_address, database) in open.iter() {
             // Other databases are not upgraded to an `Arc`. This thread might then hold the last
             // reference to one, and keep its directory locked after its user had dropped it.
@@ -94,7 +97,8 @@ impl Database {
 
     /// Opens a backend that has files on `disk`, and keeps the means to open it again.
     ///
-    /// If a shortage keeps it from being opened for writing, it is read until that is over.
+    /// If a shortage of space or of file descriptors keeps it from being opened for writing, it is
+    /// opened for reading until the shortage is over.
     pub(super) fn open(open: OpenBackend, access: Access, disk: Disk) -> crate::Result<Arc<Self>> {
         let (backend, failure) = match open(access) {
             Ok(backend) => (backend, (access == Access::ReadOnly).then_some(Error::ReadOnly)),
@@ -108,9 +112,7 @@ impl Database {
         if let Some(cause) = failure {
             database.failure.stop_writes(&cause);
         }
-        let mut open = OPEN_DATABASES.lock();
-        open.retain(|(_, database)| database.strong_count() > 0);
-        open.push((None, Arc::downgrade(&database)));
+        lock_open_databases().push((None, Arc::downgrade(&database)));
         Ok(database)
     }
 
@@ -122,8 +124,8 @@ impl Database {
             turn: ReentrantMutex::default(),
             frozen: RwLock::default(),
             has_synced: AtomicBool::new(false),
-            promises: 0.into(),
-            synced_promises: 0.into(),
+            relied_on_commits: 0.into(),
+            synced_relied_on_commits: 0.into(),
             readers: Readers::new(),
             disk: None,
             reopener: Mutex::default(),
@@ -181,7 +183,7 @@ impl Database {
         self.readers.has_grown_files.load(SeqCst)
     }
 
-    /// Makes a snapshot fit to be read at any pace: it is ended before it can fill the disk.
+    /// Wraps a snapshot for a reader who may be slow. It is ended before it can fill the disk.
     pub fn lend(&self, snapshot: Arc<dyn Snapshot>) -> Arc<dyn Snapshot> {
         Arc::new(self.readers.lend(snapshot))
     }
@@ -198,8 +200,8 @@ impl Database {
     }
 
     /// Whether a deferred commit that its writer relies on may not be on disk.
-    pub(super) fn has_unsynced_promises(&self) -> bool {
-        self.promises.load(SeqCst) > self.synced_promises.load(SeqCst)
+    pub(super) fn has_unsynced_relied_on_commits(&self) -> bool {
+        self.relied_on_commits.load(SeqCst) > self.synced_relied_on_commits.load(SeqCst)
     }
 
     /// A snapshot that is right for the columns whose names begin with `prefix`, and only those.
@@ -257,17 +259,20 @@ impl Database {
                 durability = Durability::Synced;
             }
         }
-        // The store takes a lost deferred commit as it does a crash. Other writers rely on theirs.
-        let is_promise = durability == Durability::Deferred
+        // The store recovers from a lost deferred commit as it does from a crash. Other writers
+        // cannot, so they rely on theirs.
+        let is_relied_on = durability == Durability::Deferred
             && joined.columns().any(|column| !column.starts_with(STORE_PREFIX));
-        if is_promise && self.room_on_disk() == 0 {
-            // The next write may well fail, and must then find nothing to lose.
+        if is_relied_on && self.room_on_disk() == 0 {
+            // The disk is nearly full, so the next write may fail. This commit is synced now, or
+            // it would then keep the backend from being reopened.
             durability = Durability::Synced;
         }
         let result = self.write(durability, |backend| {
             backend.commit(joined, durability)?;
-            self.promises
-                .fetch_add((is_promise && durability == Durability::Deferred).into(), SeqCst);
+            if is_relied_on && durability == Durability::Deferred {
+                self.relied_on_commits.fetch_add(1, SeqCst);
+            }
             Ok(())
         });
         self.readers.after_commit(|| Some((self.size_bytes().ok()?, self.room_on_disk())));
@@ -281,11 +286,11 @@ impl Database {
         change: impl FnOnce(&dyn Backend) -> Result<()>,
     ) -> Result<()> {
         let backend = self.backend.read();
-        let promises = self.promises.load(SeqCst);
+        let relied_on_commits = self.relied_on_commits.load(SeqCst);
         self.failure.guard(|| change(&**backend))?;
         if durability == Durability::Synced {
             self.has_synced.store(true, SeqCst);
-            self.synced_promises.fetch_max(promises, SeqCst);
+            self.synced_relied_on_commits.fetch_max(relied_on_commits, SeqCst);
         }
         Ok(())
     }
@@ -357,6 +362,13 @@ impl fmt::Debug for Database {
     }
 }
 
+/// Locks the list of open databases, and removes those that have been dropped.
+fn lock_open_databases() -> MutexGuard<'static, OpenDatabases> {
+    let mut open = OPEN_DATABASES.lock();
+    open.retain(|(_, database)| database.strong_count() > 0);
+    open
+}
+
 /// Adds `batch` to `joined`. Their writers were concurrent, so the order does not matter, and the
 /// smaller batch is copied into the larger to save time.
 fn join(joined: &mut Batch, mut batch: Batch) {
@@ -365,10 +377,7 @@ fn join(joined: &mut Batch, mut batch: Batch) {
     }
     for (column, writes) in batch.into_columns() {
         for (key, value) in writes {
-            match value {
-                Some(value) => joined.put(&column, key, value),
-                None => joined.delete(&column, key),
-            }
+            joined.write(&column, key, value);
         }
     }
 }

@@ -97,7 +97,7 @@ impl FailureState {
         }
     }
 
-    /// Keeps writes stopped, for what went wrong in an attempt to bring them back.
+    /// Keeps writes stopped after an attempt to bring them back has failed with `cause`.
     pub fn replace(&self, cause: Error) {
         *self.0.write() = Some(cause);
         log::error!("{}", self.health());

@@ -23,7 +23,7 @@ pub(crate) struct GroupCommit<J, A> {
 
 struct Queue<J, A> {
     /// Each thread waits for its answer, so this holds at most one job for each.
-    waiting: VecDeque<(J, Arc<Doorbell<A>>)>,
+    waiting: VecDeque<(J, Arc<ReplySlot<A>>)>,
     has_leader: bool,
     /// The writers who are preparing a job, waiting, or collecting their answer.
     tickets: usize,
@@ -38,9 +38,9 @@ enum Signal<A> {
 
 /// Where one writer waits. A channel would spin and yield first, which is wasted on a wait for the
 /// disk.
-struct Doorbell<A> {
+struct ReplySlot<A> {
     signal: Mutex<Option<Signal<A>>>,
-    rung: Condvar,
+    filled: Condvar,
 }
 
 /// Tells the leader that a job is on its way, so that the next commit can wait for it.
@@ -84,12 +84,12 @@ impl<J, A> GroupCommit<J, A> {
         let answers = catch_panic(|| commit(&mut iter::once(own_job).chain(others)));
         let mut answers = answers.unwrap_or_default().into_iter();
         for reply in replies {
-            reply.ring(Signal::Answer(answers.next()));
+            reply.send(Signal::Answer(answers.next()));
         }
 
         let mut queue = self.queue.lock();
         match queue.waiting.front() {
-            Some((_, next_leader)) => next_leader.ring(Signal::TakeTheLead),
+            Some((_, next_leader)) => next_leader.send(Signal::TakeTheLead),
             None => queue.has_leader = false,
         }
     }
@@ -101,15 +101,15 @@ impl<J, A> GroupCommit<J, A> {
     }
 }
 
-impl<A> Doorbell<A> {
-    fn ring(&self, signal: Signal<A>) {
+impl<A> ReplySlot<A> {
+    fn send(&self, signal: Signal<A>) {
         *self.signal.lock() = Some(signal);
-        self.rung.notify_one();
+        self.filled.notify_one();
     }
 
     fn wait(&self) -> Signal<A> {
         let mut signal = self.signal.lock();
-        self.rung.wait_while(&mut signal, |signal| signal.is_none());
+        self.filled.wait_while(&mut signal, |signal| signal.is_none());
         signal.take().expect("the wait ends with a signal")
     }
 }
@@ -131,18 +131,18 @@ impl<J, A> Ticket<'_, J, A> {
         commit: impl FnOnce(&mut dyn Iterator<Item = J>) -> Vec<A>,
     ) -> Result<A> {
         let group = self.0;
-        let doorbell = Arc::new(Doorbell { signal: Mutex::new(None), rung: Condvar::new() });
+        let reply = Arc::new(ReplySlot { signal: Mutex::new(None), filled: Condvar::new() });
         let mut queue = group.queue.lock();
-        queue.waiting.push_back((job, doorbell.clone()));
+        queue.waiting.push_back((job, reply.clone()));
         let has_other_leader = mem::replace(&mut queue.has_leader, true);
         group.wake_leader_if_complete(&queue);
         drop(queue);
 
-        if has_other_leader && let Signal::Answer(answer) = doorbell.wait() {
+        if has_other_leader && let Signal::Answer(answer) = reply.wait() {
             return answer.ok_or_else(panicked);
         }
         group.lead(commit);
-        match doorbell.wait() {
+        match reply.wait() {
             Signal::Answer(answer) => answer.ok_or_else(panicked),
             Signal::TakeTheLead => unreachable!("a leader's job has left the queue"),
         }

@@ -81,7 +81,11 @@ impl BackendKind {
 
     /// The free space without which the backend refuses every commit.
     pub(super) fn spare_bytes(self) -> u64 {
-        if self == Self::Sled { 8 << 20 } else { 0 }
+        #[cfg(feature = "sled")]
+        if self == Self::Sled {
+            return sealkv_sled::SPARE_BYTES;
+        }
+        0
     }
 
     /// Refuses the memory backend as the target of a restore or a migration.

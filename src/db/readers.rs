@@ -27,14 +27,14 @@ pub(super) struct Readers {
     /// Oldest first.
     loans: Mutex<Vec<Loan>>,
     max_disk_bytes: AtomicU64,
-    /// Whether one was ended for making the files grow, since they were last compacted.
+    /// Whether a snapshot was ended for making the files grow, since they were last compacted.
     pub has_grown_files: AtomicBool,
 }
 
 struct Loan {
     snapshot: Weak<LentState>,
     commits_outlived: u64,
-    /// The size of the files at which it is ended. Its first commit sets this.
+    /// The size of the files above which it is ended. The first commit in its life sets this.
     ceiling_bytes: Option<u64>,
 }
 

@@ -49,7 +49,7 @@ impl Database {
 
     /// Opens the backend again, if a shortage has stopped writes and may be over.
     pub fn resume_writes(&self) {
-        if !self.is_short_of_something() {
+        if !self.is_stopped_by_shortage() {
             return;
         }
         // A transaction that is under way must end on the backend on which it began.
@@ -72,14 +72,16 @@ impl Database {
         reopener.pause_after(begun);
     }
 
-    /// Runs a read. A failure can leave a backend unable to read, and the write that would bring
-    /// it back begins with a read too. So a read that fails makes an attempt itself.
+    /// Runs a read. If it fails during a shortage, this tries a reopening and reads again.
+    ///
+    /// A failure can leave a backend unable to read. Reopening cannot be left to the next write,
+    /// because that begins with a read too.
     pub(super) fn read<T>(
         &self,
         read: impl Fn() -> sealkv_backend::Result<T>,
     ) -> sealkv_backend::Result<T> {
         let result = read();
-        if result.is_ok() || !self.is_short_of_something() {
+        if result.is_ok() || !self.is_stopped_by_shortage() {
             return result;
         }
         self.resume_writes();
@@ -87,21 +89,22 @@ impl Database {
         read().map_err(|error| self.failure.check().err().unwrap_or(error))
     }
 
-    fn is_short_of_something(&self) -> bool {
+    fn is_stopped_by_shortage(&self) -> bool {
         self.failure.check().is_err_and(|cause| is_shortage(&cause))
     }
 
     fn reopen(&self, open: &OpenBackend, cause: Error) -> Result<()> {
         let mut frozen = self.frozen.write();
         let mut backend = self.backend.write();
-        // Their writer believes them stored, and would build on them. Only a restart tells it.
-        if self.has_unsynced_promises() {
+        // Reopening may lose unsynced commits. Their writer believes that they are stored, and
+        // would build on them. So writes stay stopped until the program restarts.
+        if self.has_unsynced_relied_on_commits() {
             return Err(Error::failed(UnsyncedCommitsLost(cause)).into());
         }
         thread::sleep(GRACE);
         self.readers.end_all("the database was opened again");
         *frozen = None;
-        // This can only repeat the failure.
+        // An error here would only repeat the failure that stopped the writes.
         let _ = backend.close();
         self.reopenings.fetch_add(1, SeqCst);
         self.has_synced.store(false, SeqCst);

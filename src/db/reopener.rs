@@ -13,7 +13,7 @@ use crate::Result;
 /// The pause after an attempt. It doubles while failures keep coming, up to the longest.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// Reads wait during an attempt, so the pause is also at least this many times as long as that.
+/// Reads wait during an attempt, so the pause is at least this many times as long as the attempt.
 const PAUSE_PER_ATTEMPT_TIME: u32 = 4;
 
 /// Opens a database's backend, for the first time or again.
@@ -42,7 +42,7 @@ impl Reopener {
         Instant::now() >= self.not_before
     }
 
-    /// Sets the time of the next attempt, after one that was `begun` then.
+    /// Sets the time of the next attempt. `begun` is when the one that has just ended began.
     pub fn pause_after(&mut self, begun: Instant) {
         let has_been_calm = begun > self.not_before + LONGEST_PAUSE;
         let pause = if has_been_calm { SHORTEST_PAUSE } else { self.pause };

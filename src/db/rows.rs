@@ -30,7 +30,7 @@ pub(crate) struct Rows {
 
 /// Visits the rows of a range in key order, while the caller changes and commits them.
 ///
-/// It reads ahead, so a row can be out of date by its turn.
+/// It reads ahead, so a row may have changed by the time that it is returned.
 pub(crate) struct RowWalk {
     column: &'static str,
     /// `None` once the last rows have been read.

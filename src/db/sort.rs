@@ -74,7 +74,7 @@ impl Sorter {
         }
     }
 
-    /// Has rows with equal keys come out as one.
+    /// Makes the sorter join rows that have equal keys into one, with `combine`.
     pub fn combining(self, combine: Combine) -> Self {
         Self { combine: Some(combine), ..self }
     }

@@ -72,8 +72,8 @@ impl SyncTimer {
 impl State {
     fn sync_now(&self) -> Result<()> {
         let _syncing = self.syncing.lock();
-        // A database that may have lost one of these commits never writes again, so it is safe to
-        // forget them before the check.
+        // A database that may have lost a deferred commit never writes again, so it is safe to
+        // clear this before the check for a failure.
         let has_unsynced = self.unsynced_since.lock().take().is_some();
         self.database.failure.check()?;
         if has_unsynced {

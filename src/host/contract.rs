@@ -13,8 +13,8 @@ const MAX_NESTING: usize = 8;
 
 /// Reads contract state from the chain.
 ///
-/// Only the writes that need the answer wait for a call, and a store keeps it until the height
-/// changes. Give each call a deadline.
+/// Only the writes that need the answer wait for a call, and a store keeps the answer until the
+/// height changes. Give each call a deadline.
 pub trait Contracts: Debug + Send + Sync {
     /// Returns the state of `contract`, or `None` if the chain has no such contract.
     fn state(&self, contract: &str) -> Result<Option<ContractState>, Unreachable>;
@@ -135,7 +135,7 @@ impl Delegate {
 
 /// Finds the state in a result of `getcontractstate`. It is `None` if there is no such contract.
 pub(crate) fn unwrap_state(result: &Value) -> Result<Option<&Value>, Unreachable> {
-    // Services wrap the state in any number of `data` members, each with a `code` of its own.
+    // A service may wrap the state in several `data` members, each with a `code` of its own.
     let mut layer = result;
     for _ in 0..=MAX_NESTING {
         check_code(layer)?;

@@ -82,10 +82,11 @@ pub(crate) struct Timekeeper {
 #[derive(Clone, Debug)]
 pub(crate) struct ClockSample(Arc<i64>);
 
-/// A peer's time that counts.
+/// A peer's time, against which the wall clock is judged.
 #[derive(Debug)]
 struct Witness {
     offset: i64,
+    /// The sample that it was made from, which lives as long as the peer's connection.
     connection: Weak<i64>,
     /// The running time until which it counts even without its connection.
     kept_until: i64,
@@ -121,7 +122,8 @@ impl Timekeeper {
         present(wall, self.confirmed_offset.load(SeqCst) + running)
     }
 
-    /// Judges the wall clock, and lets confirmed time follow it if it deserves that.
+    /// Judges the wall clock, and lets confirmed time follow it if it is close to confirmed time or
+    /// to a peer's.
     pub fn read(&self) -> TimeReading {
         let mut witnesses = self.witnesses.lock();
         let (running, wall) = self.both_clocks();
@@ -163,7 +165,8 @@ impl Timekeeper {
         (time >= EARLIEST_TIME).then(|| ClockSample(Arc::new(signed(time) - self.running_ms())))
     }
 
-    /// Lets a peer's time count, for as long as it exists and for at least `kept_for`.
+    /// Judges the wall clock by a peer's time from now on. That lasts for as long as the sample
+    /// `time` exists, and at least for `kept_for`.
     pub fn add_witness(&self, time: &ClockSample, kept_for: Duration) {
         let kept_until = self.running_ms() + signed(Timestamp(millis(kept_for)));
         let witness = Witness { offset: *time.0, connection: Arc::downgrade(&time.0), kept_until };
@@ -204,6 +207,7 @@ fn roughly(span: &Duration) -> String {
     }
 }
 
+/// The time that is shown as now: the wall clock, unless that is far behind confirmed time.
 fn present(wall: i64, confirmed: i64) -> Timestamp {
     unsigned(if confirmed - wall > TOLERANCE_MS { confirmed } else { wall })
 }

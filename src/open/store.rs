@@ -114,8 +114,8 @@ impl Opening {
     }
 }
 
-/// A contract may have one payer for each so many bytes of the memory budget. Its list then takes a
-/// sixth of the budget at most.
+/// A contract may have as many payers as the memory budget divided by this. The list of payers then
+/// takes a sixth of the budget at most.
 const BUDGET_PER_PAYER: usize = 96;
 
 fn verifier_of(budget: Budget) -> Result<Verifier> {

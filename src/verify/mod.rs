@@ -14,7 +14,7 @@ pub use verifier::{Tier, UnknownVerifier, Verifier};
 
 use crate::record::{Cause, Moment, Record, Refusal};
 
-/// How many signatures are best checked together, which fills the lanes and lets them share one inversion.
+/// How many signatures are best checked together. So many fill the lanes, and share one inversion.
 pub(crate) const VERIFY_RUN: usize = 128;
 
 /// A record that passed the checks, or one that is handed back with the reason.

@@ -19,8 +19,9 @@ const CANDIDATE_BYTES: usize = 128;
 /// A table stays until others have made this many signatures for each table. Otherwise tables would
 /// be rebuilt all the time when there are more busy signers than tables.
 const IDLE_SIGNATURES_PER_TABLE: u64 = 64;
-/// A table also stays for as long after its last use as its signer was active before, up to this.
-/// So a flood of new keys cannot evict a regular, while the signers of a sorted import soon go.
+/// After its last use, a table is also kept for as long as its signer had been active, up to this
+/// limit. So a flood of new keys cannot evict a long-standing signer, while the signers of a sorted
+/// import, who are each active only briefly, soon give way.
 const LONGEST_GRACE: Duration = Duration::from_secs(3600);
 
 /// A public key in its SEC1 compressed form.

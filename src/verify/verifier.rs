@@ -97,7 +97,7 @@ impl Verifier {
             Some(lanes) if !claims.is_empty() => self.confirm(lanes, claims),
             _ => vec![false; claims.len()],
         };
-        // The lanes pass over a few valid signatures, so only the plain path may refuse one.
+        // The lanes fail to confirm a few valid signatures, so only the plain path may refuse one.
         for (holds, claim) in verdicts.iter_mut().zip(claims) {
             *holds = *holds || claim.holds();
         }

@@ -19,7 +19,7 @@ use crate::version::Commit;
 const CLOSED_MARKER: &str = "closed";
 /// A commit needs this much free space, plus `ROOM_PER_BYTE` for each of its bytes, because sled
 /// also rewrites the pages that a batch touches and moves others.
-const SPARE_BYTES: u64 = 8 << 20;
+pub const SPARE_BYTES: u64 = 8 << 20;
 const ROOM_PER_BYTE: u64 = 4;
 
 pub(crate) struct Files {

@@ -38,6 +38,8 @@ use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
 use error::{convert, guarded, release};
 use files::Files;
+#[doc(hidden)]
+pub use files::SPARE_BYTES;
 use shared::Shared;
 use snapshot::SledSnapshot;
 use version::Commit;

@@ -88,8 +88,8 @@ impl DataDir {
         self.marker.network.unwrap_or_default()
     }
 
-    /// Whether sealkv has been here. A mistyped path, or the mount point of a disk that is not
-    /// mounted, has not.
+    /// Whether the directory has sealkv's marker. A mistyped path has none, and neither has the
+    /// mount point of a disk that is not mounted.
     pub fn exists(&self) -> bool {
         self.path.join(MARKER_FILE).exists()
     }
@@ -170,7 +170,7 @@ impl DataDir {
         let lock = DirectoryLock::take(file).map_err(|refusal| self.not_locked(refusal))?;
         self.adopt_marker()?;
         self.settle_replacement()?;
-        own_files::tighten(&self.path);
+        own_files::restrict_to_owner(&self.path);
         Ok(lock)
     }
 
@@ -199,7 +199,7 @@ impl DataDir {
     /// [`refuse_if_emptied`](Self::refuse_if_emptied).
     pub(crate) fn note_opened(&self) -> Result<()> {
         // Some backends have just made a folder of their own.
-        own_files::tighten(&self.path);
+        own_files::restrict_to_owner(&self.path);
         if self.marker.is_filled && self.marker.format == FORMAT {
             return Ok(());
         }
@@ -257,8 +257,8 @@ impl DataDir {
         Ok(())
     }
 
-    /// The same directory for a later opening: its database must then exist, and the working
-    /// directory may have changed.
+    /// The same directory, for opening it again later. Its database must exist by then. Its path
+    /// is absolute, because the working directory may change meanwhile.
     pub(crate) fn for_reopening(&self) -> Result<Self> {
         let path = std::path::absolute(&self.path).map_err(|cause| unusable(&self.path, cause))?;
         Ok(Self { path, marker: Marker { is_filled: true, ..self.marker.clone() } })
@@ -283,8 +283,8 @@ impl DataDir {
         }
     }
 
-    /// Where the database is. A reader cannot settle a replacement that a crash has cut short, and
-    /// may find it set aside.
+    /// Where the database is. A crash during a replacement can leave it under the outgoing name,
+    /// and a read-only opening cannot rename it back.
     pub(crate) fn current_path(&self) -> PathBuf {
         let (own, outgoing) = (self.database_path(self.backend()), self.database_path(OUTGOING));
         if !own.exists() && outgoing.exists() { outgoing } else { own }

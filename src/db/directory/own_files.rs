@@ -16,10 +16,11 @@ pub(super) const MARKER_FILE: &str = "sealkv.json";
 pub(super) const INCOMING: &str = "new";
 /// The same for a database that is being replaced.
 pub(super) const OUTGOING: &str = "old";
-/// A build without redb still meets these.
+/// The write buffer's files. They are named here too, since a build without redb may find them.
 const JOURNAL_FILES: [&str; 2] = ["journal.0", "journal.1"];
-/// What the `sealkv` command keeps there.
-const COMMAND_FILES: [&str; 3] = ["device.json", "node.json", "sealkv.toml"];
+const CONFIG_FILE: &str = "sealkv.toml";
+/// What the `sealkv` command keeps in a data directory.
+const COMMAND_FILES: [&str; 3] = ["device.json", "node.json", CONFIG_FILE];
 
 pub(super) fn names() -> impl Iterator<Item = String> {
     let databases = BackendKind::VARIANTS.iter().chain(&[INCOMING, OUTGOING]);
@@ -52,7 +53,7 @@ pub(super) fn refuse_broken_links(directory: &Path) -> Result<()> {
 ///
 /// Some file systems have no such rights, so a failure is only logged.
 #[cfg(unix)]
-pub(super) fn tighten(directory: &Path) {
+pub(super) fn restrict_to_owner(directory: &Path) {
     use std::{fs::File, io, os::unix::fs::PermissionsExt};
 
     use rustix::fs::{Mode, OFlags};
@@ -73,8 +74,8 @@ pub(super) fn tighten(directory: &Path) {
     };
 
     let own = Vec::from_iter(names());
-    // The configuration may be an administrator's, who lets the service read it.
-    for path in own.iter().filter(|name| *name != "sealkv.toml").map(|name| directory.join(name)) {
+    // The configuration is skipped, since an administrator may own it and let the service read it.
+    for path in own.iter().filter(|name| *name != CONFIG_FILE).map(|name| directory.join(name)) {
         // No link is followed, or root could be led to change any file.
         if path.symlink_metadata().is_ok_and(|file| !file.is_symlink() && is_open(&file)) {
             let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -95,7 +96,7 @@ pub(super) fn tighten(directory: &Path) {
 }
 
 #[cfg(not(unix))]
-pub(super) fn tighten(_: &Path) {}
+pub(super) fn restrict_to_owner(_: &Path) {}
 
 #[cfg(all(test, feature = "redb"))]
 mod tests {

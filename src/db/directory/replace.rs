@@ -29,7 +29,7 @@ impl Replacement {
 
     /// Puts it into a directory that has no database. The rename is the deciding step.
     pub fn become_first_database(self, directory: &mut DataDir) -> Result<()> {
-        own_files::tighten(directory.path());
+        own_files::restrict_to_owner(directory.path());
         directory.fix_marker()?;
         remove_journal(directory)?;
         rename(&self.path, &directory.database_path(directory.backend()))
@@ -37,19 +37,20 @@ impl Replacement {
 
     /// Puts it in the place of the directory's closed database. `kind` is its own backend.
     pub fn replace_database(self, directory: &mut DataDir, kind: BackendKind) -> Result<()> {
-        own_files::tighten(directory.path());
+        own_files::restrict_to_owner(directory.path());
         let old = directory.database_path(directory.backend());
         let new = directory.database_path(kind);
         let outgoing = directory.database_path(OUTGOING);
         if kind == directory.backend() {
-            // No portable rename replaces a folder, so it takes two. The second one decides.
+            // No portable rename replaces a folder, so it takes two.
+            // The second is the deciding step.
             rename(&old, &outgoing)?;
             rename(&self.path, &new)?;
         } else {
             // An interrupted migration may have left its copy under the new name.
             remove(&new)?;
             rename(&self.path, &new)?;
-            // Writing the marker decides.
+            // Writing the marker is the deciding step.
             directory.set_backend(kind)?;
             rename(&old, &outgoing)?;
         }
