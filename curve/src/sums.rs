@@ -43,7 +43,9 @@ impl<W: Word> Sums<W> {
     #[inline(always)]
     fn halve(&mut self) -> bool {
         let Self { stride, length, .. } = *self;
-        // Each pair's run, and the product of all runs before it. This is Montgomery's trick.
+        // A pair's run is the difference of its x coordinates, by which its slope is divided. Each
+        // is kept with the product of all before it, so that one inversion serves all of them
+        // (Montgomery's trick).
         let mut runs = Vec::with_capacity(self.pair_count());
         let mut product = Element::small(1);
         for terms in self.points.chunks_exact(stride) {

@@ -1,4 +1,4 @@
-//! A Bloom filter, which tells most keys that a table or a run lacks without a search.
+//! A Bloom filter. For most keys that a table or a run lacks, it shows that without a search.
 //!
 //! Filters are stored, so their layout is ours and not a library's. A key sets one bit in each of
 //! the eight words of one block, so that a test reads a single cache line.

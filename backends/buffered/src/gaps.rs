@@ -25,7 +25,7 @@ pub(crate) struct Gaps {
 struct Gap {
     column: String,
     keys: KeyRange,
-    /// It has been empty ever since this many commits.
+    /// The number of commits when it was found. It has been empty ever since.
     since: u64,
 }
 
@@ -43,7 +43,7 @@ impl Gaps {
         self.commits
     }
 
-    /// `range` without a gap that it begins in, for a reader who has seen so many commits.
+    /// If `range` begins in a gap, returns the rest of it. `commits` is how many the reader sees.
     pub fn skip(&self, column: &str, range: &KeyRange, commits: u64) -> KeyRange {
         let (start, _) = ends(range);
         let is_usable = |gap: &&Gap| gap.since <= commits && gap.holds(column, start);

@@ -31,7 +31,7 @@ pub(crate) struct Journal {
     lengths: [u64; 2],
     /// Where each file's last entry that is known to be synced ends.
     synced_ends: [u64; 2],
-    /// The total that the files' lengths are counted in.
+    /// The size of all of the buffer's files, to which the journal's lengths are added.
     file_bytes: Arc<AtomicU64>,
 }
 
@@ -81,13 +81,13 @@ impl Journal {
     /// Adds an entry, and returns once it is durable. If that fails, the entry is taken back.
     pub fn append(&mut self, table: u64, rows: &[u8]) -> Result<()> {
         let written = self.write_entry(table, rows);
-        // After a failure the seal lands on the entry's own header.
+        // After a failure the seal overwrites the entry's own header, which takes the entry back.
         let sealed = self.seal(table);
         written.and(sealed)
     }
 
-    /// Makes sure of the last entry of a replay, which had no seal. It may have been acknowledged,
-    /// so it is never taken back.
+    /// Writes and syncs the last entry of a replay again, since it had no seal. It may have been
+    /// acknowledged, so it is never taken back.
     pub fn write_again(&mut self, table: u64, rows: &[u8]) -> Result<()> {
         self.write_entry(table, rows)?;
         self.seal(table)
@@ -99,7 +99,7 @@ impl Journal {
         self.files.sync(file_of(table))
     }
 
-    /// Hands the file of a table that is durable elsewhere to the next table but one.
+    /// Frees the file of `table`, whose rows are durable in the inner backend, for `table + 2`.
     pub fn cut(&mut self, table: u64, table_bytes: usize) -> Result<()> {
         self.synced_ends[file_of(table)] = 0;
         // A file is this long only if the limits were higher once.

@@ -131,7 +131,8 @@ impl Buffered {
         })
     }
 
-    /// Runs a call that writes. After an error nobody knows what the disk holds, so none follows.
+    /// Runs a call that writes. After an error nobody knows what the disk holds, so every later
+    /// write gets that error.
     fn write(&self, call: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         let mut writer = self.lock_writer();
         let result = call(writer.as_mut().map_err(|cause| cause.clone())?);
@@ -148,9 +149,7 @@ impl Backend for Buffered {
     }
 
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        // The buffer's own rows are hidden, or it would seem to need another buffer around it.
-        let is_hidden = state::is_reserved(column);
-        self.shared.with_view(|view| if is_hidden { Ok(None) } else { view.get(column, key) })
+        self.shared.with_view(|view| view.get(column, key))
     }
 
     fn commit(&self, batch: Batch, durability: Durability) -> Result<()> {
@@ -166,7 +165,7 @@ impl Backend for Buffered {
 
     fn compact(&self) -> Result<()> {
         self.write(Writer::shrink)?;
-        // The lock keeps commits out while the view is away.
+        // Compacting takes the view away for a while, so the lock keeps commits out meanwhile.
         let _writer = self.lock_writer();
         self.shared.compact_inner()
     }

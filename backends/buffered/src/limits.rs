@@ -20,8 +20,8 @@ pub struct Sizes {
     pub merge_at_filter_bytes: usize,
     /// A merge begins when the runs take, or keep from being freed, this much disk.
     pub merge_at_run_bytes: u64,
-    /// A merge begins when they take one part in so many of the inner backend, or of the free
-    /// space. By then most pages of a column get several rows, so waiting would save little.
+    /// A merge begins when the runs reach the inner backend's size, or the free space, divided by
+    /// this. By then most pages of a column get several rows, so waiting would save little.
     pub merge_at_share_of_disk: Option<u64>,
     /// The fewest rows that a slice of a merge moves.
     pub slice_rows: u64,
@@ -44,8 +44,8 @@ const MIN_RUNS: usize = 4;
 const MAX_RUNS: usize = 128;
 
 impl Sizes {
-    /// Keeps the journal's two files to an eighth of the `room` that the disk has for them, so that
-    /// they leave enough for the work that makes more.
+    /// Keeps the journal's two files to an eighth of the `room` that the disk has for them. The
+    /// rest is needed by the deletes and merges that free space.
     pub(crate) fn within_room(self, room: u64) -> Self {
         let by_room = usize::try_from(room / 16).unwrap_or(usize::MAX);
         Self { table_bytes: self.table_bytes.min(by_room.max(MIN_TABLE_BYTES)), ..self }

@@ -16,7 +16,7 @@ pub(crate) struct State {
     pub salt: u64,
     /// The number of the oldest table that is not wholly in the inner backend.
     pub oldest_table: u64,
-    /// The full key from which on that table is still to be written. It is empty at first.
+    /// That table's rows from this full key on are still to be written. It is empty at first.
     pub unwritten_from: Vec<u8>,
     /// How far each of the journal's files had been synced when this was stored.
     pub journal_ends: [u64; 2],
@@ -30,10 +30,10 @@ pub(crate) struct State {
 pub(crate) struct Merge {
     /// It takes the runs with lower numbers than this.
     pub end_run: u64,
-    /// The full key from which on rows are still to be moved. It is `None` once all have been,
+    /// The rows from this full key on are still to be moved. It is `None` once all have been,
     /// and only the runs' own rows are left to remove.
     pub unmoved_from: Option<Vec<u8>>,
-    /// When it began and when it must end, by the writer's count of filled tables.
+    /// When it began and when it must end. Ticks measure how far the tables have filled.
     pub start_tick: u64,
     pub end_tick: u64,
     /// How much work it is, and how much is done, in moved rows.

@@ -53,7 +53,7 @@ struct Spilled {
     file: Mutex<File>,
     log_bytes: usize,
     rows: usize,
-    /// The total that the file's length is counted in.
+    /// The size of all of the buffer's files, to which this one's length is added.
     file_bytes: Arc<AtomicU64>,
 }
 
@@ -239,7 +239,8 @@ impl Contents {
         let start = match self {
             Self::InMemory(it) => it.index[position],
             Self::Spilled(it) => {
-                let entry = it.read(it.log_bytes + position * INDEX_ENTRY_BYTES, 4)?;
+                let entry =
+                    it.read(it.log_bytes + position * INDEX_ENTRY_BYTES, INDEX_ENTRY_BYTES)?;
                 u32::from_le_bytes(*entry.first_chunk().ok_or_else(garbled)?)
             }
             Self::Lost(cause) => return Err(cause.clone()),

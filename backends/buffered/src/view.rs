@@ -79,7 +79,8 @@ impl Shared {
         *self.view.write() = Err(cause);
     }
 
-    /// Compacts the inner backend, which the view's own snapshot must not be in the way of.
+    /// Compacts the inner backend. A live snapshot may prevent that, so the view drops its own and
+    /// takes a new one afterwards.
     pub fn compact_inner(&self) -> Result<()> {
         let mut slot = self.view.write();
         let View { layers, active, commits } = slot.clone()?;
@@ -106,6 +107,7 @@ impl View {
 
 impl Snapshot for View {
     fn get(&self, column: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        // The buffer's own rows are hidden, or it would seem to need another buffer around it.
         if state::is_reserved(column) {
             return Ok(None);
         }

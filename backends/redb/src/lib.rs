@@ -144,7 +144,8 @@ impl Redb {
         database: &Database,
     ) -> std::result::Result<Arc<ReadTransaction>, redb::Error> {
         let latest = database.begin_read()?;
-        // redb takes a commit whose writes failed for done, but a reader must not see it.
+        // redb is not told that a commit's writes failed and counts it as done, but a reader must
+        // not see it.
         if self.file.check_writes().is_err()
             && let Some(earlier) = &*lock(&self.before_commit)
         {
@@ -236,8 +237,8 @@ impl Backend for Redb {
         flushed?;
         match closed.and(self.file.check_writes()) {
             _ if self.file.is_read_only() => Ok(()),
-            // Every commit that succeeded is on disk. The want of room only costs the next open
-            // a check.
+            // Every commit that succeeded is on disk. Closing without room only means that the
+            // next open checks the file.
             Err(Error::OutOfSpace(_)) => Ok(()),
             closed => closed,
         }

@@ -1,8 +1,8 @@
 //! Reading ahead in a way that does not make later writes larger.
 //!
-//! What Linux reads ahead by itself, it may cache in large units, and it takes a whole unit for
-//! changed when one page in it is written. What it is asked to read, it caches page by page. So its
-//! own reading ahead is turned off, and it is asked for the parts of the file that a scan is in.
+//! When Linux reads ahead by itself, it may cache the file in large units. A whole unit then counts
+//! as changed when one page in it is written. When Linux is asked to read ahead, it caches page by
+//! page. So its own reading ahead is turned off, and it is asked for the parts that a scan is in.
 
 use std::{
     fs::File,
@@ -19,8 +19,8 @@ type Result<T> = std::result::Result<T, BackendError>;
 
 /// The file is watched in windows of this size.
 const WINDOW_BYTES: u64 = 256 << 10;
-/// So many reads in a window mean a scan. Point reads of a large file seldom meet that often
-/// before others have taken the window's place.
+/// This many reads in one window mean a scan. In a large file, point reads seldom hit a window
+/// that often before another window replaces it among the watched ones.
 const READS_OF_A_SCAN: u64 = 4;
 const WATCHED_WINDOWS: usize = 16;
 

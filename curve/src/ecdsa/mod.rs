@@ -173,7 +173,8 @@ fn look_up<'a, W: Word, K>(
             points.push(point.negated_in(Mask::new(|lane| term(lane).is_negative)));
         }
     }
-    // With both alive, glibc gives the memory back after each batch, and must fault it in again.
+    // This is freed before `shorten` allocates. Otherwise the heap grows so far that glibc gives
+    // the memory back after each batch, and must fault it in again.
     drop(terms);
     let mut sums = Sums::new(points, length);
     sums.shorten();
@@ -183,7 +184,8 @@ fn look_up<'a, W: Word, K>(
 /// Multiplies a key that has no table by a scalar, from the top digits of both halves down.
 #[inline(always)]
 fn multiply<'a, W: Word>(key: Affine<W>, halves: impl Fn(usize) -> &'a [Half; 2]) -> Jacobian<W> {
-    // Lanes must take the same steps, but a single one can skip what its own scalar allows.
+    // Several lanes must all take the same steps, so they need digits at fixed places. A single
+    // lane can use sparse digits, which need fewer additions.
     let digits_of = |lane: usize| {
         halves(lane).map(if W::LANES == 1 { Half::sparse_digits } else { Half::regular_digits })
     };

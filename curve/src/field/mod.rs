@@ -29,13 +29,13 @@ pub fn pack(bytes: &[u8; 32]) -> Packed {
     std::array::from_fn(|place| u64::from_be_bytes(words[3 - place]))
 }
 
-/// Whether a number is the least one of its class, as a key's coordinate must be.
+/// Whether a number is below the prime, as a key's coordinate must be.
 pub fn is_below_prime(number: &Packed) -> bool {
     is_below_prime_in_limbs(&Element::<u64>::unpack(|_| number).0)
 }
 
 /// A number that can be a factor: each limb has at most 52 bits, and the last at most 49.
-/// `fiat-crypto` allows the lower limbs one more bit, and promises no fewer in its products.
+/// With `fiat-crypto` the lower limbs may have one more bit, in factors and in products.
 #[derive(Clone, Copy, Debug)]
 pub struct Element<W>(Limbs<W>);
 
@@ -160,7 +160,7 @@ impl<W: Word> Element<W> {
         limbs == [0; 5] || limbs == PRIME
     }
 
-    /// Whether the least number of the class is odd.
+    /// Whether the number is odd once it is reduced below the prime.
     pub fn is_odd(&self, lane: usize) -> bool {
         let limbs = self.below_twice_the_prime(lane);
         // Taking away the prime, which is odd, turns the answer round.

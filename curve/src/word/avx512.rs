@@ -1,7 +1,7 @@
 //! Eight lanes in an AVX-512 register. Each operation is one instruction.
 //!
-//! This is the only `unsafe` code. The instructions touch no memory, and are sound on a processor
-//! that has them. `Avx512` is private, and is used only after [`is_supported`] has said yes.
+//! This is the crate's only `unsafe` code. The instructions touch no memory, and are sound on a
+//! processor that has them. `Avx512` is private, and is used only if [`is_supported`] is true.
 #![allow(unsafe_code)]
 
 use std::{
@@ -22,7 +22,7 @@ use crate::{Signed, ecdsa};
 
 type Confirm = fn(&[Signed<'_>]) -> Vec<bool>;
 
-/// It gives up the register's alignment. Each batch allocates lists of these, and glibc seldom
+/// A register, aligned to 8 bytes instead of 64. Each batch allocates lists of these. glibc seldom
 /// reuses a freed block for a request with a large alignment, so its heaps would grow by megabytes.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(8))]

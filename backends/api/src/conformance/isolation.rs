@@ -91,10 +91,7 @@ pub fn snapshots_hold_still_under_writes(subject: &Subject) -> Result<()> {
     ];
     for (column, value) in steps {
         let mut batch = Batch::new();
-        match value {
-            Some(value) => batch.put(column, "key", value),
-            None => batch.delete(column, "key"),
-        }
+        batch.write(column, "key".into(), value.map(Vec::from));
         model.commit(&*backend, batch, Deferred)?;
         snapshots.push((backend.snapshot()?, model.clone()));
     }

@@ -27,9 +27,9 @@ const MAX_SLICE_BYTES: usize = 768 << 10;
 /// that deletes free comes back only then. More slices would not help: the caller's snapshot may
 /// keep the pages that they free from being used again.
 const SCARCE_BYTES: u64 = 8 << 20;
-/// A slice copies pages before it frees any. So it moves one row for each so many bytes that are
-/// free, but never fewer than the second number.
+/// A slice copies pages before it frees any, so it needs this much free space for each row.
 const FREE_BYTES_PER_ROW: u64 = 64 << 10;
+/// A slice may move this many rows however little space is free.
 const MIN_SCARCE_ROWS: u64 = 4;
 
 impl Writer {

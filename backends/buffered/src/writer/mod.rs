@@ -11,8 +11,10 @@ mod merge;
 mod placement;
 mod table_write;
 
-use std::mem;
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    mem,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use sealkv_backend::{Backend, Batch, Durability, Error, Result, Snapshot};
 
@@ -27,8 +29,8 @@ use crate::{
 };
 use table_write::TableWrite;
 
-/// A batch may bypass the tables if it would fill this part of one. For a smaller batch, the inner
-/// backend's own cost for a commit would outweigh the saving.
+/// A batch may bypass the tables if it has at least a table's size divided by this. For a smaller
+/// batch, the inner backend's own cost for a commit would outweigh the saving.
 const BYPASS_DIVISOR: usize = 16;
 
 pub(crate) struct Writer {
@@ -37,7 +39,7 @@ pub(crate) struct Writer {
     journal: Journal,
     state: State,
     /// Whether the journal's files and the state existed when this handle was opened.
-    was_created: bool,
+    existed_at_open: bool,
     /// Whether this handle has committed. If not, closing it writes nothing.
     has_committed: bool,
     /// Whether a deferred commit has bypassed the tables since the inner backend's last sync.
@@ -71,7 +73,7 @@ struct ActiveTable {
     /// How much of its log is synced to the journal.
     synced_bytes: usize,
     /// Where an entry ends that was replayed but may not be on the disk. It must be written again
-    /// as it was, since a longer entry in its place could be torn, and take it along.
+    /// as it was, since a crash could tear a longer entry in its place and so lose both.
     replayed_bytes: usize,
 }
 
@@ -79,7 +81,7 @@ impl Writer {
     pub fn open(inner: Box<dyn Backend>, files: Box<dyn Files>, sizes: Sizes) -> Result<Self> {
         let snapshot: Arc<dyn Snapshot> = inner.snapshot()?.into();
         let stored = State::get(&*snapshot)?;
-        let was_created = stored.is_some();
+        let existed_at_open = stored.is_some();
         let state = match stored {
             Some(state) => state,
             None => {
@@ -89,8 +91,11 @@ impl Writer {
         let file_bytes = Arc::new(AtomicU64::new(0));
         let mut journal = Journal::open(files, state.salt, file_bytes.clone())?;
         // Without a state, any files are left from another database, or from a cut-short creation.
-        let (full, active) =
-            if was_created { replay(&mut journal, &state)? } else { (None, Replayed::default()) };
+        let (full, active) = if existed_at_open {
+            replay(&mut journal, &state)?
+        } else {
+            (None, Replayed::default())
+        };
 
         let make_table = |rows| Table::new(state.salt, rows, sizes.table_bytes).map(Arc::new);
         let mut table_write = None;
@@ -117,7 +122,7 @@ impl Writer {
             sizes,
             journal,
             state,
-            was_created,
+            existed_at_open,
             has_committed: false,
             is_inner_unsynced: false,
             was_large_step: false,
@@ -153,12 +158,13 @@ impl Writer {
         let batch_bytes = Table::size_of(&batch);
         let table_bytes = self.active.table.size_bytes();
         let fits = table_bytes + batch_bytes <= self.sizes.table_bytes;
-        // Emptying a table early would make a small run, so a batch bypasses only at these times.
         let is_large = batch_bytes >= self.sizes.table_bytes / BYPASS_DIVISOR;
         // The last step of a long write may be small. In the table it would keep the steps of the
         // next long write from bypassing.
         let is_last_step =
             mem::replace(&mut self.was_large_step, is_large && durability == Durability::Deferred);
+        // Bypassing empties the tables, and doing that early would make a small run. So a batch
+        // bypasses only if it would end the active table anyway, or both tables are empty.
         let may_bypass = (is_large || is_last_step)
             && (!fits || (table_bytes == 0 && self.table_write.is_none()));
         if batch_bytes > self.sizes.table_bytes {
@@ -219,7 +225,7 @@ impl Writer {
         }
         self.sync()?;
         match self.record_journal_ends() {
-            // Every commit is durable, and the next open takes this for a crash.
+            // Every commit is durable already. The next open only has to recover as after a crash.
             Err(Error::OutOfSpace(_)) => Ok(()),
             recorded => recorded,
         }
@@ -234,9 +240,9 @@ impl Writer {
         Ok(())
     }
 
-    /// Comes before a handle's first commit.
+    /// Creates the journal, or syncs the one that was found, before a handle's first commit.
     fn prepare_files(&mut self) -> Result<()> {
-        if self.was_created {
+        if self.existed_at_open {
             return self.journal.take_over();
         }
         // The files come first, so that a state always has them.

@@ -13,8 +13,9 @@ use crate::{filter::KeyHash, limits::Sizes, row::full_key, run::RunBuilder, view
 /// A row of this size costs little more in its column than in a run. Keeping such rows out of the
 /// runs also keeps scans small, since a scan holds one row of each run.
 const LARGE_ROW_BYTES: usize = 8 << 10;
-/// A stretch of rows starts with the allowance of this many rows, and saves up that of 8 times
-/// as many at most.
+/// Rows count as close together while the stored rows between them fit in an allowance of bytes,
+/// to which each new row adds. The allowance starts at what this many rows add, and at most 8
+/// times that is carried from one row to the next.
 const ALLOWANCE_ROWS: usize = 16;
 
 /// A key and its value, or `None` for a delete.
@@ -71,7 +72,7 @@ impl Placement {
                 let count = if is_dense { dense } else { 2 * self.sizes.min_dense_rows };
                 let (stretch, later) = rest.split_at(count.min(rest.len()));
                 for &(key, value) in stretch {
-                    let is_cheap = is_dense || size_of((key, value)) >= LARGE_ROW_BYTES;
+                    let is_cheap = is_dense || bytes_of((key, value)) >= LARGE_ROW_BYTES;
                     // A run's older write to the key would hide one in the column.
                     verdicts.push(is_cheap && !self.is_in_a_run(column, key)?);
                 }
@@ -89,7 +90,7 @@ impl Placement {
         let mut allowance = ALLOWANCE_ROWS * per_row;
         let mut reached = writes[0].0.to_vec();
         for (count, &write) in writes.iter().enumerate() {
-            allowance = allowance.min(8 * ALLOWANCE_ROWS * per_row) + per_row + size_of(write);
+            allowance = allowance.min(8 * ALLOWANCE_ROWS * per_row) + per_row + bytes_of(write);
             while &reached[..] < write.0 {
                 let Some((key, value)) = stored.next()? else { return Ok(writes.len()) };
                 key.clone_into(&mut reached);
@@ -115,6 +116,6 @@ impl Placement {
     }
 }
 
-fn size_of((key, value): Write<'_>) -> usize {
+fn bytes_of((key, value): Write<'_>) -> usize {
     key.len() + value.map_or(0, <[u8]>::len)
 }
