@@ -96,7 +96,7 @@ impl Header {
         }
     }
 
-    /// Returns the magic as well.
+    /// Reads the frame's magic and the rest of its header.
     fn read(reader: &mut Reader<'_>) -> Result<(u32, Self), DecodeError> {
         let magic = reader.u32()?;
         let command = Command::from_field(reader.array()?);
@@ -136,14 +136,6 @@ impl Skip {
     /// The verdict on the checksum, once the whole payload has been fed.
     pub fn finish(&self) -> Option<Result<(), FrameError>> {
         (self.remaining == 0).then(|| self.header.check_digest(Hash::finish(self.hasher.clone())))
-    }
-}
-
-impl PartialEq for Skip {
-    fn eq(&self, other: &Self) -> bool {
-        // Hashers do not compare, but their digests do.
-        let state = |skip: &Self| (skip.header, skip.remaining, Hash::finish(skip.hasher.clone()));
-        state(self) == state(other)
     }
 }
 

@@ -18,7 +18,8 @@ pub const MAX_RANGES: usize = 256;
 pub const MAX_PARTS: usize = 32;
 /// The most records in one answer.
 pub const MAX_RANGE_RECORDS: usize = 4;
-/// Two stems for each filter, in each of two trees.
+/// The most answers in one reply. The first reply has up to two stems for each filter, in each of
+/// the two trees.
 const MAX_ANSWERS: usize = 4 * Filter::MAX_COUNT;
 const SIGNING_DOMAIN: &[u8] = b"sealkv:ranges:v1\0";
 
