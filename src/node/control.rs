@@ -35,7 +35,8 @@ impl Control {
         for filter in wanted.subscriptions {
             self.hub.replica.subscribe(filter)?;
         }
-        // The node must start on a full disk too. Only commands would miss this, while it is down.
+        // A failure is only logged, so that the node starts on a full disk too. The stored copy of
+        // the configuration is needed only by commands that run while the node is down.
         if let Err(error) = peering.write(&self.hub.replica.store) {
             log::warn!("the node's list of peers could not be stored: {error}");
         }
@@ -58,7 +59,8 @@ impl Control {
         Ok(has_changed)
     }
 
-    /// Puts another configuration beneath the edits. If it is refused, nothing changes.
+    /// Replaces the configured lists, and keeps the edits that commands have made to them. If the
+    /// new lists are refused, nothing changes.
     pub fn reconfigure(&self, configured: &Peering) -> Result<()> {
         let replica = &self.hub.replica;
         let mut peering = self.peering.lock();

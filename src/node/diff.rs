@@ -24,13 +24,13 @@ use crate::{
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// The longest wait for one reply. The first may have to wait for the peer to build its tree.
 const REPLY_TIME: Duration = Duration::from_secs(60);
-/// How often a wait looks whether it is to stop.
+/// How often a wait for the peer checks whether it has been told to stop.
 const STOP_POLL: Duration = Duration::from_millis(100);
-/// The connection has only this one.
+/// The id of the connection's only session.
 const SESSION: u64 = 1;
 
 /// The keys in which a store and a peer differ, in key order. It compares their Merkle trees, so
-/// its cost follows the differences. It connects when it is first asked for an item.
+/// its cost grows with the number of differences. It connects when it is first asked for an item.
 ///
 /// The peer is believed: it need not prove who it is, and its records are not verified.
 pub struct Diff {
@@ -179,7 +179,7 @@ impl Diff {
     /// that reason is passed over.
     fn receive(&self, stream: &mut TcpStream, wanted: Command) -> Result<Message, DiffError> {
         let deadline = Instant::now() + REPLY_TIME;
-        let mut input = Patient { stream, deadline, is_stopped: &self.is_stopped };
+        let mut input = DeadlineReader { stream, deadline, is_stopped: &self.is_stopped };
         loop {
             let mut header = [0; Header::BYTES];
             input.read_exact(&mut header)?;
@@ -205,14 +205,15 @@ impl Iterator for Diff {
     }
 }
 
-/// Reads a stream with a short timeout until a deadline, or until it is told to stop.
-struct Patient<'a> {
+/// Waits for a stream's bytes until a deadline. The stream has a short read timeout, so that
+/// `is_stopped` is checked often meanwhile.
+struct DeadlineReader<'a> {
     stream: &'a mut TcpStream,
     deadline: Instant,
     is_stopped: &'a dyn Fn() -> bool,
 }
 
-impl Read for Patient<'_> {
+impl Read for DeadlineReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while Instant::now() < self.deadline {
             if (self.is_stopped)() {

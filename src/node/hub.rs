@@ -44,13 +44,13 @@ pub(super) struct Job {
     pub owner: Owner,
 }
 
-/// The connection that a task is of.
+/// The connection that a task belongs to.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Owner {
     pub reactor: usize,
     pub token: Token,
     /// Whether the task is small, and the only one of its connection. Somebody is then likely to be
-    /// waiting for it, so it goes ahead of streams and floods.
+    /// waiting for it, so it goes ahead of the tasks of connections that send many records.
     pub is_lone: bool,
 }
 
@@ -105,7 +105,7 @@ impl Hub {
     }
 
     /// Whether enough checks are queued to keep every core busy.
-    pub fn is_backlogged(&self) -> bool {
+    pub fn are_checks_behind(&self) -> bool {
         self.queue(Lane::Check).len() >= 2 * self.reactors.len()
     }
 

@@ -14,7 +14,7 @@ use mio::{Poll, Token, Waker};
 
 use super::connection::Connection;
 
-/// Acceptors and connections count their tokens up from 0, so they never reach this one.
+/// The token of a reactor's own waker. It is never given to an acceptor or a connection.
 pub(super) const WAKER: Token = Token(usize::MAX);
 
 pub(super) enum ReactorCommand {

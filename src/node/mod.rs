@@ -254,7 +254,8 @@ impl Node {
 }
 
 impl Drop for Node {
-    /// Waits for the commit or install in hand. Queued work was never acknowledged, and is dropped.
+    /// Waits for a commit or install that is under way. Queued work was never acknowledged, and is
+    /// dropped.
     fn drop(&mut self) {
         self.hub.stop();
         workers::join_all(self.threads.drain(..));

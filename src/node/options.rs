@@ -18,7 +18,7 @@ const PEER_BYTES: usize = 2 << 10;
 /// The open files that are kept from peers, for HTTP connections and the database.
 #[cfg(unix)]
 const OTHER_FILES: usize = 960;
-/// So many peers may dial in under any limit of open files.
+/// At least this many peers may dial in, however low the limit of open files is.
 #[cfg(unix)]
 const MIN_PEERS: usize = 64;
 
@@ -41,8 +41,8 @@ pub struct NodeOptions {
     pub allow_open_writes: bool,
     /// The role, the trusted sources and the limits.
     pub replication: Replication,
-    /// Makes a store that remembers another role a bootstrap node's. Without it, that role, being
-    /// the default, gives way to the remembered one.
+    /// Whether the role bootstrap replaces the role that the store remembers. Bootstrap is also the
+    /// default, so without this it is taken to mean that no role was chosen.
     pub forgets_role: bool,
 }
 

@@ -38,9 +38,9 @@ pub struct PeerStatus {
     pub not_taken: Option<u64>,
     /// When this node last finished copying from it on this connection.
     pub last_sync: Option<Timestamp>,
-    /// How many of this node's changes lie beyond the last that it has been sent, if it is still to
-    /// hear of any; otherwise 0. `None` until it has synced with this node, and after it has missed
-    /// some.
+    /// How many of this node's changes came after the last one that the peer was sent, or 0 if it
+    /// has been sent all that it wants. `None` until it has synced with this node, and after it has
+    /// missed some changes.
     pub behind: Option<u64>,
     #[serde(skip)]
     lag: Lag,

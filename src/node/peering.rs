@@ -92,7 +92,7 @@ impl EditedList {
     /// Returns whether that changes the list.
     fn edit(&mut self, entry: String, is_wanted: bool) -> bool {
         let was_wanted = self.is_wanted(&entry);
-        // Only what the configuration would bring back needs a mark against it.
+        // A removal is remembered only if the configuration would otherwise bring the entry back.
         if is_wanted || self.configured.contains(&entry) {
             self.edits.insert(entry, is_wanted);
         } else if was_wanted {
@@ -121,7 +121,7 @@ impl StoredPeering {
         })
     }
 
-    /// Puts another configuration beneath the edits.
+    /// Replaces the configured lists, and keeps the edits.
     pub fn configure(&mut self, configured: &Peering) -> Result<()> {
         for list in [&mut self.peers, &mut self.trusted, &mut self.subscriptions] {
             list.configured.clear();
@@ -129,8 +129,8 @@ impl StoredPeering {
         self.add_configured(configured)
     }
 
-    /// With no node running, the flags of its next start are not known. They may well be those of
-    /// its last.
+    /// Guesses the lists of the node's next start while no node is running. That start's flags are
+    /// not known, so this joins the configuration of the last start with `configured`.
     fn expected(store: &Store, configured: &Peering) -> Result<Self> {
         let mut stored = Self::read(store)?;
         stored.add_configured(configured)?;

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 use crate::{Store, sync::Memory};
 
-/// With more reactors than this, none comes to hold much of the queue by itself.
+/// The queue's common limit is divided by the number of reactors, but by no more than this. With
+/// more reactors, no single one comes to hold much of the queue.
 const MAX_HEAPS: usize = 4;
 
 /// The pools of one node, which its peers and HTTP clients share. Clones are the same pools.
@@ -24,7 +25,8 @@ pub struct Pools {
     pub(super) buffers: Pool,
     /// Peers' gets that wait for their answers.
     gets: Pool,
-    /// What slow peers keep waiting besides. Past its common limit, strangers are given less.
+    /// The other memory that slow peers keep between polls. Past its common limit, connections to
+    /// strangers buffer less.
     backlog: Pool,
 }
 
@@ -64,8 +66,9 @@ impl Pools {
     /// Divides the part of the store's memory budget that is meant for a node.
     pub(super) fn new(store: &Store) -> Self {
         let budget = store.context().budget;
-        // A reactor's heap keeps the most that it has ever held, and each in turn may hold all that
-        // a fast sender has queued. So such senders get one reactor's part of the queue.
+        // The allocator keeps a heap for each reactor, which stays as large as it has ever been.
+        // Each reactor in turn may hold all that a fast sender has queued, so senders that are not
+        // favoured get only one reactor's part of the queue.
         let heaps = store.context().threads.get().min(MAX_HEAPS);
         let queue = Pool::new(budget.queue);
         Self {
@@ -103,7 +106,7 @@ impl Pool {
         self.has_room_for(None, is_favoured)
     }
 
-    /// The same for a peer, whose own bytes always count.
+    /// Like [`has_room`](Self::has_room). The bytes of the peer `asker` always count against it.
     pub fn has_room_for(&self, asker: Option<PeerId>, is_favoured: bool) -> bool {
         let limit = if is_favoured { self.limit } else { self.common_limit };
         self.used() < limit || self.used_against(asker) < limit
@@ -112,7 +115,8 @@ impl Pool {
     /// Whether some room would be left after taking `bytes`. An empty pool takes any amount, so
     /// that something larger than the pool is not refused for ever.
     pub fn fits(&self, asker: PeerId, bytes: usize) -> bool {
-        // A second large holder would not be overlooked, so there must be true room for one.
+        // Only the largest holding is left out of the count. A second large one would count against
+        // everyone, so a large request must fit beside all that is really in use.
         let used =
             if bytes > self.limit / 2 { self.used() } else { self.used_against(Some(asker)) };
         used == 0 || used + bytes < self.limit

@@ -151,7 +151,8 @@ impl Reactor {
         }
     }
 
-    /// On a 32-bit processor a busy node goes through all tokens within years, and starts again.
+    /// The next free token. The count wraps, because on a 32-bit processor a busy node uses up all
+    /// tokens within years.
     fn next_token(&mut self) -> Token {
         loop {
             let token = Token(self.last_token.0.wrapping_add(1));
@@ -184,7 +185,7 @@ impl Reactor {
         let mut is_busy = false;
         for _ in 0..TURNS {
             // While the cores are behind, a connection that already has tasks may not add more.
-            let may_read = connection.tasks == 0 || !hub.is_backlogged();
+            let may_read = connection.tasks == 0 || !hub.are_checks_behind();
             is_busy = connection.drive(may_read, buffer);
             while let Some(task) = connection.protocol.poll_task() {
                 let is_lone = connection.tasks == 0 && task.record_count() <= LONE_RECORDS;

@@ -12,7 +12,8 @@ use crate::sync::{Lane, Task};
 /// A commit takes no further task once it has this many records, so that a writer who comes next
 /// does not wait long.
 const COMMIT_RECORDS: usize = 1024;
-/// The same for some time after a [lone](super::hub::Owner::is_lone) write, since more are likely.
+/// The limit for some time after a [lone](super::hub::Owner::is_lone) write. More such writes are
+/// likely, and each has to wait for the commit before it.
 const SHORT_COMMIT_RECORDS: usize = 128;
 const SHORT_COMMIT_PERIOD: Duration = Duration::from_secs(60);
 
@@ -59,8 +60,9 @@ fn commit(hub: &Arc<Hub>) {
 #[derive(Default)]
 pub(super) struct Gatherer {
     last_lone_job: Option<Instant>,
-    /// Whether the last commit was kept for lone jobs. The next is not, or they could starve the rest.
-    was_kept: bool,
+    /// Whether the latest group takes only lone jobs. Two in a row never do, or lone jobs could
+    /// starve the others.
+    is_for_lone_jobs: bool,
 }
 
 impl Gatherer {
@@ -69,10 +71,10 @@ impl Gatherer {
         if first.owner.is_lone {
             self.last_lone_job = Some(Instant::now());
         }
-        self.was_kept = first.owner.is_lone && !self.was_kept;
+        self.is_for_lone_jobs = first.owner.is_lone && !self.is_for_lone_jobs;
         let is_short = self.last_lone_job.is_some_and(|at| at.elapsed() < SHORT_COMMIT_PERIOD);
         let max_records = if is_short { SHORT_COMMIT_RECORDS } else { COMMIT_RECORDS };
-        // The other half is for the next group, which is checked meanwhile.
+        // A group takes half of the queue's memory, so that the next can be checked meanwhile.
         let max_bytes = hub.pools.queue.common_limit() / 2;
 
         let mut group = Vec::new();
@@ -88,7 +90,7 @@ impl Gatherer {
             group.push(job);
             if bytes < max_bytes && records < max_records {
                 next = hub.queued_lone_commit();
-                if next.is_none() && !self.was_kept {
+                if next.is_none() && !self.is_for_lone_jobs {
                     next = hub.queued_job(Lane::Commit);
                 }
             }

@@ -17,8 +17,8 @@ use crate::{
 
 /// The most changes looked at in one poll, so that other connections get their turns.
 const CHANGES_PER_POLL: usize = 512;
-/// The same while the node is short of memory. It keeps an inventory small.
-const SPARING_CHANGES_PER_POLL: usize = 4;
+/// The same limit while the connection must save memory. It keeps an inventory message small.
+const LOW_MEMORY_CHANGES_PER_POLL: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Announcer {
@@ -27,7 +27,7 @@ pub(super) struct Announcer {
     /// The replica's count of commits when there was last nothing to send.
     idle_at: Option<u64>,
     /// Whether the last poll left nothing that the peer is to hear of.
-    is_level: bool,
+    is_caught_up: bool,
     /// What a subscriber is told of: the filters of its last finished session.
     interest: Option<Interest>,
     /// The keys that were announced to a source, for `offers` to take.
@@ -42,7 +42,8 @@ impl Announcer {
         if link.is_miner() || self.interest.as_ref().is_some_and(|it| it.is_of(filters)) {
             return;
         }
-        // The old place must be given up first, as it is under the same id.
+        // The old interest is dropped first. It has the same connection id, so dropping it later
+        // would remove the new one from the audience.
         self.interest = None;
         let waker = link.waker.clone();
         self.interest = Some(link.replica.audience.join(link.id, filters, self.cursor, waker));
@@ -59,7 +60,7 @@ impl Announcer {
     }
 
     pub fn lag(&self) -> Lag {
-        if self.is_level { Lag::None } else { Lag::After(self.cursor) }
+        if self.is_caught_up { Lag::None } else { Lag::After(self.cursor) }
     }
 
     /// Sends the changes that the peer has not heard of. While we serve it a session, `pinned` is
@@ -67,11 +68,11 @@ impl Announcer {
     pub fn poll(&mut self, link: &mut Link, pinned: Option<&View>) -> Result<()> {
         let commits = link.replica.commits();
         let Some(unread) = self.unread(link, commits)? else { return Ok(()) };
-        self.is_level = unread.after == unread.through;
+        self.is_caught_up = unread.after == unread.through;
         if pinned.is_none() {
             self.cursor = self.cursor.max(unread.after);
         }
-        if (self.is_level && pinned.is_none()) || !link.output.has_room() {
+        if (self.is_caught_up && pinned.is_none()) || !link.output.has_room() {
             return Ok(());
         }
         let view = match pinned {
@@ -92,13 +93,13 @@ impl Announcer {
             link.wake_at(link.now);
         } else if pinned.is_none() {
             self.idle_at = Some(commits);
-            self.is_level = true;
+            self.is_caught_up = true;
         }
         Ok(())
     }
 
     /// The part of the log in which there may be news for the peer. `None` if there has been no
-    /// commit since it was level.
+    /// commit since the peer was caught up.
     fn unread(&self, link: &mut Link, commits: u64) -> Result<Option<Span>> {
         if let Some(interest) = self.interest.as_ref().filter(|it| it.is_indexed()) {
             if link.replica.route_changes()? {
@@ -112,8 +113,11 @@ impl Announcer {
     /// Sends what there is room for, of the changes through number `end`.
     fn send_changes(&mut self, link: &mut Link, view: &View, end: u64) -> Result<()> {
         let mut inventory = Vec::new();
-        let mut budget =
-            if link.output.is_sparing { SPARING_CHANGES_PER_POLL } else { CHANGES_PER_POLL };
+        let mut budget = if link.output.must_save_memory {
+            LOW_MEMORY_CHANGES_PER_POLL
+        } else {
+            CHANGES_PER_POLL
+        };
         let is_in_log = view.each_change(self.cursor, |number, entry| {
             self.cursor = number;
             budget -= 1;

@@ -63,7 +63,7 @@ pub(super) struct Span {
 pub(super) struct Interest {
     audience: Arc<Audience>,
     connection: u64,
-    /// These are sorted.
+    /// The topics of its filters, sorted for a binary search.
     topics: Box<[Topic]>,
     is_indexed: bool,
 }
@@ -105,7 +105,7 @@ impl Audience {
             return Ok(false);
         }
         let has_more = self.route_some(&mut state, store).inspect_err(|_| {
-            // Each then meets the error for itself, instead of waiting for news for ever.
+            // Each subscriber then reads the store and gets the error, and none waits for ever.
             state.listeners.values().for_each(Listener::wake);
         })?;
         state.idle_at = (!has_more).then_some(commits);
@@ -130,7 +130,8 @@ impl Audience {
         })?;
         let head = view.head()?;
         if !is_in_log {
-            // Any of them may have wanted what is gone. Each finds the gap when it reads there.
+            // The log has been trimmed past our position, and any subscriber may have wanted those
+            // changes. Each notices the gap when it reads that span.
             let lost = Span { after: *routed, through: head };
             listeners.values_mut().for_each(|listener| listener.add(lost));
             *routed = head;
@@ -184,8 +185,8 @@ impl Interest {
         self.audience.topics_of_key(key).any(|topic| self.topics.binary_search(&topic).is_ok())
     }
 
-    /// The changes among which lie all that it wants and has not read. If there are none, this is
-    /// an empty span at the last change that has been routed. `None` unless it is indexed.
+    /// A span of the log that holds every unread change that the subscriber wants. If there are
+    /// none, it is an empty span at the last change that has been routed. `None` unless indexed.
     pub fn unread(&self) -> Option<Span> {
         let state = self.audience.state.lock();
         let nothing = Span { after: state.routed, through: state.routed };
@@ -193,7 +194,7 @@ impl Interest {
     }
 
     /// Notes that the changes through number `cursor` have been dealt with, and returns whether
-    /// any are still unread. No wake comes for those.
+    /// any are still unread. The connection is not woken again for those.
     pub fn mark_read(&self, cursor: u64) -> bool {
         let mut state = self.audience.state.lock();
         let Some(listener) = state.listeners.get_mut(&self.connection) else { return false };

@@ -11,7 +11,7 @@ use super::{
 
 /// Every peer may keep this much, which is not counted.
 pub(super) const ALLOWANCE_BYTES: usize = 2 << 10;
-/// How long a stranger may keep more while the node has no such memory left.
+/// How long a stranger may keep more than the allowance while the backlog pool is used up.
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
@@ -21,7 +21,8 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    /// Notes that the connection keeps `bytes` now. It fails if the peer must make way.
+    /// Notes that the connection keeps `bytes` now. It fails if the peer must be dropped to
+    /// free that memory.
     pub fn count(&mut self, link: &mut Link, bytes: usize) -> Result<(), Fault> {
         if bytes <= ALLOWANCE_BYTES {
             *self = Self::default();

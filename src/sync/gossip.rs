@@ -66,7 +66,7 @@ impl Gossip {
                 missing.push(key);
             }
         }
-        let can_ask = !link.output.is_backlogged()
+        let can_ask = !link.output.is_far_behind()
             && link.has_room(Memory::Buffers)
             && link.has_room(Memory::Backlog);
         let room = if can_ask { self.room(link) } else { 0 };
@@ -154,7 +154,7 @@ impl Gossip {
         if self.batch.is_empty() {
             return;
         }
-        let mut intake = Intake::new(link.source());
+        let mut intake = Intake::new(link.intake_source());
         for (record, event) in std::mem::take(&mut self.batch) {
             intake.push(record, Announce::As(event));
         }
@@ -162,7 +162,8 @@ impl Gossip {
     }
 
     fn take(&mut self, link: &mut Link, record: Record, event: Event) -> crate::Result<()> {
-        // An own write outside the subscriptions is removed by what covers it, like any record.
+        // Outside the subscriptions we take only a delete or an expired revision, and only for a
+        // key that we hold. Otherwise an own write there could never be removed.
         let covers_ours = || -> crate::Result<bool> {
             let view = link.replica.store.view()?;
             let is_cover = record.is_delete() || record.is_expired(view.now());

@@ -49,14 +49,15 @@ impl Input {
         self.frame.is_none() && self.unread().len() >= Header::BYTES
     }
 
-    /// If `is_sparing`, it reads so little ahead that a pause would leave no backlog.
-    pub fn wants_bytes(&self, is_sparing: bool) -> usize {
+    /// How many bytes to read next. With `must_save_memory`, it reads no more than the backlog's
+    /// allowance at a time, so that little is left in the buffer if reading pauses.
+    pub fn wants_bytes(&self, must_save_memory: bool) -> usize {
         match &self.frame {
             _ if self.is_paused() => 0,
             Some((ArrivingPayload::Reading { header, .. }, _)) if header.length > READ_BYTES => {
                 header.length.saturating_sub(self.unread().len())
             }
-            _ if is_sparing => ALLOWANCE_BYTES,
+            _ if must_save_memory => ALLOWANCE_BYTES,
             _ => READ_BYTES,
         }
     }

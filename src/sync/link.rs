@@ -131,31 +131,32 @@ impl Link {
         }
     }
 
-    /// Reads what the node has become since the last poll.
+    /// Reads the node's clock, readiness, scope and trusted ids for this poll.
     pub fn refresh(&mut self) -> Result<(), Fault> {
         let time = self.replica.timekeeper().read();
         self.clock_doubt = time.doubt;
         self.is_time_confirmed = time.confirmed == time.now && time.doubt.is_none();
         self.is_ready = self.replica.is_ready_at(time);
         self.scope = self.replica.scope();
-        self.output.is_sparing = self.is_sparing();
+        self.output.must_save_memory = self.must_save_memory();
 
-        // All that the parts know of the peer rests on its standing, so they start afresh.
-        let standing = (self.trusted_id(), self.is_source());
+        // The state of every part depends on whether the peer is trusted and is a source. If either
+        // changes, the connection ends, so that the next one starts afresh.
+        let trust_before = (self.trusted_id(), self.is_source());
         self.trusted = self.replica.trusted();
-        if standing != (self.trusted_id(), self.is_source()) {
+        if trust_before != (self.trusted_id(), self.is_source()) {
             return Err(Fault::TrustChanged);
         }
         Ok(())
     }
 
     /// Whether the peer is a stranger, and the node is short of memory for slow peers.
-    pub fn is_sparing(&self) -> bool {
+    pub fn must_save_memory(&self) -> bool {
         !self.is_known() && !self.has_room(Memory::Backlog)
     }
 
     /// Whether the peer has this bit of [`services`].
-    pub fn offers(&self, service: u64) -> bool {
+    pub fn has_service(&self, service: u64) -> bool {
         self.remote.services & service != 0
     }
 
@@ -214,7 +215,7 @@ impl Link {
     }
 
     pub fn is_miner(&self) -> bool {
-        self.offers(services::MINER)
+        self.has_service(services::MINER)
     }
 
     /// Whether this node has sessions in which it copies from the peer. The peer must store every
@@ -247,7 +248,8 @@ impl Link {
         Ok(())
     }
 
-    /// Lets the peer's time bear on our clock while it is connected, and for at least `kept_for`.
+    /// Has the timekeeper check our clock against the peer's time while the peer is connected, and
+    /// for at least `kept_for`.
     pub fn count_time(&self, kept_for: Duration) {
         if let Some(time) = &self.remote.time {
             self.replica.timekeeper().add_witness(time, kept_for);
@@ -275,7 +277,7 @@ impl Link {
         self.is_proven || (self.is_configured && self.trusted.is_empty())
     }
 
-    /// This run of the peer, if it is proven.
+    /// The peer's id and the nonce that it drew at its last start, if it is proven.
     pub fn source_run(&self) -> Option<SourceRun> {
         let node_id = self.trusted_id().filter(|_| self.is_proven)?;
         Some(SourceRun { node_id, nonce: self.remote.nonce })
@@ -337,7 +339,7 @@ impl Link {
     }
 
     /// The source to give to the store for this peer's records.
-    pub fn source(&self) -> Source {
+    pub fn intake_source(&self) -> Source {
         Source::Peer { connection: self.id, is_source: self.is_source() }
     }
 

@@ -1,13 +1,14 @@
 //! The peer protocol as state machines. Nothing here opens a socket, starts a thread or reads
-//! the time: a driver hands in bytes and instants, and takes out bytes and [`Task`]s.
+//! the time: a driver hands in bytes and instants, and takes out bytes and [`Task`]s. The one
+//! exception is the blocking wait in `status`, which the state machines do not use.
 //!
 //! A [`Peer`] runs one connection, and passes each message to one of its parts:
 //!
 //! | Part | Job |
 //! |---|---|
 //! | `gossip` | Takes the records that the peer pushes |
-//! | `announce` | Pushes our changes to the peer. `audience` tells it which concern a subscriber |
-//! | `gaps` | Tells the peer when it has missed some of them |
+//! | `announce` | Pushes our changes to the peer. `audience` finds those that a subscriber wants |
+//! | `gaps` | Tells the peer when it has missed some of our changes |
 //! | `offers` | Offers a source what it lacks, and learns what it has taken |
 //! | `rebuttals` | Answers a deleted record with its delete |
 //! | `gets` | Answers the peer's requests for single records |

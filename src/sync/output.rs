@@ -10,7 +10,7 @@ pub(super) const MESSAGE_BYTES: usize = 256 << 10;
 /// Once this much is unsent, messages that can wait are not built, so a slow reader costs little.
 const LOW_WATER_BYTES: usize = 32 << 10;
 /// With this much unsent, the peer is more than one large message behind.
-const BACKLOG_BYTES: usize = 384 << 10;
+const FAR_BEHIND_BYTES: usize = 384 << 10;
 /// Only a peer that keeps sending requests without reading the replies gets past this.
 const MAX_BYTES: usize = 1 << 20;
 
@@ -20,8 +20,9 @@ pub(super) struct Output {
     sent: usize,
     /// The memory reserved for a page or a data message, kept until all output is sent.
     pub memory: Option<Reservation>,
-    /// Whether the node is short of memory for slow peers, so that one message may wait at most.
-    pub is_sparing: bool,
+    /// Set for a stranger while the node is short of memory for slow peers. A message that can wait
+    /// is then built only when all earlier output has been sent.
+    pub must_save_memory: bool,
     waiting_since: Option<Instant>,
 }
 
@@ -36,15 +37,15 @@ impl Output {
     }
 
     pub fn has_room(&self) -> bool {
-        self.unsent().len() < if self.is_sparing { 1 } else { LOW_WATER_BYTES }
+        self.unsent().len() < if self.must_save_memory { 1 } else { LOW_WATER_BYTES }
     }
 
     pub fn unreserved_bytes(&self) -> usize {
         if self.memory.is_some() { 0 } else { self.bytes.capacity() }
     }
 
-    pub fn is_backlogged(&self) -> bool {
-        self.unsent().len() >= BACKLOG_BYTES
+    pub fn is_far_behind(&self) -> bool {
+        self.unsent().len() >= FAR_BEHIND_BYTES
     }
 
     pub fn is_overflowing(&self) -> bool {

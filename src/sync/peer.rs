@@ -34,7 +34,8 @@ const IDLE_TIME: Duration = Duration::from_secs(300);
 /// A peer gives its time only in the handshake. While it disagrees with ours, a connection lasts
 /// this long, so that we notice when the peer's clock is set.
 const CLOCK_RETRY: Duration = Duration::from_secs(60);
-/// The peer's time then still counts for as long as connecting again should take.
+/// After a connection is closed for that reason, the peer's time counts for this long, which should
+/// be enough to connect again.
 const RECONNECT_TIME: Duration = Duration::from_secs(5);
 /// Frames up to this size, which covers any notify, need no reservation.
 const SMALL_FRAME_BYTES: usize = 17 << 10;
@@ -54,12 +55,12 @@ pub struct Peer {
     puller: Puller,
     gaps: Gaps,
     backlog: Backlog,
-    /// What the supervisor was last told.
+    /// The lag that was last reported to the supervisor.
     lag: Lag,
     opened: Instant,
     last_heard: Instant,
     next_ping: Instant,
-    /// The latest ping that is not answered yet.
+    /// The nonce of the peer's latest ping, if there was no room to answer it yet.
     ping: Option<u64>,
 }
 
@@ -150,7 +151,7 @@ impl Peer {
         }
     }
 
-    /// Sends the peer our changes, and tells all whom it concerns how far that has come.
+    /// Sends the peer our changes, and reports the progress to the other parts and the supervisor.
     fn announce(&mut self) -> Result<(), Fault> {
         let link = &mut self.link;
         let announced = self.announcer.cursor;
@@ -162,7 +163,7 @@ impl Peer {
         }
         self.offers.handle_announced(&mut self.announcer.announced);
         if self.announcer.take_gap() {
-            // The peer has not been told of some changes, so it is no longer level.
+            // The peer has not been told of some changes, so it is no longer caught up.
             self.gaps.note(mem::take(&mut self.server.has_served));
             self.offers.handle_gap();
         }
@@ -204,7 +205,7 @@ impl Peer {
     }
 
     /// Ends the connection from time to time while the two clocks disagree, since only a handshake
-    /// gives the peer's time. If ours is believed all the same, a session may finish first.
+    /// gives the peer's time. If this node is Ready, a session that is under way may finish first.
     fn check_clock(&mut self) -> Result<(), Fault> {
         let link = &mut self.link;
         let needs_new_time = link.needs_new_time() || self.offers.awaits_time();
@@ -224,7 +225,7 @@ impl Peer {
         let link = &mut self.link;
         while let Some(StoredBatch { session, verdicts, .. }) = link.next_stored() {
             let mut verdicts = verdicts?;
-            self.rebuttals.add(std::mem::take(&mut verdicts.covered));
+            self.rebuttals.add(mem::take(&mut verdicts.covered_keys));
             if verdicts.forged > 0 {
                 link.punish(Offence::Forged(verdicts.forged))?;
             }
@@ -484,7 +485,7 @@ impl Peer {
 
 impl Protocol for Peer {
     fn wants_bytes(&self) -> usize {
-        if self.is_closed() { 0 } else { self.input.wants_bytes(self.link.is_sparing()) }
+        if self.is_closed() { 0 } else { self.input.wants_bytes(self.link.must_save_memory()) }
     }
 
     fn handle_bytes(&mut self, bytes: &[u8]) {

@@ -51,7 +51,7 @@ pub(super) struct FinishedSync {
 /// A store's part in replication.
 pub struct Replica {
     pub(crate) store: Store,
-    /// Its trusted ids have been moved to `sources`.
+    /// Its list of trusted ids is empty. They can change, so they are kept in `sources`.
     pub(crate) settings: Replication,
     sources: RwLock<Sources>,
     pub(super) audience: Arc<Audience>,
@@ -218,7 +218,8 @@ impl Replica {
     }
 
     /// Changes whom the node trusts, and whether it dials anyone, as a restart would. A connection
-    /// whose standing changes ends at its next poll. Calls must not overlap.
+    /// whose peer gains or loses trust, or its place as a source, ends at its next poll. Calls must
+    /// not overlap.
     pub fn set_sources(&self, trusted: &[PublicKey], has_configured_peers: bool) -> Result<()> {
         let sources = Sources { trusted: trusted.into(), has_configured_peers };
         if *self.sources.read() == sources {

@@ -124,10 +124,10 @@ impl SessionRequest {
             }
             (Self::Ranges(request), Some(ReplySource::Tree { answers_left, .. })) => {
                 let Ask::Ranges(asked) = &request.ask else { return true };
-                let covered = ranges::of_filters(&session.filters);
-                let is_covered =
-                    |range: &Range| covered.iter().any(|outer| outer.stem.includes(&range.stem));
-                *answers_left > 0 && !asked.is_empty() && asked.iter().all(is_covered)
+                let in_session = ranges::of_filters(&session.filters);
+                let is_in_session =
+                    |range: &Range| in_session.iter().any(|outer| outer.stem.includes(&range.stem));
+                *answers_left > 0 && !asked.is_empty() && asked.iter().all(is_in_session)
             }
             (Self::Ranges(_), _) => false,
         }

@@ -115,7 +115,7 @@ pub enum PeerEvent {
         /// Whether the peer has proven that it holds a trusted key.
         is_proven: bool,
     },
-    /// That session has finished.
+    /// A session in which we copy from the peer has finished.
     SyncFinished {
         /// How many of the peer's records were not taken, and why the first was not.
         left_out: Option<String>,
@@ -127,7 +127,7 @@ pub enum PeerEvent {
         /// How many of our own writes the peer did not take. `None` if it is no source.
         not_taken: Option<u64>,
     },
-    /// That session was given up, for this reason.
+    /// A session in which we copy from the peer was given up, for this reason.
     SyncFailed(String),
     /// The peer has fallen behind our changes, or has caught up.
     Announced(Lag),

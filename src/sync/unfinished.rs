@@ -19,14 +19,17 @@ const MAX_LOST_MIRRORS: u32 = 3;
 /// A Mirror that waits for the staging area says so more often than this.
 const WANTED_FOR: Duration = Duration::from_secs(1);
 
-/// A Mirror's own bookmark is not here, but with its rows in the staging area.
+/// What a node remembers of its unfinished sessions. A Mirror's bookmark is not here: it is kept
+/// with the Mirror's rows in the staging area.
 #[derive(Debug)]
 pub(super) struct Unfinished {
     pub merges: LruCache<PublicKey, Bookmark>,
     /// The staging area of a Mirror whose session has ended, while its tasks are still running.
     pub ending_mirror: Option<Weak<dyn Any + Send + Sync>>,
+    /// How many Mirrors were cut short with nothing to resume since a session last finished.
     pub lost_mirrors: u32,
-    /// How often an id has lost its trust. What was staged before may have come from there.
+    /// How often trust in an id was withdrawn. Records that were staged before a withdrawal may
+    /// have come from that id, so their Mirror is not resumed.
     pub withdrawals: u64,
     /// When a Mirror last found the staging area in use.
     pub staging_wanted_at: Option<Instant>,

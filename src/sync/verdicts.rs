@@ -21,12 +21,13 @@ pub(super) struct Verdicts {
     /// Whether it takes another session to tell if the source has lost writes of ours.
     pub needs_another_session: bool,
     /// The keys of the records that a delete or an expired revision kept out.
-    pub covered: Vec<Vec<u8>>,
+    pub covered_keys: Vec<Vec<u8>>,
 }
 
 impl Verdicts {
     pub fn of(intake: Intake) -> Self {
-        let mut verdicts = Self { covered: intake.covered_keys().collect(), ..Self::default() };
+        let mut verdicts =
+            Self { covered_keys: intake.covered_keys().collect(), ..Self::default() };
         for (record, verdict) in intake.into_verdicts() {
             match verdict {
                 Ok(Outcome::Stored) => verdicts.changed += 1,
@@ -40,7 +41,8 @@ impl Verdicts {
 
     pub fn refuse(&mut self, record: &Record, error: &Error) {
         self.refused += 1;
-        // Anyone can raise a record's S, and an honest peer of another make passes that on.
+        // Anyone can turn a valid signature into one with a high S, and an honest peer that runs
+        // other software passes that on. So it does not count as forged.
         let is_forged =
             error.cause() == Some(Cause::InvalidSignature) && !Claim::of(record).has_high_s();
         self.forged += u32::from(is_forged);

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::node::{address::AddressGroup, hub::Hub};
 
-/// One address may use one part in this many of the time of the strangers' thread.
+/// One address may use the strangers' thread for `1 / SHARE` of the time.
 const SHARE: u32 = 4;
 /// How far an address may get ahead of its share.
 const BURST: Duration = Duration::from_secs(2);
@@ -41,7 +41,8 @@ pub(in crate::node) struct ReadWorker {
     jobs: Receiver<Job>,
 }
 
-/// For each address, the time at which its share will have paid for its reads so far.
+/// For each address, the time at which it is back within its share. Each read moves that time on
+/// by [`SHARE`] times as long as the read took.
 struct TimeShares(Mutex<LruCache<AddressGroup, Instant>>);
 
 impl ReadQueue {

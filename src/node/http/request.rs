@@ -8,7 +8,7 @@ use ureq_proto::http;
 use super::{api::Api, failure::Failure, response::EVENT_STREAM, transfer::BodyReader};
 use crate::Store;
 
-/// A request that has passed its route's checks.
+/// One request. A handler gets it only after it has passed its route's checks.
 pub(super) struct Request {
     pub api: Arc<Api>,
     pub caller: SocketAddr,

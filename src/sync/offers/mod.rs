@@ -29,13 +29,14 @@ use crate::{
     store::{Answer, Errand, settle, transact},
 };
 use asking::{Asking, KEYS_PER_POLL, Pass};
-use question::{Chunks, Comparison, Question, compare};
+use question::{Chunks, Finding, Question, compare};
 
 /// The most keys that wait to be asked for, and the most answers that wait to be stored.
 const MAX_WAITING: usize = 2048;
 /// So many answers at once show that a large outbox is being worked off.
 const MANY_ANSWERS: usize = 64;
-/// After passes in which the source took nothing, up to two to this power sessions have no pass.
+/// Each pass in a row in which the source takes nothing doubles the number of sessions until the
+/// next pass, up to this many times.
 const MAX_SKIP_DOUBLINGS: u32 = 3;
 
 #[derive(Debug, Default)]
@@ -51,6 +52,7 @@ pub(super) struct Offers {
     /// How many passes in a row offered writes and got none confirmed.
     fruitless: u32,
     sessions_to_skip: u32,
+    /// Whether an errand has been put off until the source's clock agrees with ours.
     awaits_time: bool,
     /// The keys of new writes that have been announced, but not asked for.
     announced: VecDeque<Vec<u8>>,
@@ -124,16 +126,16 @@ impl Offers {
             return Ok(false);
         }
         match compare(&link.replica.store.view()?, theirs)? {
-            Comparison::Has | Comparison::Lacks if question.must_be_repeated(link) => {
+            Finding::Has | Finding::Lacks if question.must_be_repeated(link) => {
                 self.awaits_time = true;
             }
-            Comparison::Has => self.note_answer(question, true),
-            Comparison::Lacks => self.note_answer(question, false),
+            Finding::Has => self.note_answer(question, true),
+            Finding::Lacks => self.note_answer(question, false),
             // Storing the source's record ends the errand. If we cannot, it is tried again.
-            Comparison::Beats if self.chunks.len() < MAX_WAITING => {
+            Finding::Beats if self.chunks.len() < MAX_WAITING => {
                 self.chunks.extend(Chunks::of(theirs))
             }
-            Comparison::Beats => {}
+            Finding::Beats => {}
         }
         Ok(true)
     }
@@ -215,7 +217,7 @@ impl Offers {
             asking.walk(link, pass)?;
         }
         let Asking { keys, skipped, .. } = asking;
-        // With nothing done, all the room is taken. An answer or the end of its wait frees some.
+        // If nothing could be asked, we must wait until an earlier question is answered or expires.
         let has_advanced = !keys.is_empty() || skipped > 0;
         link.wake_in(if has_advanced { Duration::ZERO } else { REQUEST_LIFETIME });
         if !keys.is_empty() {
@@ -251,7 +253,7 @@ impl Offers {
         if self.questions.values().any(|question| question.is_of_pass) {
             return;
         }
-        // What the answers have started must be stored, but not all that has come since.
+        // The pass waits for the work that its answers have started, but not for later work.
         let (batches, settles) = *pass.awaited_work.get_or_insert_with(|| {
             (link.batches, self.settles_started + u64::from(!self.answers.is_empty()))
         });

@@ -29,7 +29,7 @@ pub(super) struct Chunks {
 }
 
 /// How the source's record or delete command stands to what we hold under its key.
-pub(super) enum Comparison {
+pub(super) enum Finding {
     /// The source has taken ours, or has no need of it.
     Has,
     /// The source still needs ours.
@@ -45,8 +45,8 @@ impl Question {
         Self { key, errand, held, own_change, is_of_pass, until: now + REQUEST_LIFETIME }
     }
 
-    /// Whether an answer that does not show what we offered settles nothing. These errands end
-    /// with one refusal, which must not be one that a wrong clock has caused.
+    /// Whether the question must be asked again if the answer does not show what we offered. These
+    /// errands end at the first refusal, and while the clocks disagree a refusal may be a mistake.
     pub fn must_be_repeated(&self, link: &Link) -> bool {
         matches!(self.errand, Errand::Share | Errand::GiveBack) && !link.agrees_on_time()
     }
@@ -68,12 +68,12 @@ impl Chunks {
 }
 
 /// Judges an answer that is not the very record that we hold.
-pub(super) fn compare(view: &View, theirs: &Record) -> Result<Comparison> {
+pub(super) fn compare(view: &View, theirs: &Record) -> Result<Finding> {
     let slot = Slot::get(view.active().rows, theirs.key_bytes())?;
     let Some(ours) = slot.current() else {
         let held = view.active().covers(theirs.key_bytes())?;
         let is_revived = !theirs.is_delete() && held.iter().any(|cover| covers(cover, theirs));
-        return Ok(if is_revived { Comparison::Lacks } else { Comparison::Has });
+        return Ok(if is_revived { Finding::Lacks } else { Finding::Has });
     };
     let is_cover = theirs.is_delete() || theirs.is_expired(view.now());
     let beats_ours = match (ours.is_delete(), is_cover) {
@@ -83,11 +83,11 @@ pub(super) fn compare(view: &View, theirs: &Record) -> Result<Comparison> {
         (true, true) => {
             let is_as_good =
                 theirs.is_delete() && (supersedes(theirs, ours) || theirs.rank() > ours.rank());
-            return Ok(if is_as_good { Comparison::Has } else { Comparison::Lacks });
+            return Ok(if is_as_good { Finding::Has } else { Finding::Lacks });
         }
         (true, false) => !covers(ours, theirs),
         (false, true) => covers(theirs, ours),
         (false, false) => theirs.rank() > ours.rank(),
     };
-    Ok(if beats_ours { Comparison::Beats } else { Comparison::Lacks })
+    Ok(if beats_ours { Finding::Beats } else { Finding::Lacks })
 }

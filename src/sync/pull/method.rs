@@ -20,7 +20,7 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// `prefers_pages` says that comparing trees with this peer has not paid.
+    /// `prefers_pages` says that comparing trees with this peer has cost more than it saved.
     pub fn choose(
         link: &Link,
         is_mirror: bool,
@@ -39,7 +39,7 @@ impl Method {
         }
         // A node that is not Ready takes all that the source has, so comparing would gain nothing.
         let reconciles = link.replica.settings.reconciles
-            && link.offers(services::RANGES)
+            && link.has_service(services::RANGES)
             && link.is_ready
             && !prefers_pages;
         if reconciles { Self::Reconcile } else { Self::Pages }
@@ -48,7 +48,7 @@ impl Method {
 
 /// The bookmark of a session that begins now, if this peer can go on from one.
 pub(super) fn at_first_page(link: &Link, filters: &Arc<[Filter]>) -> Option<Bookmark> {
-    link.offers(services::RESUME).then(|| Bookmark {
+    link.has_service(services::RESUME).then(|| Bookmark {
         filters: filters.clone(),
         cursor: vec![IN_RECORDS],
         started: link.replica.store.now().time,
@@ -60,7 +60,7 @@ pub(super) fn at_first_page(link: &Link, filters: &Arc<[Filter]>) -> Option<Book
 /// have come from another source, since all sealkv nodes have the same cursors.
 pub(super) fn parked_mirror(link: &Link, filters: &Arc<[Filter]>) -> Option<Bookmark> {
     let bookmark = Staging::bookmark(link.replica.store.context())?;
-    let is_usable = link.offers(services::RESUME)
+    let is_usable = link.has_service(services::RESUME)
         && bookmark.filters == *filters
         && bookmark.withdrawals == link.replica.unfinished.lock().withdrawals;
     is_usable.then_some(bookmark)
@@ -71,6 +71,6 @@ fn cut_merge(link: &Link) -> Option<Bookmark> {
     let store = &link.replica.store;
     let bookmark = link.replica.unfinished.lock().merges.peek(&link.remote.node_id?)?.clone();
     let is_usable =
-        link.offers(services::RESUME) && bookmark.is_recent(store.now().time, store.policy());
+        link.has_service(services::RESUME) && bookmark.is_recent(store.now().time, store.policy());
     is_usable.then_some(bookmark)
 }

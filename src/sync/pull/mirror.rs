@@ -168,7 +168,7 @@ impl Mirror {
 
     fn add(&self, intake: Intake, covered: &[KeyRange]) -> Result<Verdicts, Abort> {
         let mut verdicts = Verdicts::default();
-        let mut is_forged = false;
+        let mut has_malformed = false;
         let mut staging = self.0.staging.lock();
         let Some(staging) = staging.as_mut() else { return Ok(verdicts) };
         if !covered.is_empty() {
@@ -178,7 +178,7 @@ impl Mirror {
             // No honest node stores a malformed record, so it ends the Mirror. A record that is
             // refused for another reason, such as our own policy, is only left out.
             Error::Refused(refusal) if is_malformed(refusal.cause()) => {
-                is_forged = true;
+                has_malformed = true;
                 Err(refusal.about(record.key_bytes()).into())
             }
             Error::Refused(_) => {
@@ -189,7 +189,7 @@ impl Mirror {
         });
         match added {
             Ok(()) => Ok(verdicts),
-            Err(error) if is_forged => Err(Abort::Detailed(Offence::BadRecord, error)),
+            Err(error) if has_malformed => Err(Abort::Detailed(Offence::BadRecord, error)),
             Err(error) if error.cause() == Some(Cause::InvalidSnapshot) => {
                 Err(Abort::Detailed(Offence::RepeatedKey, error))
             }

@@ -38,7 +38,7 @@ const PAUSE_PER_SESSION_TIME: u32 = 20;
 const KNOWN_DIFFERENCE_LIFETIME: Duration = Duration::from_secs(3600);
 /// How long a Mirror at first waits for a page while another source waits for the staging area. It
 /// doubles with each failure, or two slow sources would only take turns.
-const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_YIELD_AFTER: Duration = Duration::from_secs(5);
 
 /// How often a clock that is in doubt is looked at again.
 const CLOCK_POLL: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ pub(super) struct Puller {
     hurried: Option<Instant>,
     /// Whether a known peer has said that it did not announce some changes.
     has_gap: bool,
-    /// Until when the deletes are not compared, because they differ only by those that are no news.
+    /// Until when sessions leave the deletes out, because comparing them last changed nothing.
     deletes_settled_until: Option<Instant>,
     /// The filters of the last session that finished.
     synced: Option<Arc<[Filter]>>,
@@ -203,7 +203,7 @@ impl Puller {
     ) -> Result<(), Fault> {
         if let Some(session) = &mut self.session {
             let result = session.poll(link, is_input_paused);
-            if session.is_misplaced {
+            if session.must_restart {
                 self.restart(link);
             }
             return self.abort_on_error(link, result);
@@ -234,7 +234,7 @@ impl Puller {
     /// Starts a session, unless it must wait for a slot or for the last Mirror's tasks.
     fn start(&mut self, link: &mut Link, activity: Activity, filters: Arc<[Filter]>, round: u64) {
         let is_mirror = activity == Activity::Mirroring;
-        // Only then is it known how far that Mirror has come.
+        // Where to resume is not known until the last Mirror's tasks have finished.
         if is_mirror && link.replica.unfinished.lock().is_mirror_ending() {
             link.wake_in(SESSION_RETRY);
             return;
@@ -257,7 +257,7 @@ impl Puller {
         let skips_deletes = self.deletes_settled_until.is_some();
         let mut session = PullSession::start(link, is_mirror, method, skips_deletes, filters, slot);
         session.is_first = self.synced.is_none();
-        session.patience = FIRST_PATIENCE * (1 << self.failures.min(MAX_RETRY_DOUBLINGS));
+        session.yield_after = FIRST_YIELD_AFTER * (1 << self.failures.min(MAX_RETRY_DOUBLINGS));
         self.session = Some(session);
         link.wake_at(link.now);
     }
@@ -342,12 +342,13 @@ impl Puller {
     }
 
     /// Each node's delete window starts on receipt, so nodes that know the same deletes can list
-    /// different ones for days. Once that is all there is to find, later deletes are left to the
-    /// peer's announcements, if it would tell us of a gap in those.
+    /// different ones for days. If a session met such deletes and changed nothing, the next ones
+    /// leave the deletes out for a while. New deletes still come as announcements, so this is safe
+    /// only with a peer that reports gaps in those.
     fn note_whether_deletes_are_settled(&mut self, link: &Link, session: &PullSession) {
         let Verdicts { changed, is_unsettled, .. } = session.verdicts;
         let is_settled = session.has_met_deletes && changed == 0 && !is_unsettled;
-        if is_settled && !session.is_resumed() && link.offers(services::GAPS) {
+        if is_settled && !session.is_resumed() && link.has_service(services::GAPS) {
             let lifetime = link.replica.store.policy().delete_window / 7;
             self.deletes_settled_until.get_or_insert(link.now + lifetime);
         }

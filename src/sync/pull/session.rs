@@ -56,10 +56,11 @@ pub(super) struct PullSession {
     pub is_first: bool,
     /// Whether it has found the source's deletes to differ from ours, or has been sent some.
     pub has_met_deletes: bool,
-    /// Set if it must make way for a session that starts from another place.
-    pub is_misplaced: bool,
+    /// Set if its first page does not fit what is in the staging area, so that a new session must
+    /// start from another cursor.
+    pub must_restart: bool,
     /// How long a Mirror waits for a page before it leaves the staging area to another source.
-    pub patience: Duration,
+    pub yield_after: Duration,
     /// Whether it leaves the deletes out, where it can.
     skips_deletes: bool,
     is_resumed: bool,
@@ -149,8 +150,8 @@ impl PullSession {
             reports: Reports::default(),
             is_first: false,
             has_met_deletes: false,
-            is_misplaced: false,
-            patience: Duration::ZERO,
+            must_restart: false,
+            yield_after: Duration::ZERO,
             skips_deletes,
             is_resumed: false,
             start: None,
@@ -293,7 +294,7 @@ impl PullSession {
         self.agreed = (own_root == self.root).then_some(view);
         link.charge_scan(self.first_page.unwrap_or(link.now));
         self.plan = if own_root == self.root || known_difference == Some((self.root, own_root)) {
-            let can_skip = link.offers(services::SKIP_TO_DELETES);
+            let can_skip = link.has_service(services::SKIP_TO_DELETES);
             if can_skip && self.skips_deletes {
                 // No key sorts after this byte.
                 self.request.cursor = vec![IN_DELETES, u8::MAX];
@@ -332,7 +333,7 @@ impl PullSession {
             }
             let deadline = *deadline;
             if !link.is_past(deadline) {
-                return self.make_way_if_slow(link, deadline - page_timeout);
+                return self.yield_if_slow(link, deadline - page_timeout);
             }
             let is_unserved = self.first_page.is_none() && !self.filters.is_empty();
             return Err(if is_unserved { Abort::Unserved } else { Abort::Silence });
@@ -385,8 +386,8 @@ impl PullSession {
 
     /// Fails if this Mirror has the staging area, has waited long for the page that it `asked`
     /// for, and another source's Mirror could get on meanwhile.
-    fn make_way_if_slow(&self, link: &mut Link, asked: Instant) -> Result<(), Abort> {
-        if !matches!(self.plan, Plan::Stage(_)) || !link.is_past(asked + self.patience) {
+    fn yield_if_slow(&self, link: &mut Link, asked: Instant) -> Result<(), Abort> {
+        if !matches!(self.plan, Plan::Stage(_)) || !link.is_past(asked + self.yield_after) {
             return Ok(());
         }
         link.wake_in(SESSION_RETRY);
@@ -453,7 +454,7 @@ impl PullSession {
         while records.len() > 0 {
             let batch = records.by_ref().take(BATCH_RECORDS);
             self.in_flight += 1;
-            link.store(Intake::of(link.source(), Announce::Nothing, batch), Some(self.id()));
+            link.store(Intake::of(link.intake_source(), Announce::Nothing, batch), Some(self.id()));
         }
     }
 
@@ -517,7 +518,7 @@ impl PullSession {
             }
             // Either the rows that it was to add to are gone, or there are rows that it could use.
             if start.cursor != [IN_RECORDS] || parked_mirror(link, &self.filters).is_some() {
-                self.is_misplaced = true;
+                self.must_restart = true;
                 return None;
             }
         }
@@ -537,7 +538,7 @@ impl PullSession {
         let deadline = link.now + link.replica.settings.page_timeout;
         link.wake_at(deadline);
         if matches!(self.plan, Plan::Stage(_)) {
-            link.wake_in(self.patience);
+            link.wake_in(self.yield_after);
         }
         self.step = Step::Awaiting(deadline);
         self.report_progress(link);

@@ -19,7 +19,7 @@ use crate::{
     wire::{MAX_RANGES, Range, RangeAnswer},
 };
 
-/// With more ranges waiting than this, the stores differ too much for a walk to pay.
+/// With more ranges waiting than this, copying page by page costs less than the walk.
 const MAX_UNVISITED: usize = 16_384;
 
 #[derive(Debug, Default)]

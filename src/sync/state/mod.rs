@@ -18,7 +18,7 @@ use crate::{
 };
 use {profile::Profile, readiness::Readiness};
 
-/// Keeps that state in step with the records, from within the store's transactions.
+/// Keeps replication's stored state in step with the records, from within the store's transactions.
 pub(crate) struct DurableState;
 
 impl ReplicationState for DurableState {

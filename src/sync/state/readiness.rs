@@ -17,8 +17,8 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Readiness {
     pub profile: Option<Profile>,
-    /// A baseline that covers only subscriptions is none for a node that stores everything, and one
-    /// that covers nothing is none for a node that has subscribed since.
+    /// `None` also if the stored baseline covers too little: only subscriptions on a node that
+    /// stores everything, or nothing on a node that has subscribed since.
     baseline: Option<Baseline>,
 }
 

@@ -37,7 +37,7 @@ impl SourceRun {
         Ok(nonces(rows)?.get(&self.node_id.to_string()) == Some(&self.nonce))
     }
 
-    /// Forgets the runs of the sources that are no longer `trusted`, too.
+    /// Stores that this run has been checked, and forgets the sources that are no longer `trusted`.
     pub fn note_checked(self, rows: &mut Rows, trusted: &[PublicKey]) -> Result<()> {
         let mut nonces = nonces(rows)?;
         nonces.insert(self.node_id.to_string(), self.nonce);
@@ -47,13 +47,13 @@ impl SourceRun {
     }
 }
 
-/// Has the source asked about each own record in `scope`.
+/// Adds an errand to ask the source about each own record in `scope`.
 pub fn own_records(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::RECORDS, scope)
 }
 
-/// Has the source asked about each delete in `scope`. Within the range of a sync there is no need,
-/// since a record that has come back there is answered with its delete.
+/// Adds an errand to ask the source about each delete in `scope`. Within the range of a sync there
+/// is no need, since a record that has come back there is answered with its delete.
 pub fn deletes(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::DELETES, scope)?;
     add_errands(writer, column::RETIRED, scope)

@@ -58,9 +58,10 @@ struct Status {
     checkpoint: Option<Checkpoint>,
 }
 
-// A reactor must not wait, so these routes leave it to upkeep to open the database again.
+// These two probes only read the database's health. Opening it again after a full disk would block
+// the reactor, so that is left to upkeep.
 
-/// A supervisor restarts the node when this fails, so it fails only where that would help.
+/// A service manager restarts the node when this fails, so it fails only where that would help.
 fn liveness(request: Request) -> Handled {
     let health = request.store().context().database.health_with_room();
     if health.restart_would_help() {

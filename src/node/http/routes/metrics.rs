@@ -159,8 +159,8 @@ impl Gauges<'_> {
         }
         self.0.register("peer_down_seconds", "How long it has been down, and why", down);
 
-        // A core has a thousand subscribers, whose ports keep changing. Those that are level would
-        // only add series.
+        // A core has a thousand subscribers, whose ports keep changing. Those that are caught up
+        // would only add series.
         let behind = peers.iter().filter_map(|peer| {
             let name = configured.iter().find(|it| it.address == Some(peer.address));
             let name = name.map_or_else(|| peer.address.to_string(), |it| it.peer.clone());

@@ -37,7 +37,7 @@ struct Entries {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a peer")]
-struct Comparison {
+struct DiffRequest {
     peer: String,
     prefix: Option<String>,
     after: Option<String>,
@@ -69,7 +69,7 @@ fn edit(request: Request, is_wanted: bool) -> Handled {
 }
 
 fn diff(request: Request) -> Handled {
-    let Comparison { peer, prefix, after } = request.json()?;
+    let DiffRequest { peer, prefix, after } = request.json()?;
     let prefix = prefix.as_deref().map(Prefix::new).transpose()?;
     request.on_thread(move |request| {
         let hub = request.api.hub.clone();

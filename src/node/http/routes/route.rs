@@ -62,8 +62,8 @@ impl Route {
         Self { max_body_bytes, streams_body: true, ..self }
     }
 
-    /// The route reads or writes records. It waits for the chain's height, and its replies say if
-    /// the node is stale.
+    /// The route reads or writes records. It is refused until the node knows the chain's height,
+    /// and its replies say if the node is stale.
     pub(super) const fn of_records(self) -> Self {
         Self { is_of_records: true, ..self }
     }
