@@ -143,3 +143,17 @@ fn an_output_file_keeps_its_mode_and_a_link_is_written_through() {
     assert_eq!(sandbox.read("target"), sandbox.read("private"));
     assert_eq!(fs::metadata(sandbox.path("private")).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn an_output_that_fails_spares_the_file_behind_a_link() {
+    let sandbox = Sandbox::new();
+    sandbox.write("monday", "good");
+    symlink("monday", sandbox.path("latest")).unwrap();
+    sandbox.run("--data mistyped backup latest").says(1, "holds no database");
+    assert_eq!(sandbox.read("monday"), b"good");
+
+    sandbox.ok("put a v");
+    sandbox.ok("backup latest");
+    assert!(sandbox.path("latest").is_symlink());
+    sandbox.ok("restore --dry-run monday");
+}

@@ -156,9 +156,11 @@ pub fn save<T>(
     write: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
     let cannot = |cause| Failure::Usage(format!("cannot write {}: {cause}", path.display()));
-    let old = fs::symlink_metadata(path).ok();
-    // A rename would replace a link, a pipe or a device instead of writing to it.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
+    let old = fs::metadata(path).ok();
+    // A link stays, and the file that it leads to is replaced.
+    let target = resolve(path);
+    // A pipe or a device cannot be replaced, and neither can an open file that has no name.
+    if old.as_ref().is_some_and(|old| !old.is_file() || file_id(&target) != file_id(path)) {
         let mut file = File::create(path).map_err(cannot)?;
         #[cfg(unix)]
         if readers == Readers::OwnerAlone && file.metadata()?.is_file() {
@@ -167,14 +169,10 @@ pub fn save<T>(
         let value = write(&mut file)?;
         if file.metadata()?.is_file() {
             file.sync_all()?;
-            // The link may have led to a file that did not exist, or to one that has no name.
-            if let Ok(target) = fs::canonicalize(path) {
-                sealkv::backend::sync_parent(&target)?;
-            }
         }
         return Ok(value);
     }
-    let beside = path.parent().unwrap_or(Path::new(""));
+    let beside = target.parent().unwrap_or(Path::new(""));
     let temporary = match readers {
         Readers::AsBefore => {
             tempfile::Builder::new().make_in(beside, |path| File::create_new(path))
@@ -189,8 +187,8 @@ pub fn save<T>(
     }
     let value = write(&mut temporary)?;
     temporary.as_file().sync_all()?;
-    temporary.persist(path).map_err(|failed| cannot(failed.error))?;
-    sealkv::backend::sync_parent(path)?;
+    temporary.persist(&target).map_err(|failed| cannot(failed.error))?;
+    sealkv::backend::sync_parent(&target)?;
     Ok(value)
 }
 
