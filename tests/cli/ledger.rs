@@ -35,6 +35,7 @@ fn the_ledger_is_shown_and_can_be_the_height_source() {
     assert_eq!(sandbox.json("ledger stats")["columns"]["blocks"], 1);
 
     sandbox.configure("[ledger]\nheight_source = true");
+    assert_eq!(sandbox.json("ledger head")["height"], 9);
     sandbox.run("put late yes --expiry-height 8").says(1, "");
     sandbox.configure("");
     sandbox.ok("put late yes --expiry-height 8");

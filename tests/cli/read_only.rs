@@ -59,3 +59,15 @@ fn a_backend_that_writes_as_it_reads_says_so() {
     sandbox.run("--read-only get setting").says(3, "cannot be read without writing");
     assert!(sandbox.files() == before, "the directory was changed");
 }
+
+#[test]
+fn no_write_goes_through_a_running_node() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("private init did:web:station.example");
+    sandbox.ok("private add-account did:web:me.example");
+    let _node = sandbox.serve("");
+    for line in ["put a v", "private set ak.client.ui_state {}", "private allow-keys app."] {
+        sandbox.run(&format!("--read-only {line}")).says(3, "in use");
+    }
+    assert_eq!(sandbox.ok("--read-only private list"), "");
+}

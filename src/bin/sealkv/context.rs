@@ -212,6 +212,15 @@ impl Context {
         }
     }
 
+    /// The ledger in the database of `store`. It may be open already, as the source of the height.
+    pub fn ledger(&self, store: &Store) -> Result<&Ledger> {
+        if let Some(ledger) = self.ledger.get() {
+            return Ok(ledger);
+        }
+        let ledger = Ledger::open(store.backend())?;
+        Ok(self.ledger.get_or_init(|| ledger))
+    }
+
     /// The node of `--node`, or else the one that is running on the data directory, if any.
     pub fn node(&self) -> Result<Option<Client>> {
         running::find_node(&self.directory, self.node_url.as_deref())

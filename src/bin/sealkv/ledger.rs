@@ -48,15 +48,15 @@ pub enum Inspect {
 impl Inspect {
     pub fn run(self, context: &Context) -> Result {
         context.with_store(Access::Read, |store| {
-            let ledger = Ledger::open(store.backend())?;
+            let ledger = context.ledger(store)?;
             match self {
-                Self::Head => head(context, &ledger),
-                Self::Account { address } => account(context, &ledger, &address),
-                Self::Root => root(context, &ledger),
+                Self::Head => head(context, ledger),
+                Self::Account { address } => account(context, ledger, &address),
+                Self::Root => root(context, ledger),
                 Self::Vesting { id, at } => {
-                    vesting(context, &ledger, id, at.unwrap_or(store.now().time.0 / 1000))
+                    vesting(context, ledger, id, at.unwrap_or(store.now().time.0 / 1000))
                 }
-                Self::Stats => stats(context, &ledger),
+                Self::Stats => stats(context, ledger),
             }
         })
     }

@@ -55,7 +55,12 @@ impl Private {
         if is_init && !context.directory.exists() {
             context.with_store(Access::Write, |_| Ok(()))?;
         }
-        station::with_client(context, |station| match &self.command {
+        let access = match self.command {
+            Command::Directory(directory::Command::Facts)
+            | Command::Values(values::Command::Get { .. } | values::Command::List) => Access::Read,
+            _ => Access::Change,
+        };
+        station::with_client(context, access, |station| match &self.command {
             Command::Directory(command) => command.run(context, station, identity),
             Command::Values(command) => command.run(context, station, identity),
         })

@@ -30,9 +30,10 @@ pub enum StationClient {
 /// Runs `work` with a client of the data directory's Station.
 pub fn with_client(
     context: &Context,
+    access: Access,
     work: impl Fn(&StationClient) -> failure::Result,
 ) -> failure::Result {
-    context.with_records(Access::Read, |records| match records {
+    context.with_records(access, |records| match records {
         Records::Remote(node) => {
             let missing =
                 || failure::Failure::Unauthorized("this command needs the admin token".into());
