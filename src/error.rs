@@ -155,7 +155,9 @@ pub enum BackupProblem {
         fault: &'static str,
     },
     /// The stream or the rows in it have a format that this release does not know.
-    #[error("has {part} format {found}, and this release of sealkv reads format {supported}")]
+    #[error(
+        "has {part} format {found}, and this release of sealkv reads formats up to {supported}"
+    )]
     Format {
         /// `stream` or `storage`.
         part: &'static str,

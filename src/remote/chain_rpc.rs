@@ -42,6 +42,8 @@ pub struct ChainRpc {
     endpoint: Endpoint,
     login: Option<Login>,
     height: AtomicU64,
+    /// Held for a whole refresh, or a slow one could put its older height over a newer one.
+    refreshing: Mutex<()>,
     /// Why the last refresh failed, if it did.
     height_problem: Mutex<Option<ChainProblem>>,
     /// Why the chain node's last answer about a contract was a refusal, if it was.
@@ -74,6 +76,7 @@ impl ChainRpc {
             endpoint,
             login: None,
             height: UNKNOWN_HEIGHT.into(),
+            refreshing: Mutex::default(),
             height_problem: Mutex::default(),
             state_problem: Mutex::default(),
             broken_reading: Mutex::default(),
@@ -100,6 +103,7 @@ impl ChainRpc {
     /// It also fails if the chain node is still syncing, or if its height has fallen. Until a later
     /// refresh succeeds, no contract state is then taken from it either.
     pub fn refresh(&self) -> Result<Height, Unreachable> {
+        let _only_refresh = self.refreshing.lock();
         let height = self.believable_height();
         let mut problem = self.height_problem.lock();
         match height {

@@ -120,8 +120,12 @@ impl<'a, 'b> StateReader<'a, 'b> {
                 return Err(de::Error::custom(self.refusal.insert(refusal)));
             }
             self.payers = self.payers.saturating_add(1);
-            self.allowance
-                .set(self.allowance.get().saturating_add(BYTES_PER_PAYER).min(self.max_bytes));
+            // A state has one list. If further ones earned room too, the members between them
+            // could fill any memory.
+            if self.lists == 1 {
+                let more = self.allowance.get().saturating_add(BYTES_PER_PAYER);
+                self.allowance.set(more.min(self.max_bytes));
+            }
         }
         Ok(STAND_IN)
     }

@@ -234,7 +234,7 @@ impl Peer {
             } else if let Some(reason) = &verdicts.first_reason {
                 self.gossip.has_missed |= verdicts.is_unsettled;
                 let count = verdicts.refused;
-                link.log_sparingly(format_args!("{count} records refused; first: {reason}"));
+                link.log_sparingly(format_args!("refused {count} of its records; first: {reason}"));
             }
         }
         self.server.handle_reports(link)?;

@@ -179,7 +179,7 @@ impl Inspection<'_> {
             let keys = index.compare(stored, recounted, *progress, |difference| {
                 if awaits_upgrade
                     && index.column == column::COUNTERS
-                    && Counter::is_new_in_format_2(&difference.key)
+                    && Counter::is_of_sender(&difference.key)
                 {
                     return Ok(());
                 }

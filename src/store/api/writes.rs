@@ -233,9 +233,11 @@ impl Store {
             return check(only);
         }
         thread::scope(|scope| {
-            let workers = intakes.iter_mut().map(|intake| scope.spawn(|| check(intake)));
+            let workers = intakes
+                .iter_mut()
+                .map(|intake| thread::Builder::new().spawn_scoped(scope, || check(intake)));
             for worker in Vec::from_iter(workers) {
-                worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+                worker?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
             }
             Ok(())
         })

@@ -110,6 +110,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// A seventh of the delete window, which is a day by default. A node is stale this long before
+    /// the window ends, so what it knows of its source's deletes may be older by this much.
+    pub(crate) fn delete_margin(&self) -> Duration {
+        self.delete_window / 7
+    }
+
     pub(in crate::store) fn retired_limit(&self) -> u64 {
         self.retired_bytes.min(self.max_disk_bytes / 4)
     }

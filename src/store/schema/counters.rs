@@ -52,8 +52,8 @@ impl Counter {
         Some(counter)
     }
 
-    /// Whether `key` is that of a counter which format 1 did not keep.
-    pub fn is_new_in_format_2(key: &[u8]) -> bool {
+    /// Whether `key` is that of a counter from [`sender_of`](Self::sender_of). Format 1 had none.
+    pub fn is_of_sender(key: &[u8]) -> bool {
         key.first() == Some(&SENDER_TAG)
     }
 

@@ -26,6 +26,7 @@ use crate::{
         },
         schema::{
             column,
+            counters::Counter,
             displaced::DisplacedReason,
             meta,
             staging::{self, Install, Section, Staged},
@@ -185,13 +186,20 @@ fn apply_section(
 fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
     let apply_all = |writer: &mut Writer<'_>| {
         let mut rows = RowWalk::new(column::STAGING, Section::Records.all_rows());
+        let mut kept_bytes = 0;
         while let Some(staged) = next_staged(writer, &mut rows)? {
             match apply_staged(writer, &staged, Source::Snapshot) {
                 Err(Error::Refused(refusal)) => {
                     return Err(refusal.about(staged.record.key_bytes()).into());
                 }
                 Err(error) if !error.is_verdict() => return Err(error),
-                _ => forget_rehearsed(writer, &staged.record),
+                _ => {}
+            }
+            // Waiting for twice what was kept makes the copying cost no more than the writing.
+            if writer.rows().writes.size_bytes() >= writer.context.budget.sort.max(2 * kept_bytes) {
+                let kept = still_needed(&writer.rows().writes, &staged.record);
+                kept_bytes = kept.size_bytes();
+                writer.rows_mut().writes = kept;
             }
         }
         Ok(())
@@ -201,25 +209,21 @@ fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
     writer.rehearse(apply_all)
 }
 
-/// Keeps a rehearsal within its memory. Keys come in order and once each, so later records depend
-/// only on the counters, and on the summary of the collection that `last` is in.
-fn forget_rehearsed(writer: &mut Writer<'_>, last: &Record) {
-    let writes = &writer.rows().writes;
-    if writes.size_bytes() < writer.context.budget.sort {
-        return;
-    }
+/// The part of a rehearsal's writes that it must keep. Keys come in order and once each, so later
+/// records depend only on the counters, and on the summary of the collection that `last` is in.
+/// A snapshot is not held to a sender's share, so the many counters of senders can go.
+fn still_needed(writes: &Batch, last: &Record) -> Batch {
     let path = collection_of(last).unwrap_or_default().as_bytes();
     let collection = KeyRange::all().from(path).through(path);
     let mut kept = Batch::new();
     for (column, range) in [(column::COUNTERS, KeyRange::all()), (column::PATHS, collection)] {
-        for (key, row) in writes.range(column, &range) {
-            match row {
-                Some(row) => kept.put(column, key, row),
-                None => kept.delete(column, key),
-            }
+        for (key, row) in
+            writes.range(column, &range).filter(|(key, _)| !Counter::is_of_sender(key))
+        {
+            kept.write(column, key.into(), row.map(Into::into));
         }
     }
-    writer.rows_mut().writes = kept;
+    kept
 }
 
 /// The next staged row that was admitted and, if it is a record, has not expired since.
@@ -273,4 +277,23 @@ fn comes_with_manifest(
     let may_be_alone = source == Source::Mirror && writer.slot(key.as_bytes())?.active().is_some();
     Cause::InvalidManifest.unless(may_be_alone, "a chunk came without its manifest")?;
     Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Draft, Signer};
+
+    #[test]
+    fn what_a_rehearsal_keeps_does_not_grow_with_the_mailboxes() {
+        let (sender, mut writes) = (Signer::generate().unwrap(), Batch::new());
+        writes.put(column::COUNTERS, Counter::active().into_key(), [1]);
+        let only_the_total = writes.clone();
+        for mailbox in 0..3 {
+            let key = format!("/mail/{mailbox}/msg/a").parse().unwrap();
+            let message = Draft::new(&key, "").sign(&sender, 1, Timestamp(1)).unwrap();
+            writes.put(column::COUNTERS, Counter::sender_of(&message).unwrap().into_key(), [1]);
+            assert_eq!(still_needed(&writes, &message).size_bytes(), only_the_total.size_bytes());
+        }
+    }
 }

@@ -143,7 +143,7 @@ impl Staging {
     }
 
     /// Stages ranges that [`install_patch`](Self::install_patch) is to replace.
-    pub fn cover(&mut self, ranges: &[KeyRange]) -> Result<()> {
+    pub fn stage_ranges(&mut self, ranges: &[KeyRange]) -> Result<()> {
         self.transact(Durability::Deferred, |staging, writer| {
             for range in ranges {
                 if staging::put_range(writer.rows_mut(), range) {

@@ -44,9 +44,8 @@ impl Bookmark {
     /// Whether a session may still go on from here.
     ///
     /// A Mirror counts as a sync of the moment at which it is finished, though its first pages are
-    /// older. A node counts as stale a seventh of the delete window before that window ends, so
-    /// the first pages may be older by that much and no delete is missed.
+    /// older. They may be so by the policy's margin, and no delete is missed.
     pub fn is_recent(&self, now: Timestamp, policy: &Policy) -> bool {
-        (self.started..self.started + policy.delete_window / 7).contains(&now)
+        (self.started..self.started + policy.delete_margin()).contains(&now)
     }
 }

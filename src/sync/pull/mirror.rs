@@ -152,7 +152,7 @@ impl Mirror {
         }
         if installed.displaced > 0 {
             log::warn!(
-                "a source lacks {} records that it may have deleted while this node was away; \
+                "a source lacks {} of our records, which it may have deleted while this node was away; \
                  `sealkv displaced` lists those for which it has no delete",
                 installed.displaced
             );
@@ -172,7 +172,7 @@ impl Mirror {
         let mut staging = self.0.staging.lock();
         let Some(staging) = staging.as_mut() else { return Ok(verdicts) };
         if !covered.is_empty() {
-            staging.cover(covered)?;
+            staging.stage_ranges(covered)?;
         }
         let added = staging.add(intake, |record, error| match error {
             // No honest node stores a malformed record, so it ends the Mirror. A record that is

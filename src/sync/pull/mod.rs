@@ -319,7 +319,7 @@ impl Puller {
         let level = if is_notable { log::Level::Info } else { log::Level::Debug };
         log::log!(level, "peer {address}: {name} done: {received} received, {changed} changed");
         if let Some(reason) = first_reason {
-            log::warn!("peer {address}: {name} left out {refused} records; first: {reason}");
+            log::warn!("peer {address}: {name} left out {refused} of its records; first: {reason}");
         }
     }
 
@@ -349,7 +349,7 @@ impl Puller {
         let Verdicts { changed, is_unsettled, .. } = session.verdicts;
         let is_settled = session.has_met_deletes && changed == 0 && !is_unsettled;
         if is_settled && !session.is_resumed() && link.has_service(services::GAPS) {
-            let lifetime = link.replica.store.policy().delete_window / 7;
+            let lifetime = link.replica.store.policy().delete_margin();
             self.deletes_settled_until.get_or_insert(link.now + lifetime);
         }
     }

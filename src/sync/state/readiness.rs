@@ -60,7 +60,7 @@ impl Readiness {
     fn is_fresh(&self, time: TimeReading, policy: &Policy) -> bool {
         // A baseline lapses before the delete window ends (by a day, with the default window), so
         // a fresh node cannot have missed a delete that has left its source's pages.
-        let lifetime = policy.delete_window / 7 * 6;
+        let lifetime = policy.delete_window - policy.delete_margin();
         let is_recent =
             |Baseline { at, .. }| (at - MAX_CLOCK_SKEW..at + lifetime).contains(&time.now);
         self.baseline.is_some_and(is_recent) && !(self.has_trust() && time.doubt.is_some())
