@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// Each file of a database by its path within the data directory.
-type Files = BTreeMap<PathBuf, Vec<u8>>;
+pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 type Question = fn(&Store, &Ledger, &Caller) -> Outcome<String>;
 
 const SMALL_RECORDS: u8 = 40;
@@ -75,7 +75,7 @@ const LAST_COMMIT: &str = "last commit";
 
 /// It is longer than a page, so that no one damage reaches both its end and the commit before it.
 const LAST_VALUE_BYTES: usize = 5000;
-const HARMS: [&str; 10] =
+pub const HARMS: [&str; 10] =
     ["flip", "zero", "cut", "flip", "noise", "remove", "flip", "copy", "cut page", "flip"];
 
 /// The files that one database has had.
@@ -94,7 +94,7 @@ struct Specimen {
 
 /// What was done to which file.
 #[derive(Debug)]
-struct Harm {
+pub struct Harm {
     how: &'static str,
     at: usize,
     path: PathBuf,
@@ -281,7 +281,7 @@ fn answers(
 }
 
 /// Damages one of the files whose names begin with `prefix`.
-fn harm(files: &mut Files, prefix: &str, how: &'static str, rng: &mut Rng) -> Harm {
+pub fn harm(files: &mut Files, prefix: &str, how: &'static str, rng: &mut Rng) -> Harm {
     let sizes = files.iter().filter(|(path, bytes)| is_named(path, prefix) && !bytes.is_empty());
     let sizes = Vec::from_iter(sizes.map(|(path, bytes)| (path.clone(), bytes.len())));
     // Half of the time small files have the same chance as large ones.
@@ -312,7 +312,7 @@ fn harm(files: &mut Files, prefix: &str, how: &'static str, rng: &mut Rng) -> Ha
 }
 
 /// Reads until nothing has changed, since an open database may be busy in the background.
-fn read_at_rest(root: &Path) -> Files {
+pub fn read_at_rest(root: &Path) -> Files {
     fn read(root: &Path, path: &Path) -> Files {
         match fs::read_dir(path) {
             Ok(entries) => entries.flat_map(|entry| read(root, &entry.unwrap().path())).collect(),
@@ -330,7 +330,7 @@ fn read_at_rest(root: &Path) -> Files {
     }
 }
 
-fn write(files: &Files) -> TempDir {
+pub fn write(files: &Files) -> TempDir {
     let directory = TempDir::new().unwrap();
     for (name, bytes) in files {
         let path = directory.path().join(name);

@@ -70,12 +70,7 @@ impl Site {
             ballast.set_len(ballast.metadata().unwrap().len().saturating_sub(room)).unwrap();
             limit = "unlimited".into();
         }
-        // Unless it is ignored, this signal ends a process that passes the limit.
-        let script = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$@\"");
-        let binary = self.sandbox.command(&format!("{} {line}", self.flags));
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &script, "sh"]).arg(binary.get_program()).args(binary.get_args());
-        Running::start(shell.current_dir(self.sandbox.path("")))
+        spawn_within(&self.sandbox, &limit, &format!("{} {line}", self.flags))
     }
 
     /// What a store keeps free on the small disk.
@@ -89,6 +84,15 @@ impl Site {
             fs::remove_file(self.root.path().join("ballast")).unwrap();
         }
     }
+}
+
+/// Starts the binary with a limit on the size of its files, in blocks of 512 bytes.
+pub fn spawn_within(sandbox: &Sandbox, limit: &str, line: &str) -> Running {
+    // Unless it is ignored, this signal ends a process that passes the limit.
+    let script = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$@\"");
+    let (binary, mut shell) = (sandbox.command(line), Command::new("sh"));
+    shell.args(["-c", &script, "sh"]).arg(binary.get_program()).args(binary.get_args());
+    Running::start(shell.current_dir(sandbox.path("")))
 }
 
 fn fill_repeatedly(kind: BackendKind) {

@@ -15,6 +15,7 @@ mod scenarios;
 mod shortages;
 mod small_files;
 mod storage;
+mod upgrade;
 
 /// The number in the environment variable `name`.
 fn count(name: &str, default: u64) -> u64 {

@@ -17,6 +17,7 @@ use sealkv::{
 pub const START: Timestamp = Timestamp(1_800_000_000_000);
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const STATION: &str = "ak:did_core:web:station.example";
+pub const OWN_COLUMN: &str = "own";
 const CONTRACT: &str = "pool";
 
 /// An hour after [`START`], when the writing ended.

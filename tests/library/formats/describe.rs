@@ -7,8 +7,10 @@ use sealkv::{
     ledger::{Ledger, column},
     node::{Node, NodeOptions},
     private::{Directory, Frame, Kind, Station, intent::Item},
+    record::Hash,
     store::{Cursor, Repair, Update},
 };
+use sealkv_testkit::backends;
 use serde_json::{Value, json};
 
 use super::cast::*;
@@ -27,6 +29,7 @@ pub fn describe(directory: &Path) -> Value {
         "database": {
             "columns": store.backend().snapshot().unwrap().columns().unwrap(),
             "signed rows": checked.records,
+            "a program's own rows": own_rows(&store),
         },
         "records": records(&store),
         "ledger": blocks(&ledger),
@@ -35,6 +38,11 @@ pub fn describe(directory: &Path) -> Value {
     drop(view);
     store.close().unwrap();
     found
+}
+
+fn own_rows(store: &Store) -> Hash {
+    let rows = backends::rows(&*store.backend()).into_iter().filter(|row| row.0 == OWN_COLUMN);
+    Hash::of(Vec::from_iter(rows.flat_map(|(_, key, value)| [key, value].concat())))
 }
 
 fn records(store: &Store) -> Value {

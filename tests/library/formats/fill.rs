@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use sealkv::{
     Draft, Key, Outcome, Store,
+    backend::{Batch, Durability},
     host::ManualClock,
     ledger::{
         self, Block, Executed, Ledger, Receipt, Transaction, VestingSchedule, VestingType, column,
@@ -30,19 +31,34 @@ pub fn fill(directory: &Path, kind: BackendKind) -> Vec<u8> {
     let (mut settings, mut backup) = (options(), Vec::new());
     let clock = Arc::new(ManualClock::new(START));
     (settings.backend, settings.host.clock) = (Some(kind), clock.clone());
+    // The write buffer's tables follow this limit, so little data makes a run.
+    settings.policy.max_disk_bytes = 8 << 20;
     let (store, ledger) = settings.open_with_ledger(directory, Default::default()).unwrap();
     store.directory().unwrap().writer_key().unwrap();
     subscribe(&store);
     store.write(&writer(), &paid(&key("lapsed"), "gone by").ttl(HOUR / 2)).unwrap();
     displace_and_retire(&store, &clock);
     clock.advance(HOUR);
-    records(&store);
     blocks(&ledger);
     private_events(&store);
-    store.backup(&mut backup).unwrap();
+    own_rows(&store, 0, 4000);
+    // This merges the write buffer. What follows is left in its runs and its journal.
     store.compact().unwrap();
+    records(&store);
+    own_rows(&store, 1, 700);
+    store.write(&writer(), &paid(&key("newest"), "only in the journal")).unwrap();
+    store.backup(&mut backup).unwrap();
     store.close().unwrap();
     backup
+}
+
+/// Writes rows of a program's own column. Those of a later pass lie far apart, between the earlier ones.
+fn own_rows(store: &Store, pass: u8, bytes: usize) {
+    for place in 0..100 {
+        let mut batch = Batch::new();
+        batch.put(OWN_COLUMN, [place, pass], vec![place; bytes]);
+        store.backend().commit(batch, Durability::Synced).unwrap();
+    }
 }
 
 /// A node with a trusted source also makes the store keep an outbox.

@@ -15,6 +15,7 @@ use sealkv::{
     DirectoryProblem, Error, backend,
     store::{BackendKind, Repair},
 };
+use sealkv_testkit::backends;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -131,6 +132,15 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() {
     }
 }
 
+/// Asserts that some of the directory's rows are in runs, and its newest only in the journal.
+fn assert_is_not_merged(directory: &Path) {
+    let rows =
+        backends::rows(&*backends::open(BackendKind::Redb, directory.join("data.redb"), 1 << 20));
+    assert!(rows.iter().any(|row| row.0 == "buffer.runs"));
+    let newest = cast::key("newest");
+    assert!(!rows.iter().any(|row| row.1.ends_with(newest.as_ref())));
+}
+
 /// With `SEALKV_NEW_FIXTURES` set, what it writes is kept in that folder.
 #[test]
 fn this_version_writes_what_a_fixture_needs() {
@@ -145,6 +155,11 @@ fn this_version_writes_what_a_fixture_needs() {
         for (part, count) in [("dkvs.", 15), ("ledger.", 19), ("private.", 15)] {
             let of_part = columns.iter().filter(|name| name.as_str().unwrap().starts_with(part));
             assert_eq!(of_part.count(), count, "{columns:?}");
+        }
+        assert!(!found["records"]["displaced"].as_array().unwrap().is_empty());
+        assert!(columns.contains(&"dkvs.retired".into()));
+        if kind == BackendKind::Redb {
+            assert_is_not_merged(copy(&fixture.join("data")).path());
         }
         fs::write(fixture.join("backup"), backup).unwrap();
         fs::write(fixture.join("expected.json"), format!("{found:#}\n")).unwrap();
