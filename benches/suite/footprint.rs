@@ -69,10 +69,6 @@ pub fn large_records(report: &mut Report) {
     run_every_job(report, Series { value_bytes: 16_128, ..Series::of(20_000) }, 64);
 }
 
-pub fn five_million(report: &mut Report) {
-    run_every_job(report, Series::FIVE_MILLION, 64);
-}
-
 fn run_every_job(report: &mut Report, series: Series, budget_mib: u8) {
     let store = scratch();
     let mut trial = Trial { report, series, store: store.path(), budget_mib };

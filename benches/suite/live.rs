@@ -81,10 +81,10 @@ pub fn five_million(report: &mut Report) {
         report.add(written_label(way), kib, "KiB");
         // A trial run has no saved figures of its own size to compare with.
         if DIVISOR == 1
-            && let Some(at_a_million) = Results::load().value("live", &written_label(way))
+            && let Some(at_a_million) = Results::load().figure("live", &written_label(way))
         {
             let label = format!("{}: that against 1,000,000", way.name);
-            report.add(label, kib / at_a_million, "×").at_most(1.5);
+            report.add(label, kib / at_a_million.value, "×").at_most(1.5);
         }
     }
 }

@@ -48,12 +48,12 @@ use std::{
 use clap::{Parser, builder::PossibleValuesParser};
 
 use report::{Report, Results};
-use scenarios::{LONGEST, SCENARIOS, Scenario};
+use scenarios::{SCENARIOS, Scenario};
 
 /// Measure sealkv, and rewrite docs/performance.md
 #[derive(Parser)]
 struct Arguments {
-    /// What to run [default: all but those of 5,000,000 records or more]
+    /// What to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(SCENARIOS.iter().map(|each| each.name)))]
     scenarios: Vec<String>,
     /// How often the compared imports take turns; the round with the least CPU counts
@@ -105,7 +105,7 @@ fn main() {
 fn run(arguments: &Arguments) {
     assert!(arguments.print || data::DIVISOR == 1, "a run with SUITE_DIVISOR needs --print");
     let is_chosen = |scenario: &&Scenario| match &arguments.scenarios[..] {
-        [] => !LONGEST.contains(&scenario.name),
+        [] => true,
         names => names.iter().any(|name| name == scenario.name),
     };
     let mut failed = Vec::new();
@@ -116,7 +116,7 @@ fn run(arguments: &Arguments) {
             failed.push(scenario.name);
             continue;
         };
-        println!("{}\nIt took {:.0?}.\n", markdown::table(&report), started.elapsed());
+        println!("{}\nIt took {:.0?}.\n", markdown::table_with_targets(&report), started.elapsed());
         if !arguments.print {
             let _lock = scratch::lock(&scratch::cache().join("results"));
             markdown::write(&Results::update(scenario.name, report));

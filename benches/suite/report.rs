@@ -1,6 +1,6 @@
 //! Figures with their targets, and the file in which runs are merged.
 
-use std::{collections::BTreeMap, fs, path::PathBuf, thread, time::Duration};
+use std::{collections::BTreeMap, fmt, fs, path::PathBuf, thread, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub enum Target {
     AtLeast(f64),
 }
 
-/// The latest report of each scenario.
+/// The latest report of each scenario, all from one machine.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results(pub BTreeMap<String, Report>);
 
@@ -101,14 +101,15 @@ impl Results {
     }
 
     /// The saved figure with this label in a scenario.
-    pub fn value(&self, scenario: &str, label: &str) -> Option<f64> {
-        let figure = self.0.get(scenario)?.figures.iter().find(|figure| figure.label == label)?;
-        Some(figure.value)
+    pub fn figure(&self, scenario: &str, label: &str) -> Option<&Figure> {
+        self.0.get(scenario)?.figures.iter().find(|figure| figure.label == label)
     }
 
-    /// Saves `report` in place of the last one of its scenario, and returns all results.
+    /// Saves `report` in place of the last one of its scenario, and returns all results. Those of
+    /// another machine are dropped, since they cannot be compared with it.
     pub fn update(scenario: &str, report: Report) -> Self {
         let mut results = Self::load();
+        results.0.retain(|_, saved| saved.machine == report.machine);
         results.0.insert(scenario.into(), report);
         fs::write(Self::path(), serde_json::to_string_pretty(&results).unwrap() + "\n").unwrap();
         results
@@ -119,8 +120,11 @@ impl Results {
     }
 }
 
-/// Formats a figure with three significant digits, or in full if it is a whole number.
-pub fn round(value: f64) -> String {
-    let decimals = if value.fract() == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
-    format!("{value:.*}", decimals as usize)
+impl fmt::Display for Figure {
+    /// The value with three significant digits, or in full if it is a whole number, and its unit.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { value, unit, .. } = self;
+        let decimals = if value.fract() == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+        f.write_str(format!("{value:.*} {unit}", decimals as usize).trim_end())
+    }
 }

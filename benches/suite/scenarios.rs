@@ -16,13 +16,9 @@ const fn scenario(name: &'static str, title: &'static str, run: fn(&mut Report))
     Scenario { name, title, run }
 }
 
-/// These scenarios take so long that they run only when they are named.
-pub const LONGEST: [&str; 3] = ["live-five-million", "five-million", "ten-million"];
-
 pub const SCENARIOS: &[Scenario] = &[
     scenario("live", "Live writes to a store of 1,000,000", live::million),
     scenario("live-nostr", "Live writes to nostr-lmdb with 1,000,000 events", live::nostr_lmdb),
-    scenario("live-five-million", "Live writes to a store of 5,000,000", live::five_million),
     scenario("merge-waits", "64 REST writers during a merge", waits::during_a_merge),
     scenario("expiry-waits", "64 REST writers while 500,000 records expire", waits::during_expiry),
     scenario("put", "`sealkv put` with the journal at its fullest", live::put_as_a_process),
@@ -46,12 +42,13 @@ pub const SCENARIOS: &[Scenario] = &[
     scenario("small-node", "A busy node of 1,000,000 with `--memory 24MiB`", memory::small_node),
     scenario("embedded", "A program that uses the library from 8 threads", memory::embedded),
     scenario("large-records", "20,000 records of 16 KiB", footprint::large_records),
-    scenario("five-million", "5,000,000 records", footprint::five_million),
     scenario(
         "ten-million",
         "Peak memory for 10,000,000 with `--memory 32MiB`",
         memory::ten_million,
     ),
+    // It uses the store that `ten-million` leaves.
+    scenario("live-five-million", "Live writes to a store of 5,000,000", live::five_million),
     scenario("tree", "The Merkle tree of 1,000,000 records", tree::roots_and_proofs),
     scenario("reconcile", "Two miners comparing their trees", tree::reconciliation),
     scenario("reads", "Library reads among 1,000,000 records", library::reads),
