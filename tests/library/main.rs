@@ -5,6 +5,7 @@ mod findings;
 mod formats;
 mod layout;
 mod ledger;
+mod links;
 mod merkle;
 mod private;
 mod protocol_page;

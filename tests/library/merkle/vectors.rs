@@ -1,4 +1,4 @@
-//! The vectors of `docs/merkle.md`, which were computed from that page by a separate program.
+//! The vectors of the tree and its messages, which were computed from their description by a separate program.
 
 use sealkv::{
     Key, Network, Record,
