@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use ureq::{
     AsSendBody, Body, RequestBuilder,
-    http::{Response, Uri},
+    http::{Response, StatusCode, Uri},
 };
 
 use super::error::{Envelope, Error, Result};
@@ -193,10 +193,11 @@ impl Client {
 
     fn read(&self, mut response: Response<Body>) -> Result<Vec<u8>> {
         let status = response.status();
+        let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
         let limit = self.options.max_reply_bytes;
         match response.body_mut().with_config().limit(limit).read_to_vec() {
-            // A server error that is not JSON comes from a proxy which cannot reach the node.
-            Ok(body) if status.is_server_error() && !body.starts_with(b"{") => {
+            // Such a status without a node's reply comes from a proxy that cannot or will not reach it.
+            Ok(body) if is_passing && from_json::<Envelope>(&body).is_err() => {
                 Err(Error::unreachable(format!("HTTP status {status}")))
             }
             Ok(body) => Ok(body),

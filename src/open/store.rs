@@ -1,6 +1,10 @@
 //! Opening a store, and with it the database and replication's durable state.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use sealkv_backend::Backend;
 
@@ -69,7 +73,7 @@ impl Opening {
     pub fn begin(options: &Options, path: &Path) -> Result<Self> {
         let budget = Budget::divide(options.memory_bytes)?;
         let verifier = verifier_of(budget)?;
-        let mut directory = DataDir::inspect(path, options.backend, options.network)?;
+        let mut directory = DataDir::inspect(anchored(path), options.backend, options.network)?;
         let fees = fees_of(options, directory.network())?;
         directory.opener(directory.backend())?;
         let (access, lock) = if options.read_only || directory.is_read_only() {
@@ -112,6 +116,14 @@ impl Opening {
         };
         Ok(start::assemble(parts, options))
     }
+}
+
+/// A program may change its working directory while its store is open, as daemons do. A relative
+/// path would then lead to new keys and a new database.
+fn anchored(path: &Path) -> PathBuf {
+    // Without the right to enter the folders above the working directory, only the relative path works.
+    let current = env::current_dir().ok().filter(|current| current.exists());
+    current.unwrap_or_default().join(path)
 }
 
 /// A contract may have one payer for each so many bytes of the memory budget. Its list then takes a

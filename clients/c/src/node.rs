@@ -4,6 +4,7 @@ use std::{
     ffi::{CString, c_char},
     mem::MaybeUninit,
     net::{Ipv4Addr, SocketAddr},
+    sync::{Arc, PoisonError},
     time::Duration,
 };
 
@@ -22,7 +23,7 @@ use crate::{
 
 /// A store's threads that exchange records with peers.
 pub struct NodeHandle {
-    node: Node,
+    node: Arc<Node>,
     node_id: CString,
     address: CString,
     http_url: CString,
@@ -97,7 +98,7 @@ impl NodeSettings {
 }
 
 /// Starts a node on the store, under the key in its directory. It returns at once, whether or not
-/// its peers can be reached. Run one node on a store. Give it to sealkv_node_stop.
+/// its peers can be reached. A store takes one node at a time. Give it to sealkv_node_stop.
 #[unsafe(no_mangle)]
 pub extern "C" fn sealkv_node_start(
     store: Option<&StoreHandle>,
@@ -105,9 +106,14 @@ pub extern "C" fn sealkv_node_start(
     out: Option<&mut MaybeUninit<*mut NodeHandle>>,
 ) -> Status {
     hand_out(out, || {
-        let StoreHandle { store, directory } = required(store, "store")?;
-        let options = required(options, "options")?.read(store)?;
-        let node = Node::start(store.clone(), directory.node_key()?, options)?;
+        let handle = required(store, "store")?;
+        let options = required(options, "options")?.read(&handle.store)?;
+        let mut running = handle.node.lock().unwrap_or_else(PoisonError::into_inner);
+        if running.strong_count() > 0 {
+            return Err(Failure::bad_argument("the store has a node already"));
+        }
+        let node = Arc::new(Node::start(handle.store.clone(), handle.node_key()?, options)?);
+        *running = Arc::downgrade(&node);
         Ok(NodeHandle {
             node_id: c_string(node.node_id()),
             address: c_string(node.p2p_address()),
@@ -174,8 +180,10 @@ pub extern "C" fn sealkv_node_stop(node: Option<Box<NodeHandle>>) {
     free(node);
 }
 
-/// Waits until a write of this store is confirmed: a peer that its node trusts has shown the record,
-/// or one that beats it. After SEALKV_TIMEOUT the write stays, and is sent when the link is back.
+/// Waits until a source has shown `record`, or one that beats it. A source is a peer that the node
+/// trusts, or if it trusts none, one that it dials; with neither, this is SEALKV_BAD_ARGUMENT. The
+/// record must come from a write or a delete on this store, since no other is kept track of. After
+/// SEALKV_TIMEOUT the write stays, and is sent when the link is back.
 #[unsafe(no_mangle)]
 pub extern "C" fn sealkv_wait_until_confirmed(
     store: Option<&StoreHandle>,
@@ -184,6 +192,9 @@ pub extern "C" fn sealkv_wait_until_confirmed(
 ) -> Status {
     call(|| {
         let (store, record) = (&required(store, "store")?.store, required(record, "record")?);
+        if store.sync_status()?.has_source == Some(false) {
+            return Err(Failure::bad_argument("the node has no source that could confirm a write"));
+        }
         let timeout = Duration::from_millis(timeout_ms);
         let is_confirmed = store.wait_until_confirmed(&record.record, timeout)?;
         is_confirmed.then_some(()).ok_or_else(|| Failure::timeout("the write was confirmed"))

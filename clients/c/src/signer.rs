@@ -46,7 +46,7 @@ pub extern "C" fn sealkv_signer_of_store(
     store: Option<&StoreHandle>,
     out: Option<&mut MaybeUninit<*mut SignerHandle>>,
 ) -> Status {
-    hand_out(out, || Ok(required(store, "store")?.directory.writer_key()?.into()))
+    hand_out(out, || Ok(required(store, "store")?.writer_key()?.into()))
 }
 
 /// A new key, which is saved nowhere. Give it to sealkv_signer_free.

@@ -1,8 +1,12 @@
 //! Opening and closing a store, and reading single records and blobs.
 
-use std::{mem::MaybeUninit, num::NonZeroUsize};
+use std::{
+    mem::MaybeUninit,
+    num::NonZeroUsize,
+    sync::{Mutex, Weak},
+};
 
-use sealkv::{Key, Options, Store, store::DataDir};
+use sealkv::{Key, Options, Signer, Store, node::Node, store::DataDir};
 
 use crate::{
     bytes::Bytes,
@@ -16,7 +20,10 @@ use crate::{
 /// An open data directory.
 pub struct StoreHandle {
     pub store: Store,
-    pub directory: DataDir,
+    directory: DataDir,
+    is_read_only: bool,
+    /// The node that is running on it, if there is one.
+    pub node: Mutex<Weak<Node>>,
 }
 
 /// How to open a store. A member that is 0 or NULL takes its default.
@@ -59,6 +66,22 @@ impl StoreOptions {
 }
 
 impl StoreHandle {
+    /// The directory's key for records, which is made if it may be.
+    pub fn writer_key(&self) -> Result<Signer> {
+        if !self.is_read_only {
+            return Ok(self.directory.writer_key()?);
+        }
+        let missing = || Failure::new(Status::SealkvNotFound, "the read-only store has no key");
+        self.directory.existing_writer_key()?.ok_or_else(missing)
+    }
+
+    pub fn node_key(&self) -> Result<Signer> {
+        if self.is_read_only {
+            return Err(Failure::bad_argument("a read-only store cannot run a node"));
+        }
+        Ok(self.directory.node_key()?)
+    }
+
     /// What was found under `key`, or else what its absence means.
     fn found<T>(&self, key: &Key, found: Option<T>) -> Result<T> {
         match found {
@@ -81,14 +104,16 @@ pub extern "C" fn sealkv_store_open(
         if path.is_empty() {
             return Err(Failure::bad_argument("path is empty"));
         }
-        let store = options.map(StoreOptions::read).transpose()?.unwrap_or_default().open(path)?;
+        let options = options.map(StoreOptions::read).transpose()?.unwrap_or_default();
+        let is_read_only = options.read_only;
+        let store = options.open(path)?;
         let directory = store.directory().expect("it was opened on a directory").clone();
-        Ok(StoreHandle { store, directory })
+        Ok(StoreHandle { store, directory, is_read_only, node: Mutex::default() })
     })
 }
 
 /// Closes the store and frees its handle, whatever it returns. Stop its node first. Its lists and
-/// watches fail from now on, and must still be freed; its records and signers stay valid.
+/// watches fail once they must read more, and must still be freed; its records and signers stay valid.
 #[unsafe(no_mangle)]
 pub extern "C" fn sealkv_store_close(store: Option<Box<StoreHandle>>) -> Status {
     call(|| Ok(store.map_or(Ok(()), |handle| handle.store.close())?))

@@ -1,9 +1,12 @@
 // Every function of the header, with good and bad arguments. It makes its stores in the current
 // directory.
 
+#define _POSIX_C_SOURCE 200809L
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <sealkv.h>
 
@@ -183,13 +186,16 @@ static void an_edge_syncs_with_a_core(void) {
     OK(sealkv_node_start(store, &(sealkv_node_options){.http = "0"}, &core));
     OK(sealkv_node_describe(core, &core_info));
     EXPECT(core_info.is_ready && strstr(core_info.http_url, "http://127.0.0.1:"));
-    put(store, "shared/down", "from the core", NULL);
+    BAD(sealkv_node_start(store, &(sealkv_node_options){0}, &node));
+    sealkv_record *written, *record;
+    put(store, "shared/down", "from the core", &written);
+    BAD(sealkv_wait_until_confirmed(store, written, 0));
+    sealkv_record_free(written);
 
     char subscription[300];
     snprintf(subscription, sizeof subscription, " prefix:%s, ", own("shared"));
     sealkv_node_options options = {.trust = core_info.node_id, .subscribe = subscription};
     sealkv_store *edge;
-    sealkv_record *written, *record;
     sealkv_list *list;
     sealkv_sync_info sync;
     OK(sealkv_store_open("api-edge", NULL, &edge));
@@ -312,7 +318,20 @@ static void options_limit_who_writes(void) {
     OK(sealkv_store_close(other));
     OK(sealkv_store_open("api-other", &(sealkv_store_options){.read_only = true}, &other));
     EXPECT(sealkv_write(other, me, &draft, NULL) == SEALKV_STORAGE);
+    EXPECT(sealkv_signer_of_store(other, &(sealkv_signer *){0}) == SEALKV_NOT_FOUND);
+    BAD(sealkv_node_start(other, &(sealkv_node_options){0}, &(sealkv_node *){0}));
+    EXPECT(access("api-other/writer.key", F_OK) != 0 && access("api-other/node.key", F_OK) != 0);
     OK(sealkv_store_close(other));
+}
+
+static void a_store_keeps_its_key_when_the_program_moves(void) {
+    sealkv_signer *again;
+    sealkv_signer_info id;
+    EXPECT(chdir("api-other") == 0);
+    OK(sealkv_signer_of_store(store, &again));
+    OK(sealkv_signer_describe(again, &id));
+    EXPECT(same(id.account_id, my_id.account_id) && chdir("..") == 0);
+    sealkv_signer_free(again);
 }
 
 static void handles_outlive_their_store(void) {
@@ -353,6 +372,7 @@ int main(void) {
     null_is_an_error();
     what_is_oversized_or_malformed_is_an_error();
     options_limit_who_writes();
+    a_store_keeps_its_key_when_the_program_moves();
     handles_outlive_their_store();
 
     EXPECT(has_logged);

@@ -5,7 +5,7 @@ import { chunkKey, isManifestKey, signBlob } from "./blob.js";
 import { MAX_U64, tidyHash } from "./bytes.js";
 import type { KeyState } from "./checks.js";
 import { failureOf, unlessFailure } from "./connection.js";
-import { type Content, type Draft, isPlainByDefault, sign, signDelete } from "./draft.js";
+import { type Content, copyOf, type Draft, isPlainByDefault, sign, signDelete } from "./draft.js";
 import { demand, fromNode, hasCode, SealkvError } from "./errors.js";
 import { deleteTime, holdsSealed, type KeyHistory, nextSeq } from "./history.js";
 import { asList, asObject } from "./json.js";
@@ -26,11 +26,8 @@ const MESSAGE_TTL_MS = 7 * 86_400_000;
 /** `unchanged` means that the record lost its key or was there; `pending` awaits a blob's rest. */
 export type Outcome = "stored" | "unchanged" | "pending";
 
-/** A record that the client signed, and what became of it. For a blob it is the manifest. */
-export interface Written {
-  readonly record: SignedRecord;
-  readonly outcome: Outcome;
-}
+/** Signs a write with this seq and sends it. It gives null if the write has lost its key. */
+type SignAndPut = (history: KeyHistory, seq: bigint) => Promise<SignedRecord | null>;
 
 /** One record or delete command of a batch. */
 export interface ConditionalWrite {
@@ -52,27 +49,31 @@ export type BatchOutcome =
  * client can tell that a node withholds a record or serves an older one.
  */
 export class Client extends ReadingClient {
-  /** Signs `draft` with its key's next seq and stores it. */
-  async write(signer: Signer, draft: Draft): Promise<Written> {
-    return this.#writeNext(signer, draft.key, async (history, seq) => {
-      await this.#checkStaysSealed(signer, draft, history);
-      return this.#putOne(sign(signer, draft, { seq, issueTime: history.now }));
+  /** For each key, the end of the last write that was begun. */
+  readonly #lastWrites = new Map<string, Promise<unknown>>();
+
+  /** Signs `draft` with its key's next seq, and returns the record once the node has stored it. */
+  async write(signer: Signer, draft: Draft): Promise<SignedRecord> {
+    const copy = copyOf(draft);
+    return this.#writeNext(signer, copy.key, async (history, seq) => {
+      await this.#checkStaysSealed(signer, copy, history);
+      return this.#putOne(sign(signer, copy, { seq, issueTime: history.now }));
     });
   }
 
   /** Deletes a record, a message in your mailbox, or the blob whose manifest is under `key`. */
-  async delete(signer: Signer, key: string): Promise<Written> {
+  async delete(signer: Signer, key: string): Promise<SignedRecord> {
     return this.#writeNext(signer, key, (history, seq) =>
       this.#putOne(signDelete(signer, key, { seq, issueTime: deleteTime(history, signer) })),
     );
   }
 
-  /** Stores a value of up to 1 MiB as a blob. The draft's key comes from `blobKey`. */
-  async writeBlob(signer: Signer, draft: Draft): Promise<Written> {
-    return this.#writeNext(signer, draft.key, async (history, seq) => {
-      await this.#checkStaysSealed(signer, draft, history);
-      const parts = signBlob(signer, draft, { seq, issueTime: history.now });
-      return { record: parts[0], outcome: await this.#putBlob(parts) };
+  /** Stores a larger value as a blob, and returns its manifest. The key comes from `blobKey`. */
+  async writeBlob(signer: Signer, draft: Draft): Promise<SignedRecord> {
+    const copy = copyOf(draft);
+    return this.#writeNext(signer, copy.key, async (history, seq) => {
+      await this.#checkStaysSealed(signer, copy, history);
+      return this.#putBlob(signBlob(signer, copy, { seq, issueTime: history.now }));
     });
   }
 
@@ -85,21 +86,22 @@ export class Client extends ReadingClient {
     reader: string,
     value: Content["value"],
     options: Omit<Content, "value" | "seal"> & { readonly seal?: false } = {},
-  ): Promise<Written> {
+  ): Promise<SignedRecord> {
     const key = messageKey(accountIdOf(reader), signer.accountId, bytesToHex(randomBytes(12)));
     const seal = options.seal === false ? false : reader;
     return this.write(signer, { ...options, ttl: options.ttl ?? MESSAGE_TTL_MS, key, value, seal });
   }
 
   /**
-   * Replaces the record under `key` with what `change` makes of it. If another writer gets in
-   * between, `change` is called again. After an `unreachable` error the change may have been made.
+   * Replaces the record under `key` with what `change` makes of it: the value, and any seal, ttl or
+   * fee proof, none of which carries over. If another writer gets in between, `change` is called
+   * again. After an `unreachable` error the change may have been made.
    */
   async update(
     signer: Signer,
     key: string,
     change: (old: SignedRecord | null) => Content | Promise<Content>,
-  ): Promise<Written> {
+  ): Promise<SignedRecord> {
     for (let attempt = 1; attempt <= MAX_UPDATE_ATTEMPTS; attempt++) {
       const history = await this.history(key);
       if (!history.record) {
@@ -110,11 +112,11 @@ export class Client extends ReadingClient {
       const seq = nextSeq(history, signer, attempt);
       const record = sign(signer, draft, { seq, issueTime: history.now });
       if (await this.#putFirst({ record, expect: history.record })) {
-        return { record, outcome: "stored" };
+        return record;
       }
       await pause(Math.min(2 ** attempt, LONGEST_UPDATE_PAUSE_MS));
     }
-    throw new SealkvError("declined", "contended", `others keep changing ${key}`, true);
+    throw contended(key);
   }
 
   /** Has the node store a record or delete command that is signed already, if it wins its key. */
@@ -140,34 +142,52 @@ export class Client extends ReadingClient {
     return { outcome: "conflict", conflicts };
   }
 
-  /** Calls `signAndPut` with the key's next seq, and again if a concurrent write took that seq. */
-  async #writeNext(
-    signer: Signer,
-    key: string,
-    signAndPut: (history: KeyHistory, seq: bigint) => Promise<Written>,
-  ): Promise<Written> {
-    for (let attempt = 1; ; attempt++) {
-      const history = await this.history(key);
-      const seq = nextSeq(history, signer, attempt);
-      const written = await signAndPut(history, seq);
-      if (written.outcome !== "unchanged" || seq === MAX_U64 || attempt === MAX_WRITE_ATTEMPTS) {
-        return written;
+  /** Writes of one key take turns, so that the one that was begun last is the one that stays. */
+  async #writeNext(signer: Signer, key: string, signAndPut: SignAndPut): Promise<SignedRecord> {
+    const start = (): Promise<SignedRecord> => this.#writeUntilStored(signer, key, signAndPut);
+    const written = (this.#lastWrites.get(key) ?? Promise.resolve()).then(start, start);
+    this.#lastWrites.set(key, written);
+    try {
+      return await written;
+    } finally {
+      if (this.#lastWrites.get(key) === written) {
+        this.#lastWrites.delete(key);
       }
     }
   }
 
-  async #putOne(record: SignedRecord): Promise<Written> {
-    return { record, outcome: await this.put(record) };
+  /** Calls `signAndPut` with the key's next seq, and again if another writer took that seq. */
+  async #writeUntilStored(
+    signer: Signer,
+    key: string,
+    signAndPut: SignAndPut,
+  ): Promise<SignedRecord> {
+    for (let attempt = 1; attempt <= MAX_WRITE_ATTEMPTS; attempt++) {
+      const history = await this.history(key);
+      const seq = nextSeq(history, signer, attempt);
+      const stored = await signAndPut(history, seq);
+      if (stored) {
+        return stored;
+      }
+      demand(seq < MAX_U64, "invalid_seq", `the seq of ${key} can go no higher`);
+    }
+    throw contended(key);
   }
 
-  async #putBlob(parts: readonly [SignedRecord, ...SignedRecord[]]): Promise<Outcome> {
+  async #putOne(record: SignedRecord): Promise<SignedRecord | null> {
+    const outcome = await this.put(record);
+    demand(outcome !== "pending", "invalid_key", "a blob's parts are written with writeBlob");
+    return outcome === "stored" ? record : null;
+  }
+
+  async #putBlob(parts: readonly [SignedRecord, ...SignedRecord[]]): Promise<SignedRecord | null> {
     for (let start = 0; start < parts.length; start += PARTS_PER_REQUEST) {
       const records = parts.slice(start, start + PARTS_PER_REQUEST);
       const { data } = unlessFailure(await this.connection.post("/import", { records }));
       const verdicts = fromNode(() => asList(data));
       // If the manifest has lost, its chunks are refused as a result, and that is no error.
       if (start === 0 && verdicts[0] === "unchanged") {
-        return "unchanged";
+        return null;
       }
       const failure = verdicts.find((verdict) => typeof verdict !== "string");
       if (failure !== undefined) {
@@ -176,10 +196,7 @@ export class Client extends ReadingClient {
     }
     const [manifest] = parts;
     const { record } = await this.keyState(manifest.key);
-    if (record?.hash === manifest.hash) {
-      return "stored";
-    }
-    return record?.outranks(manifest) ? "unchanged" : "pending";
+    return record?.hash === manifest.hash ? manifest : null;
   }
 
   /**
@@ -223,6 +240,10 @@ export class Client extends ReadingClient {
     const advice = `${draft.key} is sealed: seal the new value too, or publish it with seal: false`;
     demand(!holdsSealed(start, signer), "would_unseal", advice);
   }
+}
+
+function contended(key: string): SealkvError {
+  return new SealkvError("declined", "contended", `others keep changing ${key}`, true);
 }
 
 function conditionOf(expect: ConditionalWrite["expect"]): string {

@@ -54,14 +54,21 @@ export class Connection {
   }
 
   async #fetch(route: string, init: RequestInit): Promise<Response> {
+    let response: Response;
     try {
+      // With `redirect: "error"`, Node 20 can lose the signal, and then keeps no deadline.
       const url = `${this.url}/v3/dkvs${route}`;
-      return await fetch(url, { ...init, redirect: "error", cache: "no-store" });
+      response = await fetch(url, { ...init, redirect: "manual", cache: "no-store" });
     } catch (error) {
       // A browser does not tell a page whether it was the network or the origin that failed.
       const isInBrowser = "location" in globalThis && error instanceof TypeError;
       throw unreachable(isInBrowser ? "it is down, or its cors_origins lack this page" : error);
     }
+    if (response.type === "opaqueredirect" || (response.status >= 300 && response.status < 400)) {
+      await response.body?.cancel();
+      throw unreachable("its URL leads to a redirect, which is not followed");
+    }
+    return response;
   }
 }
 
@@ -89,8 +96,8 @@ export async function readReply(response: Response): Promise<JsonObject> {
     text += piece;
     fromNode(() => demand(text.length <= MAX_REPLY_CHARS, "too_large", "it is over 16 MiB"));
   }
-  // A server error that is not JSON comes from a proxy which cannot reach the node.
-  if (response.status >= 500 && !text.startsWith("{")) {
+  // Such a status without a node's `code` comes from a proxy that cannot or will not reach the node.
+  if ((response.status >= 500 || response.status === 429) && !/"code":\s*-1\b/.test(text)) {
     throw unreachable(`HTTP status ${response.status}`);
   }
   return fromNode(() => asObject(parseJson(text)));

@@ -77,6 +77,12 @@ export function freeLocalProof(): Uint8Array {
   return Uint8Array.of(1, 4);
 }
 
+/** A copy, so that the caller can use its own object and bytes again while a write is under way. */
+export function copyOf(draft: Draft): Draft {
+  const feeProof = Uint8Array.from(toBytes(draft.feeProof ?? ""));
+  return { ...draft, feeProof, value: Uint8Array.from(toBytes(draft.value)) };
+}
+
 /** Whether everyone could read the value, although nobody has said that they may. */
 export function isPlainByDefault(draft: Draft): boolean {
   return draft.seal === undefined && !isSealed(toBytes(draft.value));
@@ -84,9 +90,11 @@ export function isPlainByDefault(draft: Draft): boolean {
 
 /** The draft's value, sealed if it is to be. */
 export function storedValue(signer: Signer, draft: Draft, maxSealedBytes: number): Uint8Array {
-  // A misspelt `seal` would publish a secret.
+  // A misspelt `seal`, or a reader that was not found, would publish a secret.
   const unknown = Object.keys(asObject(draft)).find((member) => !MEMBERS.includes(member));
   demand(unknown === undefined, "invalid_value", `a draft has no member ${unknown}`);
+  const isUnset = "seal" in draft && draft.seal === undefined;
+  demand(!isUnset, "invalid_value", "seal is undefined: give true, false or a public key");
   const plain = toBytes(draft.value);
   if (draft.seal === undefined || draft.seal === false) {
     return plain;

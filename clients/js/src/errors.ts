@@ -10,7 +10,7 @@ export type ErrorKind = "refused" | "declined" | "unreachable" | "untrusted";
 
 const MAX_MESSAGE_CHARS = 500;
 
-/** The one type of error that this package throws. */
+/** What this package throws, unless an argument is not of its declared type. */
 export class SealkvError extends Error {
   override readonly name = "SealkvError";
   readonly kind: ErrorKind;

@@ -1,6 +1,6 @@
 export { SignedBlob, signBlob } from "./blob.js";
 export type { KeyState } from "./checks.js";
-export type { BatchOutcome, ConditionalWrite, Outcome, Written } from "./client.js";
+export type { BatchOutcome, ConditionalWrite, Outcome } from "./client.js";
 export { Client } from "./client.js";
 export type { Content, Draft, Revision, Terms } from "./draft.js";
 export { autopayProof, freeLocalProof, MAX_SEALED_VALUE_BYTES, sign, signDelete } from "./draft.js";

@@ -2,6 +2,7 @@
 
 import { hashOf, tidyHash, toBytes } from "./bytes.js";
 import { demand } from "./errors.js";
+import { asText } from "./json.js";
 
 export const MAX_KEY_BYTES = 256;
 
@@ -33,12 +34,12 @@ const SHAPES = new Map<string, [RegExp, string]>([
 
 /** The key `/personal/<account>/<path>`. */
 export function personalKey(account: string, path: string): string {
-  return checkKey(`/personal/${tidyHash(account)}/${path}`);
+  return checkKey(`/personal/${tidyHash(account)}/${asText(path)}`);
 }
 
 /** The key of a blob's manifest, by which the blob is written, read and deleted. */
 export function blobKey(account: string, name: string): string {
-  return checkKey(`/blob/${tidyHash(account)}/${name}/manifest`);
+  return checkKey(`/blob/${tidyHash(account)}/${asText(name)}/manifest`);
 }
 
 /** The prefix of an account's messages. */
@@ -48,7 +49,7 @@ export function mailboxPrefix(account: string): string {
 
 /** The key of a message that only `sender` can write. `id` has at most 29 bytes. */
 export function messageKey(mailbox: string, sender: string, id: string): string {
-  return checkKey(`${mailboxPrefix(mailbox)}/s-${tidyHash(sender).slice(0, 32)}-${id}`);
+  return checkKey(`${mailboxPrefix(mailbox)}/s-${tidyHash(sender).slice(0, 32)}-${asText(id)}`);
 }
 
 /** The segment under which a name is stored: the name if it is a valid one, or else its hash. */

@@ -87,8 +87,12 @@ export function verifyProof(proof: Proof, key: string, root: string): SignedReco
 
   const { record } = proof;
   const shown = leafHash && equalBytes(leafKey, keyBytes) ? bytesToHex(leafHash) : undefined;
-  const isShown = record ? record.key === key && record.hash === shown : shown === undefined;
+  const isShown = record
+    ? record.key === key && record.hash === shown && !record.isDelete
+    : shown === undefined;
   check(isShown, "the record is not the one that the proof is for");
+  // The root's signer vouches for which records exist, but cannot sign for their authors.
+  record?.verify({ time: record.issueTime, height: 0n });
   return record;
 }
 

@@ -7,7 +7,7 @@ import { Connection } from "./connection.js";
 import { demand, fromNode, hasCode } from "./errors.js";
 import { Feed, type WatchOptions } from "./feed.js";
 import type { KeyHistory } from "./history.js";
-import { asList, asU64 } from "./json.js";
+import { asList, asObject, asU64 } from "./json.js";
 import { checkKey, checkPrefix, isUnder, mailboxPrefix } from "./keys.js";
 import { type Proof, proofFromJson, type SignedRoot, signedRootFromJson } from "./merkle.js";
 import type { SignedRecord } from "./record.js";
@@ -139,7 +139,10 @@ export class ReadingClient {
   /** A proof of the record under `key`, or of its absence. Check it with `verifyProof`. */
   async prove(key: string): Promise<Proof> {
     const reply = await this.connection.get("/proof", { key: checkKey(key) });
-    return fromNode(() => proofFromJson(reply.data, reply.signed_root));
+    return fromNode(() => {
+      const record = this.checks.valueUnder(key, asObject(reply.data).record);
+      return { ...proofFromJson(reply.data, reply.signed_root), record };
+    });
   }
 
   /** The node's Merkle root, signed. Check it with `verifyRoot`. */

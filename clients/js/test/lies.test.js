@@ -1,8 +1,20 @@
 // The client against a node that lies, stalls or loses replies.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { test } from "node:test";
-import { blobKey, Client, personalKey, Signer, sign, signBlob, signDelete } from "../dist/index.js";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import {
+  blobKey,
+  Client,
+  personalKey,
+  Signer,
+  sign,
+  signBlob,
+  signDelete,
+  verifyProof,
+} from "../dist/index.js";
 import { collect, serveHttp } from "./rig.js";
 
 const me = Signer.generate();
@@ -48,9 +60,47 @@ test("no read returns a record that is forged or was not asked for", async (t) =
     await assert.rejects((await of({ data: lie })).get(at("a")), untrusted);
     await assert.rejects(collect((await of({ data: [lie] })).list(at("a"))), untrusted);
     await assert.rejects((await of({ data: state })).keyState(at("a")), untrusted);
+    await assert.rejects(
+      (await of({ data: { record: lie, proof: "" } })).prove(at("a")),
+      untrusted,
+    );
     const conflicting = await of({ code: -1, cause: "conflict", conflicts: [state] });
     await assert.rejects(conflicting.putBatch([{ record: signed("a"), expect: null }]), untrusted);
   }
+});
+
+test("a root cannot vouch for a forged record", () => {
+  const hash = (...parts) => createHash("sha256").update(Buffer.concat(parts)).digest();
+  const proven = (record) => {
+    const [key, leaf] = [Buffer.from(record.key), Buffer.from(record.hash, "hex")];
+    const named = Buffer.concat([Buffer.of(key.length), key]);
+    const body = Buffer.concat([Buffer.of(1), named, named, leaf, Buffer.of(0)]);
+    const path = Buffer.concat([body, hash(body).subarray(0, 4)]);
+    return verifyProof({ path, record }, record.key, hash(Buffer.of(0), leaf, key).toString("hex"));
+  };
+  assert.equal(proven(signed("a")).text(), "true");
+  const strangers = sign(Signer.generate(), { key: at("a"), value: "" }, { seq: 1 });
+  assert.throws(() => proven(strangers), { code: "permission_denied" });
+});
+
+test("a write that keeps losing its key is an error", async (t) => {
+  const client = await clientOf(t, () => ({ data: { key: at("a"), next_seq: 2 }, changed: false }));
+  await assert.rejects(client.write(me, { key: at("a"), value: "" }), {
+    code: "contended",
+    retryable: true,
+  });
+});
+
+test("deadlines and closing outlive a garbage collection", { timeout: 30_000 }, async (t) => {
+  setFlagsFromString("--expose-gc");
+  const collecting = setInterval(runInNewContext("gc"), 50);
+  t.after(() => clearInterval(collecting));
+  const url = await serveHttp(t, (_, response) => response.write("{"));
+  await assert.rejects(new Client(url, { deadlineMs: 500 }).get(at("a")), { kind: "unreachable" });
+
+  const feed = await feedOf(t, "");
+  setTimeout(() => feed.close(), 500);
+  assert.deepEqual(await collect(feed), []);
 });
 
 test("a record that has expired is absent", async (t) => {
@@ -112,7 +162,7 @@ test("an update whose reply is lost is not made twice", async (t) => {
     );
     const change = t.mock.fn(() => ({ value: "" }));
     const result = await client.update(me, at("a"), change).catch((error) => error);
-    assert.deepEqual([result.outcome ?? result.kind, change.mock.callCount()], [outcome, 1]);
+    assert.deepEqual([result.kind ?? "stored", change.mock.callCount()], [outcome, 1]);
   }
 });
 
@@ -120,6 +170,8 @@ test("a node that is slow, endless, away or rude gives an error", async (t) => {
   for (const [answer, expected, deadlineMs] of [
     [(response) => response.write("{"), { kind: "unreachable", retryable: true }, 100],
     [(response) => response.writeHead(502).end("<html>"), { kind: "unreachable" }],
+    [(response) => response.writeHead(502).end('{"message":"no"}'), { kind: "unreachable" }],
+    [(response) => response.writeHead(429).end("<html>"), { kind: "unreachable" }],
     [(response) => response.writeHead(302, { location: "/" }).end(), { kind: "unreachable" }],
     [(response) => response.write(" ".repeat(17 << 20)), untrusted],
     [(response) => response.end("[".repeat(1 << 20)), untrusted],

@@ -27,14 +27,14 @@ test("a record is written, replaced and deleted", async (t) => {
   const key = at("note");
   assert.equal(await client.get(key), null);
   const first = await client.write(me, { key, value: "one" });
-  assert.deepEqual([first.outcome, first.record.seq], ["stored", 1n]);
+  assert.equal(first.seq, 1n);
   assert.equal(String(node.run(["get", "note"])), "one");
 
   node.run(["put", "note", "two"]);
   assert.equal((await client.get(key)).text(), "two");
-  assert.equal(await client.put(first.record), "unchanged");
+  assert.equal(await client.put(first), "unchanged");
 
-  assert.equal((await client.delete(me, key)).outcome, "stored");
+  assert.equal((await client.delete(me, key)).isDelete, true);
   assert.deepEqual(await client.keyState(key), { key, record: null, nextSeq: 4n });
 });
 
@@ -42,9 +42,24 @@ test("64-bit numbers arrive whole", async (t) => {
   const { me, client, at } = await start(t);
   const seq = 2n ** 64n - 3n;
   await client.put(sign(me, { key: at("big"), value: "", expiryHeight: seq }, { seq }));
-  const { record } = await client.write(me, { key: at("big"), value: "", ttl: 2n ** 64n - 1n });
+  const record = await client.write(me, { key: at("big"), value: "", ttl: 2n ** 64n - 1n });
   assert.equal(record.seq, seq + 1n);
   assert.equal((await client.get(at("big"))).hash, record.hash);
+});
+
+test("writes that overlap keep their order and their own bytes", async (t) => {
+  const { me, client, at } = await start(t);
+  const draft = { key: at("reading"), value: Buffer.alloc(1) };
+  const writes = Array.from({ length: 12 }, (_, index) => {
+    draft.value[0] = index;
+    return client.write(me, draft);
+  });
+  const written = (await Promise.all(writes)).map((record) => [record.seq, record.value[0]]);
+  assert.deepEqual(
+    written,
+    written.map((_, index) => [BigInt(index + 1), index]),
+  );
+  assert.equal((await client.get(draft.key)).value[0], 11);
 });
 
 test("a node's refusals keep their cause", async (t) => {
@@ -84,7 +99,7 @@ test("a listing runs over pages, and keeps to its prefix and range", async (t) =
 
 test("a batch is stored whole or not at all", async (t) => {
   const { me, client, at } = await start(t);
-  const { record: old } = await client.write(me, { key: at("from"), value: "10" });
+  const old = await client.write(me, { key: at("from"), value: "10" });
   const writes = (expect) => [
     { record: signDelete(me, at("from"), { seq: 2, issueTime: old.issueTime }), expect },
     { record: sign(me, { key: at("to"), value: "10" }, old), expect: "any" },
@@ -124,17 +139,14 @@ test("sealed values pass between this package and the command line", async (t) =
     client.update(me, plain.key, () => plain),
     { code: "would_unseal" },
   );
-  assert.equal((await client.write(me, { ...plain, seal: false })).record.isSealed, false);
+  assert.equal((await client.write(me, { ...plain, seal: false })).isSealed, false);
 });
 
 test("so do blobs, plain and sealed", async (t) => {
   const { node, me, client } = await start(t);
   const key = blobKey(me.accountId, "photo");
   const [largest, several] = [randomBytes(1 << 20), randomBytes(140_000)];
-  assert.equal(
-    (await client.writeBlob(me, { key, value: largest, ttl: 3_600_000 })).outcome,
-    "stored",
-  );
+  await client.writeBlob(me, { key, value: largest, ttl: 3_600_000 });
   assert.ok(node.run(["blob", "get", "photo"]).equals(largest));
   await client.writeBlob(me, { key, value: several, seal: true });
   assert.ok(node.run(["blob", "get", "photo"]).equals(several));
@@ -163,7 +175,7 @@ test("mail is sealed, answered and deleted", async (t) => {
   );
 
   const sender = await client.findPublicKey(question.accountId, friend.accountId);
-  assert.ok((await client.sendMail(friend, sender, "at noon")).record.isSealed);
+  assert.ok((await client.sendMail(friend, sender, "at noon")).isSealed);
   assert.match(String(node.run(["mail", "list"])), /\tat noon\t/);
 
   await client.delete(friend, question.key);

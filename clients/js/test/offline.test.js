@@ -57,10 +57,22 @@ test("a signer does not show its secret", () => {
 });
 
 test("a slip in asking for a seal publishes nothing", () => {
-  for (const slip of [{ sealed: true }, { seal: null }, { seal: "" }, { seal: me.accountId }]) {
+  for (const slip of [
+    { sealed: true },
+    { seal: null },
+    { seal: undefined },
+    { seal: "" },
+    { seal: me.accountId },
+  ]) {
     assert.throws(() => sign(me, { key, value: "secret", ...slip }, { seq: 1 }), {
       code: "invalid_value",
     });
+  }
+});
+
+test("a missing part of a key is refused", () => {
+  for (const keyOf of [personalKey, blobKey]) {
+    assert.throws(() => keyOf(me.accountId, undefined), { kind: "refused" });
   }
 });
 
@@ -80,7 +92,7 @@ test("a sealed value opens for its signer and its reader alone", () => {
 
 test("what is too large is refused", () => {
   const refused = (run) => assert.throws(run, { code: "too_large" });
-  const draft = (size, seal) => ({ key, value: new Uint8Array(size), seal });
+  const draft = (size, seal = false) => ({ key, value: new Uint8Array(size), seal });
   refused(() => sign(me, draft(MAX_SEALED_VALUE_BYTES + 1, true), { seq: 1 }));
   refused(() => sign(me, draft(16_300), { seq: 1 }));
   refused(() => sign(me, draft(1 << 20), { seq: 1 }));

@@ -1,5 +1,7 @@
 //! Directories, their locks and their size.
 
+use std::env;
+
 use sealkv::{
     DirectoryProblem, Draft, Error, Network, Options, Record, Store, Unavailable,
     store::BackendKind,
@@ -7,6 +9,7 @@ use sealkv::{
 use sealkv_testkit::{
     backends::BACKENDS,
     clock::{DAY, HOUR},
+    process::ran_in_own_process,
     signers::ALICE,
     store::*,
 };
@@ -99,4 +102,22 @@ fn the_default_database_levels_off_under_heavy_overwriting() {
     };
     let (early, late) = (overwrite(0..10), overwrite(10..60));
     assert!(late <= 2 * early, "{early} bytes grew to {late}");
+}
+
+#[test]
+fn a_store_stays_in_its_directory_when_the_program_leaves_its_own() {
+    // All threads of a process share its working directory.
+    if ran_in_own_process(
+        module_path!(),
+        "a_store_stays_in_its_directory_when_the_program_leaves_its_own",
+    ) {
+        return;
+    }
+    let [first, second] = [(); 2].map(|()| TempDir::new().unwrap());
+    env::set_current_dir(&first).unwrap();
+    let store = Store::open("data").unwrap();
+    let key = store.directory().unwrap().writer_key().unwrap().public_key();
+    env::set_current_dir(&second).unwrap();
+    assert_eq!(store.directory().unwrap().writer_key().unwrap().public_key(), key);
+    assert_eq!(second.path().read_dir().unwrap().count(), 0);
 }

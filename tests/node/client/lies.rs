@@ -16,6 +16,7 @@ use sealkv::{
 };
 use sealkv_testkit::{
     clock::DAY,
+    http_server::{Answer, Server},
     records::{key, record, sign},
     signers::signer,
 };
@@ -152,4 +153,13 @@ fn a_reply_that_is_long_garbled_or_late_is_an_error_and_a_nodes_words_stay_text(
     options.deadline = Duration::from_millis(50);
     let client = Client::with_options(&format!("http://{}", silent.local_addr().unwrap()), options);
     assert!(matches!(client.unwrap().get(&key), Err(Error::Unreachable(_))));
+}
+
+#[test]
+fn a_proxy_that_gives_up_in_its_own_words_makes_the_node_unreachable() {
+    for (status, body) in [(502, "<html>"), (502, r#"{"message":"no"}"#), (429, "slow down")] {
+        let proxy = Server::start([Answer::status(status, body)]);
+        let found = Client::new(&proxy.url()).unwrap().get(&key(&signer("owner"), "a"));
+        assert!(matches!(found, Err(Error::Unreachable(_))), "{found:?}");
+    }
 }
