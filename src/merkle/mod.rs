@@ -2,7 +2,7 @@
 //!
 //! The tree is a binary trie on the bits of the keys with its one-way branches left out, so its
 //! shape depends only on the set of keys, and no path is longer than a key has bits.
-//! `docs/merkle.md` specifies it.
+//! `docs/protocol.md` specifies it.
 //!
 //! ```
 //! use sealkv::{Draft, Key, Signer, Store};

@@ -121,7 +121,8 @@ impl Node {
         let mut acceptors = vec![p2p];
         if let Some(options) = options.http {
             let (api, read_workers) = Api::new(node.hub.clone(), node.control.clone(), options)?;
-            let acceptor = http::listen(&api)?;
+            // The routes have threads by now, which would keep the store open.
+            let acceptor = http::listen(&api).inspect_err(|_| api.finish())?;
             node.http = Some((api, acceptor.address()));
             acceptors.push(acceptor);
             for worker in read_workers {

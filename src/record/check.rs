@@ -36,6 +36,11 @@ impl Record {
         self.fields().is_expired(now)
     }
 
+    /// Whether the record ends its key and may keep others out: it is a delete, or has expired.
+    pub(crate) fn is_cover(&self, now: Moment) -> bool {
+        self.is_delete() || self.is_expired(now)
+    }
+
     /// Whether the record could expire while `other` is still alive.
     pub fn ends_before(&self, other: &Self) -> bool {
         fn sooner<T: Ord>(ours: Option<T>, theirs: Option<T>) -> bool {

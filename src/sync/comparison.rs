@@ -16,6 +16,9 @@ use crate::{
 
 /// How many of our own keys are read at once where the peer has none.
 const KEYS_PER_SCAN: usize = 256;
+/// With more pieces than this waiting, one range is asked about at a time. The pieces then grow only
+/// with the depth of the tree, however finely the peer divides it.
+const MANY_PIECES: usize = 16_384;
 
 /// A key under which two nodes do not have the same active record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,8 +87,8 @@ impl Comparison {
                 Some(Piece::OursAlone(range)) => self.list_ours(range)?,
                 Some(unknown @ Piece::Unknown(_)) => {
                     self.pieces.push_front(unknown);
-                    let ranges = self.pieces.iter().filter_map(Piece::unknown).take(MAX_RANGES);
-                    return Ok(ComparisonStep::Ask(ranges.collect()));
+                    let ranges = self.pieces.iter().filter_map(Piece::unknown);
+                    return Ok(ComparisonStep::Ask(ranges.take(self.ranges_at_once()).collect()));
                 }
             }
         }
@@ -94,6 +97,9 @@ impl Comparison {
     /// Takes the answers about the first of the ranges that were asked for. Returns false if they
     /// do not fit those.
     pub fn handle_answers(&mut self, answers: Vec<RangeAnswer>) -> Result<bool> {
+        if answers.len() > self.ranges_at_once() {
+            return Ok(false);
+        }
         let mut known = Vec::new();
         for answer in answers {
             let stem = loop {
@@ -116,6 +122,10 @@ impl Comparison {
         let has_advanced = !known.is_empty();
         known.into_iter().rev().for_each(|piece| self.pieces.push_front(piece));
         Ok(has_advanced)
+    }
+
+    fn ranges_at_once(&self) -> usize {
+        if self.pieces.len() > MANY_PIECES { 1 } else { MAX_RANGES }
     }
 
     fn split(&self, whole: &Stem, parts: Vec<(Stem, Hash)>, into: &mut Vec<Piece>) -> Result<()> {
@@ -185,5 +195,28 @@ impl Piece {
 impl Revision {
     fn of(record: &Record) -> Self {
         Self { seq: record.seq(), hash: record.hash() }
+    }
+}
+
+#[cfg(all(test, feature = "memory"))]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::Options;
+
+    #[test]
+    fn a_peer_that_keeps_dividing_does_not_fill_the_memory() {
+        let store = Options::default().open_backend(Arc::new(sealkv_memory::Memory::new()));
+        let mut comparison = Comparison::new(store.unwrap().tree().unwrap(), &[], Vec::new());
+        let divide = |Range { stem, .. }| {
+            let part = |byte| Stem::new(&[stem.as_bytes(), &[byte]].concat(), stem.bits() + 8);
+            RangeAnswer::Parts((1..=32).map(|byte| (part(byte), Hash::default())).collect())
+        };
+        for _ in 0..20 {
+            let ComparisonStep::Ask(ranges) = comparison.step().unwrap() else { panic!() };
+            assert!(comparison.handle_answers(ranges.into_iter().map(divide).collect()).unwrap());
+        }
+        assert!((MANY_PIECES..3 * MANY_PIECES).contains(&comparison.pieces.len()));
     }
 }

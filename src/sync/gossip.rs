@@ -166,8 +166,7 @@ impl Gossip {
         // key that we hold. Otherwise an own write there could never be removed.
         let covers_ours = || -> crate::Result<bool> {
             let view = link.replica.store.view()?;
-            let is_cover = record.is_delete() || record.is_expired(view.now());
-            Ok(is_cover && view.active().get(record.key_bytes())?.is_some())
+            Ok(record.is_cover(view.now()) && view.active().get(record.key_bytes())?.is_some())
         };
         if link.wants(record.key_bytes()) || covers_ours()? {
             self.take_requested(link, record, event);

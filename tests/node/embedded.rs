@@ -242,3 +242,16 @@ fn settings_that_cannot_work_are_refused_by_name() {
     let in_use = refusal(&|options| options.listen = taken.local_addr().unwrap());
     assert!(in_use.to_string().contains(&taken.local_addr().unwrap().to_string()), "{in_use}");
 }
+
+#[test]
+fn a_node_that_cannot_listen_leaves_nothing_that_holds_its_directory() {
+    let (directory, taken) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut options = NodeOptions::default();
+    options.listen.set_port(0);
+    options.http.insert(Default::default()).listen = taken.local_addr().unwrap();
+    for _ in 0..10 {
+        let store = Store::open(directory.path()).unwrap();
+        let refused = Node::start(store, signer("node"), options.clone()).unwrap_err();
+        assert!(refused.to_string().contains("in use"), "{refused}");
+    }
+}

@@ -16,7 +16,7 @@ use std::sync::{
 use sealkv_backend::{Error, Result};
 use twox_hash::XxHash3_64;
 
-use crate::files::Files;
+use crate::{files::Files, limits::MAX_TABLE_BYTES};
 
 /// The salt, the rows' length, its complement, and a checksum of the rows and their place.
 const HEADER_BYTES: usize = 8 + 4 + 4 + 8;
@@ -220,7 +220,8 @@ impl Journal {
         let start = bytes.len();
         if end > start {
             let file_end = usize::try_from(self.lengths[file]).unwrap_or(usize::MAX);
-            bytes.reserve_exact(file_end - start);
+            // Reserving once spares the copies of growing, but damage can give a file any length.
+            bytes.reserve_exact(file_end.min(2 * MAX_TABLE_BYTES).saturating_sub(start));
             bytes.resize(end.next_multiple_of(STEP_BYTES).min(file_end), 0);
             self.files.read(file, start as u64, &mut bytes[start..])?;
         }

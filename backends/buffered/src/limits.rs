@@ -36,7 +36,7 @@ pub struct Sizes {
 pub(crate) const MERGE_PACE: u64 = 3;
 
 /// Opening replays a table, so a larger one would slow down every short-lived process.
-const MAX_TABLE_BYTES: usize = 16 << 20;
+pub(crate) const MAX_TABLE_BYTES: usize = 16 << 20;
 const MIN_TABLE_BYTES: usize = 64 << 10;
 /// A scan keeps a page or two of each run, so the number of runs follows the memory.
 const MEMORY_BYTES_PER_RUN: usize = 96 << 10;

@@ -79,7 +79,7 @@ impl CheckedFile {
             Ok(false) => return Err(Error::InUse(path.to_owned())),
             Err(cause) => return Err(failed(cause)),
         }
-        let storage = Storage::new(storage, cache_bytes + SPARE_OVERLAY_BYTES);
+        let storage = Storage::new(storage, cache_bytes.saturating_add(SPARE_OVERLAY_BYTES));
         let memory_bytes = cache_bytes / CHECKSUM_MEMORY_DIVISOR;
         let mut checksums = if access == Access::ReadOnly {
             storage.divert_writes().map_err(failed)?;

@@ -127,7 +127,9 @@ impl Redb {
             before_commit: Mutex::default(),
             is_last_commit_deferred: false.into(),
             synced_bytes: 0.into(),
-            max_unsynced_bytes: (cache.total as u64 * UNSYNCED_CACHES).max(MIN_UNSYNCED_BYTES),
+            max_unsynced_bytes: (cache.total as u64)
+                .saturating_mul(UNSYNCED_CACHES)
+                .max(MIN_UNSYNCED_BYTES),
         })
     }
 

@@ -61,7 +61,8 @@ impl Tuning {
 
 fn options(tuning: Tuning) -> Options {
     let write_buffer = tuning.write_buffer_bytes;
-    let cache_bytes = tuning.block_cache_bytes + WRITE_BUFFERS * write_buffer;
+    let cache_bytes =
+        tuning.block_cache_bytes.saturating_add(write_buffer.saturating_mul(WRITE_BUFFERS));
 
     let parsed = Options::default().get_options_from_string(OPTIONS_WITHOUT_SETTERS.join(";"));
     let mut options = parsed.expect("the pinned version of RocksDB has these options");
@@ -83,7 +84,7 @@ fn options(tuning: Tuning) -> Options {
     options.set_writable_file_max_buffer_size(file_buffer as u64);
 
     // With the default sizes, every few small buffers would cause 256 MiB to be rewritten.
-    options.set_max_bytes_for_level_base((4 * write_buffer).max(8 * MIB) as u64);
+    options.set_max_bytes_for_level_base(write_buffer.saturating_mul(4).max(8 * MIB) as u64);
     options.set_target_file_size_base(write_buffer.max(8 * MIB) as u64);
 
     options.set_log_level(LogLevel::Warn);

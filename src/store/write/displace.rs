@@ -59,8 +59,7 @@ pub fn drop_outdated(writer: &mut Writer<'_>, record: &Record, is_stored: bool) 
     while let Some((row_key, _)) = copies.next(writer.rows())? {
         let Some(copy) = Displaced::get(writer.rows(), &row_key)? else { continue };
         let is_back = is_stored && copy.record.hash() == record.hash();
-        let is_cover = record.is_delete() || record.is_expired(writer.now);
-        if is_back || (is_cover && keeping::drops_displaced(record, &copy)) {
+        if is_back || (record.is_cover(writer.now) && keeping::drops_displaced(record, &copy)) {
             writer.set_displaced(&row_key, None)?;
         }
     }

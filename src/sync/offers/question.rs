@@ -75,7 +75,7 @@ pub(super) fn compare(view: &View, theirs: &Record) -> Result<Finding> {
         let is_revived = !theirs.is_delete() && held.iter().any(|cover| covers(cover, theirs));
         return Ok(if is_revived { Finding::Lacks } else { Finding::Has });
     };
-    let is_cover = theirs.is_delete() || theirs.is_expired(view.now());
+    let is_cover = theirs.is_cover(view.now());
     let beats_ours = match (ours.is_delete(), is_cover) {
         // Both sides have ended the key. A source answers with only one of its deletes, so if that
         // outranks ours, ours would never show even if it was taken, and asking again is no use.

@@ -177,6 +177,11 @@ fn payers_do_not_count_towards_the_limit_of_a_reply_but_all_else_does() {
     node.set("getcontractstate", json!({"code": 0, "data": state}));
     assert_eq!(chain.state("pool"), ContractState::from_rpc_result(&state));
 
+    // Only one list of payers earns room, or the members between several could fill any memory.
+    node.set("getcontractstate", json!({"data": state, "state": state}));
+    let anew = ChainRpc::new(&node.url(), limits).unwrap();
+    assert_eq!(anew.state("pool").unwrap_err().to_string(), "the reply is over 32768 bytes");
+
     state["recipient"] = "x".repeat(40 << 10).into();
     node.set("getcontractstate", state);
     assert_eq!(chain.state("pool").unwrap_err().to_string(), "the reply is over 32768 bytes");

@@ -227,3 +227,16 @@ fn its_own_columns_are_hidden_and_refused_and_it_goes_on() {
     assert!(Buffered::is_needed_by(&rig.inner).unwrap());
     assert!(!Buffered::is_needed_by(&buffered).unwrap());
 }
+
+#[test]
+fn a_journal_that_damage_has_made_huge_still_opens() {
+    let rig = Rig::new(TINY);
+    let (buffered, mut model) = (rig.open(), Model::new());
+    commit(&buffered, &mut model, [(1, Some(vec![7]))]);
+    buffered.close().unwrap();
+    drop(buffered);
+    // The file is sparse, so this takes no room.
+    let path = rig.directory.path().join(JOURNAL_NAMES[0]);
+    std::fs::File::options().write(true).open(path).unwrap().set_len(1 << 40).unwrap();
+    assert_holds(&*rig.open().snapshot().unwrap(), &model);
+}
