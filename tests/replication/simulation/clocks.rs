@@ -8,8 +8,9 @@ use sealkv::{
 use sealkv_testkit::clock::{DAY, HOUR, MINUTE, SECOND};
 
 use super::{
-    node::{ClockError, Spec, writer},
+    node::{ClockError, Spec},
     script::{A_WHILE, SOURCE, YEAR, key, miner, subscriber},
+    signing::writer,
     world::World,
 };
 

@@ -10,8 +10,9 @@ use sealkv::{
 
 use super::{
     network::Sent,
-    node::{DELETE_WINDOW, SYNC_INTERVAL, Spec, writer},
+    node::{DELETE_WINDOW, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, key, miner, subscriber},
+    signing::writer,
     world::World,
 };
 

@@ -14,8 +14,9 @@ use sealkv_testkit::{
 };
 
 use super::{
-    node::{CHUNK_BYTES, DELETE_WINDOW, SYNC_INTERVAL, Spec, writer},
+    node::{CHUNK_BYTES, DELETE_WINDOW, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, YEAR, key, miner, subscriber},
+    signing::writer,
     world::World,
 };
 

@@ -111,8 +111,12 @@ impl Ledger {
     pub fn inspect_records(&mut self, index: usize, node: &Node, now: Moment) {
         let view = node.store().view().unwrap();
         let active = node.records();
-        let earlier = self.last_seen.insert(index, active.clone()).unwrap_or_default();
-        for record in earlier.iter().filter(|it| !active.contains(it)) {
+        let is_active = |record: &Record| {
+            let place = active.binary_search_by_key(&record.fields().key, |it| it.fields().key);
+            place.is_ok_and(|place| active[place] == *record)
+        };
+        let earlier = self.last_seen.remove(&index).unwrap_or_default();
+        for record in earlier.iter().filter(|it| !is_active(it)) {
             let is_its = |write: &&Write| write.record == *record || write.chunks.contains(record);
             if self
                 .writes_of(&record.key())
@@ -132,6 +136,7 @@ impl Ledger {
                 .unless(is_explained, || format!("node {index}: {}", brief(record)));
             self.violation = self.violation.take().or(verdict.err());
         }
+        self.last_seen.insert(index, active);
     }
 
     /// Notes if a reader of `view` sees anything but whole generations.

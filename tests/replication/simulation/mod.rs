@@ -23,6 +23,7 @@ mod readiness;
 mod script;
 mod seeds;
 mod sessions;
+mod signing;
 mod storm;
 mod trace;
 mod workload;

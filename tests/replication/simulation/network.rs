@@ -202,7 +202,8 @@ impl World {
         if most > 0 {
             let count = some_of(&mut self.rng, most);
             let was_full = end.incoming.len() == end.capacity;
-            peer.handle_bytes(&Vec::from_iter(end.incoming.drain(..count)));
+            peer.handle_bytes(&end.incoming.make_contiguous()[..count]);
+            end.incoming.drain(..count);
             end.readable -= count;
             if was_full {
                 self.wake(socket ^ 1);
@@ -223,7 +224,8 @@ impl World {
             bytes = bytes.min(TRICKLE.0);
             end.stalled_until = self.now + TRICKLE.1;
         }
-        other.incoming.extend(end.outgoing.drain(..bytes));
+        other.incoming.extend(&end.outgoing.make_contiguous()[..bytes]);
+        end.outgoing.drain(..bytes);
         peer.handle_sent(bytes);
         let at = self.soon(self.latency);
         self.schedule(at, Event::Arrive { socket: socket ^ 1, bytes });

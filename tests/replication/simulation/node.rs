@@ -1,16 +1,22 @@
 //! One simulated node: its settings, and what lasts across its restarts.
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use sealkv::{
-    Key, Options, Record, Signer, Store,
+    Key, Options, Record, Store,
     host::{Clock, Identity, ManualClock, StaticResolver},
     node::Roster,
     record::{Filter, Height, Timestamp},
     store::{BackendKind, Displaced},
     sync::{Replica, Replication, Role, Task},
 };
-use sealkv_testkit::{clock::START, disk::Disk, signers::signer};
+use sealkv_testkit::{clock::START, disk::Disk};
+
+use super::signing::{leave_plain_path, node_key, writer};
 
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(30);
 /// Short, so that a script can outlast it. A node stays Ready for six sevenths of it.
@@ -19,6 +25,9 @@ pub const BLOCK_TIME: Duration = Duration::from_secs(10);
 pub const CHUNK_BYTES: usize = 64;
 /// The one service, which writer 0 owns.
 pub const SERVICE: &str = "chat";
+
+/// Making these counts the cores, for which the system reads several files.
+static DEFAULT_OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -105,7 +114,7 @@ impl Node {
     pub fn start(&mut self, seed: [u8; 32]) {
         let resolver = StaticResolver::new();
         resolver.set_service(Identity::new(SERVICE).signed_by(writer(0).public_key()));
-        let mut options = Options::default();
+        let mut options = DEFAULT_OPTIONS.clone();
         (options.threads, options.memory_bytes) = (NonZeroUsize::MIN, 16 << 20);
         options.policy.delete_window = self.spec.delete_window;
         options.policy.blobs.chunk_bytes = CHUNK_BYTES;
@@ -124,7 +133,9 @@ impl Node {
         (self.spec.adjust)(&mut options, &mut settings);
 
         let store = options.open_backend(self.disk.clone()).unwrap();
-        let replica = Replica::new(store.clone(), node_key(self.index), settings, seed).unwrap();
+        leave_plain_path(&store);
+        let key = node_key(self.index);
+        let replica = Replica::new(store.clone(), key, settings, seed).unwrap();
         let roster = Roster::new(replica.clone());
         self.process = Some(Process { store, replica, roster, commits: Vec::new() });
     }
@@ -168,12 +179,4 @@ impl Node {
 
 pub fn height_at(now: Duration) -> Height {
     Height(1 + now.as_secs() / BLOCK_TIME.as_secs())
-}
-
-pub fn writer(number: usize) -> Signer {
-    signer(&format!("writer {number}"))
-}
-
-fn node_key(index: usize) -> Signer {
-    signer(&format!("node {index}"))
 }

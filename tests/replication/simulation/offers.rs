@@ -12,8 +12,9 @@ use sealkv_testkit::{
 };
 
 use super::{
-    node::{ClockError, SYNC_INTERVAL, Spec, writer},
+    node::{ClockError, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, key, subscriber},
+    signing::writer,
     world::World,
 };
 

@@ -6,8 +6,9 @@ use sealkv::{Draft, Key, sync::Role, wire::Message};
 use sealkv_testkit::{clock::START, disk::OUTBOX};
 
 use super::{
-    node::{DELETE_WINDOW, SYNC_INTERVAL, Spec, writer},
+    node::{DELETE_WINDOW, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, miner, prefix, subscriber},
+    signing::writer,
     workload::small_chunks,
     world::World,
 };

@@ -10,11 +10,7 @@ use sealkv::{
     wire::{Message, SyncPage},
 };
 
-use super::{
-    network::Sent,
-    node::{Spec, writer},
-    world::World,
-};
+use super::{network::Sent, node::Spec, signing::writer, world::World};
 
 /// The bootstrap node that every scenario has.
 pub const SOURCE: usize = 0;

@@ -13,8 +13,9 @@ use sealkv_testkit::{clock::START, disk::OUTBOX};
 
 use super::{
     network::Sent,
-    node::{CHUNK_BYTES, DELETE_WINDOW, SERVICE, SYNC_INTERVAL, Spec, writer},
+    node::{CHUNK_BYTES, DELETE_WINDOW, SERVICE, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, key, miner, prefix, subscriber},
+    signing::writer,
     workload::small_chunks,
     world::World,
 };

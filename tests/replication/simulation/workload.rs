@@ -10,7 +10,8 @@ use sealkv::{
 use sealkv_testkit::clock::{DAY, HOUR};
 
 use super::{
-    node::{CHUNK_BYTES, SERVICE, height_at, writer},
+    node::{CHUNK_BYTES, SERVICE, height_at},
+    signing::writer,
     world::World,
 };
 

@@ -270,8 +270,12 @@ impl World {
         let is_same_second = now.as_secs() == self.now.as_secs();
         self.events_this_second = if is_same_second { self.events_this_second + 1 } else { 0 };
         assert!(self.events_this_second < MAX_EVENTS_PER_SECOND, "a node spins at {now:?}");
+        // The nodes' clocks count milliseconds, and most events come closer together than that.
+        let is_same_millisecond = now.as_millis() == self.now.as_millis();
         self.now = now;
-        self.nodes.iter().for_each(|node| node.set_time(now));
+        if !is_same_millisecond {
+            self.nodes.iter().for_each(|node| node.set_time(now));
+        }
     }
 
     fn handle(&mut self, event: Event) {
