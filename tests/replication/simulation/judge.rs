@@ -28,6 +28,8 @@ const LEEWAY: Duration = MINUTE.saturating_mul(10);
 pub enum Broken {
     /// A reader saw a blob's parts without the rest.
     PartialBlob,
+    /// A crash has left rows or indexes that do not fit one another.
+    Damaged,
     /// A record left a node with nothing in its place.
     Vanished,
     /// An acknowledged write is not active, beaten, expired or displaced on its node.

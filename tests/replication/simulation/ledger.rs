@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use sealkv::{
-    Key, Record,
+    Key, Record, Store,
     record::{Hash, Moment, Timestamp},
-    store::View,
+    store::{Damage, Repair, View},
 };
 
 use super::{
@@ -134,9 +134,19 @@ impl Ledger {
                 || view.displaced(Some(&key)).next().is_some();
             let verdict = Broken::Vanished
                 .unless(is_explained, || format!("node {index}: {}", brief(record)));
-            self.violation = self.violation.take().or(verdict.err());
+            self.note(verdict);
         }
         self.last_seen.insert(index, active);
+    }
+
+    /// Notes if the store's own check finds fault with it.
+    pub fn inspect_indexes(&mut self, node: usize, store: &Store) {
+        let mut faults = Vec::new();
+        let note = |it: Damage<'_>| {
+            faults.push(format!("{} {}: {}", it.column, it.key.escape_ascii(), it.fault));
+        };
+        store.check(Repair::Nothing, note, |_| Ok(())).unwrap();
+        self.note(Broken::Damaged.unless(faults.is_empty(), || format!("node {node}: {faults:?}")));
     }
 
     /// Notes if a reader of `view` sees anything but whole generations.
@@ -159,6 +169,10 @@ impl Ledger {
         let verdict = Broken::PartialBlob.unless(is_whole, || {
             format!("node {node} showed {:?}", Vec::from_iter(seen.iter().map(brief)))
         });
+        self.note(verdict);
+    }
+
+    fn note(&mut self, verdict: Result<(), Violation>) {
         self.violation = self.violation.take().or(verdict.err());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     num::NonZeroUsize,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -16,7 +16,10 @@ use sealkv::{
 };
 use sealkv_testkit::{clock::START, disk::Disk};
 
-use super::signing::{leave_plain_path, node_key, writer};
+use super::{
+    power::{Power, PoweredDisk},
+    signing::{leave_plain_path, node_key, writer},
+};
 
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(30);
 /// Short, so that a script can outlast it. A node stays Ready for six sevenths of it.
@@ -58,8 +61,11 @@ pub struct Node {
     /// Whether it sends only a trickle on each connection.
     pub is_slow: bool,
     pub clock_error: ClockError,
+    /// Whether its power has failed since it last ran.
+    pub has_lost_power: bool,
     index: usize,
     clock: Arc<ManualClock>,
+    power: Arc<Mutex<Power>>,
 }
 
 /// How a node's wall clock differs from the true time. Its running time is always true.
@@ -107,11 +113,23 @@ impl Spec {
 impl Node {
     pub fn new(index: usize, spec: Spec) -> Self {
         let (disk, clock) = (Disk::new(spec.backend), Arc::new(ManualClock::new(START)));
-        let clock_error = ClockError::None;
-        Self { spec, disk, process: None, side: 0, is_slow: false, clock_error, index, clock }
+        let (clock_error, power) = (ClockError::None, Arc::default());
+        Self {
+            spec,
+            disk,
+            process: None,
+            side: 0,
+            is_slow: false,
+            has_lost_power: false,
+            clock_error,
+            index,
+            clock,
+            power,
+        }
     }
 
-    pub fn start(&mut self, seed: [u8; 32]) {
+    /// It can fail only for want of power.
+    pub fn start(&mut self, seed: [u8; 32]) -> sealkv::Result<()> {
         let resolver = StaticResolver::new();
         resolver.set_service(Identity::new(SERVICE).signed_by(writer(0).public_key()));
         let mut options = DEFAULT_OPTIONS.clone();
@@ -132,12 +150,18 @@ impl Node {
         settings.stall_timeout = SYNC_INTERVAL;
         (self.spec.adjust)(&mut options, &mut settings);
 
-        let store = options.open_backend(self.disk.clone()).unwrap();
+        let disk = PoweredDisk { disk: self.disk.clone(), power: self.power.clone() };
+        let store = options.open_backend(Arc::new(disk))?;
         leave_plain_path(&store);
         let key = node_key(self.index);
-        let replica = Replica::new(store.clone(), key, settings, seed).unwrap();
+        let replica = Replica::new(store.clone(), key, settings, seed)?;
         let roster = Roster::new(replica.clone());
         self.process = Some(Process { store, replica, roster, commits: Vec::new() });
+        Ok(())
+    }
+
+    pub fn power(&self) -> MutexGuard<'_, Power> {
+        self.power.lock().unwrap()
     }
 
     pub fn set_time(&self, now: Duration) {

@@ -43,6 +43,11 @@ fn leak(storm: &mut Storm, leak: Leak) {
     storm.world.nodes.iter().for_each(|node| node.disk.state().leak = Some(leak));
 }
 
+/// This does no harm until the power fails in the middle of a commit.
+fn write_late(storm: &mut Storm, rows: Leak) {
+    storm.world.nodes.iter().for_each(|node| node.power().late_rows = Some(rows));
+}
+
 /// Does what a Mirror must not: it removes the key's record as soon as the session is under way.
 fn remove_in_mirror(world: &mut World, node: usize) {
     assert!(world.run_until(A_WHILE, |world| world.is_mirroring(node)));
@@ -124,6 +129,13 @@ fn a_delete_that_leaves_no_trace_is_caught() {
 fn a_blob_stored_without_a_chunk_is_seen() {
     assert_caught(Broken::PartialBlob, |storm| {
         leak(storm, |column, key| column == RECORDS && key.ends_with(b"/chunk/1"));
+    });
+}
+
+#[test]
+fn an_index_that_is_committed_after_its_records_is_caught_by_a_power_cut() {
+    assert_caught(Broken::Damaged, |storm| {
+        write_late(storm, |column, _| column == "dkvs.counters");
     });
 }
 

@@ -11,7 +11,8 @@ use sealkv_testkit::{
 use super::{
     judge::Violation,
     node::{ClockError, SYNC_INTERVAL, Spec},
-    workload::Workload,
+    power::PowerCut,
+    workload::{Burst, Workload},
     world::World,
 };
 
@@ -36,6 +37,15 @@ pub struct Storm {
     backups: BTreeMap<usize, Arc<Disk>>,
     has_wrong_clocks: bool,
     has_restores: bool,
+    /// What is written just before each absence, if anything.
+    burst: Option<Burst>,
+}
+
+/// What a run that kept the promises has done.
+pub struct Summary {
+    /// Covers all that was sent.
+    pub digest: u64,
+    pub cuts: Vec<PowerCut>,
 }
 
 impl Storm {
@@ -46,6 +56,11 @@ impl Storm {
         let mut storm = Self {
             has_wrong_clocks: world.rng.bool(),
             has_restores: world.rng.bool(),
+            // Bursts are costly. Leaving them to the seed's number gives the quick seeds both kinds.
+            burst: match seed % 32 {
+                0 => Some(Burst::Many),
+                rest => rest.is_multiple_of(4).then_some(Burst::Large),
+            },
             world,
             meddle: |_| {},
             workload: Workload::new(),
@@ -62,8 +77,7 @@ impl Storm {
         storm
     }
 
-    /// Returns a digest of all that was sent.
-    pub fn run(mut self) -> Result<u64, Violation> {
+    pub fn run(mut self) -> Result<Summary, Violation> {
         self.rage(STEPS);
         for _ in 0..self.world.rng.usize(1..=2) {
             self.absence();
@@ -74,7 +88,7 @@ impl Storm {
         }
         self.heal();
         self.world.settle_for_good()?;
-        Ok(self.world.digest.finish())
+        Ok(Summary { digest: self.world.digest.finish(), cuts: self.world.cuts })
     }
 
     /// Some nodes leave for up to a year, and come back into a storm.
@@ -85,6 +99,9 @@ impl Storm {
             self.world.nodes[node].side = usize::MAX - node;
         }
         self.rage(STEPS);
+        if let Some(burst) = self.burst {
+            self.write_burst(burst);
+        }
 
         let mut left = HOUR * self.world.rng.choice(ABSENCES).unwrap();
         // The others either go on syncing meanwhile, or are all cut off too.
@@ -157,6 +174,9 @@ impl Storm {
     }
 
     fn rage(&mut self, steps: usize) {
+        for node in &self.world.nodes {
+            node.power().chance = Some(self.world.rng.fork());
+        }
         for _ in 0..steps {
             if self.world.rng.u8(..3) == 0 {
                 self.disturb();
@@ -177,6 +197,15 @@ impl Storm {
         self.world.rng.shuffle(&mut nodes);
         nodes.truncate(if self.world.rng.u8(..5) == 0 { 3 } else { 1 });
         self.workload.write(&mut self.world, &nodes);
+    }
+
+    /// Writes so much that storing it, and sweeping it after the absence, take several commits.
+    fn write_burst(&mut self, burst: Burst) {
+        let world = &mut self.world;
+        let running = Vec::from_iter((0..world.nodes.len()).filter(|&node| world.is_up(node)));
+        let Some(node) = world.rng.choice(running) else { return };
+        self.workload.write_burst(world, node, burst);
+        self.rage(STEPS / 8);
     }
 
     fn disturb(&mut self) {
@@ -250,6 +279,7 @@ impl Storm {
         for node in 0..self.world.nodes.len() {
             self.world.nodes[node].side = 0;
             self.world.nodes[node].disk.state().commits_left = None;
+            self.world.nodes[node].power().chance = None;
             self.world.set_clock(node, ClockError::None);
             self.world.start(node);
             // A store that was made while its clock was ahead believes that time. If it dials

@@ -21,6 +21,15 @@ pub struct Workload {
     pub filters: Vec<Filter>,
 }
 
+/// Records of new keys that are written in one call.
+#[derive(Clone, Copy)]
+pub enum Burst {
+    /// They have more bytes than a store gathers for one commit.
+    Large,
+    /// They have more deadlines than one slice of upkeep acts on.
+    Many,
+}
+
 struct Subject {
     key: Key,
     authors: Vec<Signer>,
@@ -66,6 +75,22 @@ impl Workload {
                 subject.write(world, node);
             }
         }
+    }
+
+    /// The records expire within the shortest absence, so that the rest of the run stays cheap.
+    pub fn write_burst(&self, world: &mut World, node: usize, burst: Burst) {
+        let (count, bytes) = match burst {
+            Burst::Large => (16, 15_000),
+            Burst::Many => (270, 1),
+        };
+        let (author, now) = (writer(0), world.nodes[node].store().now().time);
+        let sign = |n: usize| {
+            let path = format!("burst{}/{n:03}", world.now.as_micros());
+            let key = Key::personal(author.account_id(), &path).unwrap();
+            Draft::new(&key, vec![b'a'; bytes]).ttl(10 * HOUR).sign(&author, 1, now).unwrap()
+        };
+        let records = (0..count).map(sign).collect();
+        world.put_burst(node, records);
     }
 }
 

@@ -10,7 +10,6 @@ use std::{
 
 use fastrand::Rng;
 use sealkv::{
-    Draft, Outcome, Prefix, Record, Signer,
     record::{Filter, Moment},
     sync::{Lane, Task},
 };
@@ -20,11 +19,14 @@ use super::{
     ledger::Ledger,
     network::{Route, Sent, Socket},
     node::{ClockError, Node, Spec, height_at},
+    power::{Operation, PowerCut},
     trace,
 };
 
 /// More events than this in one virtual second mean that something spins.
 const MAX_EVENTS_PER_SECOND: u32 = 200_000;
+/// The usual longest time for which the power stays off.
+const OUTAGE: Duration = Duration::from_secs(1);
 
 pub struct World {
     pub rng: Rng,
@@ -43,8 +45,10 @@ pub struct World {
     pub last_message: Option<fn(&Sent) -> bool>,
     /// The messages that this picks are made unreadable, and so are skipped by their receiver.
     pub dropped: Option<fn(&Sent) -> bool>,
-    /// Whether a crash keeps the commits that were not synced; by default chance decides.
+    /// Whether a crash keeps the commits that were not synced; by default chance decides how many.
     pub keeps_unsynced: Option<bool>,
+    /// The failures of the power so far.
+    pub cuts: Vec<PowerCut>,
     /// Covers every byte sent, and when.
     pub digest: DefaultHasher,
     pub base: Instant,
@@ -60,6 +64,7 @@ pub enum Event {
     HangUp { socket: usize },
     Run { socket: usize, task: Task },
     Commit { node: usize },
+    PowerOn { node: usize },
 }
 
 impl World {
@@ -78,6 +83,7 @@ impl World {
             last_message: None,
             dropped: None,
             keeps_unsynced: None,
+            cuts: Vec::new(),
             digest: DefaultHasher::new(),
             base: Instant::now(),
             events: BTreeMap::new(),
@@ -102,25 +108,51 @@ impl World {
         self.nodes[node].process.is_some()
     }
 
+    /// Starts a node that is down. It stays down if the power fails meanwhile.
     pub fn start(&mut self, node: usize) {
-        if !self.is_up(node) {
-            self.enter(node);
-            log::info!("starts: {:?}", self.nodes[node].spec);
-            self.nodes[node].start(std::array::from_fn(|_| self.rng.u8(..)));
-            self.inspect_blobs(node);
+        if self.is_up(node) {
+            return;
+        }
+        self.begin(node, Operation::Start);
+        log::info!("starts: {:?}", self.nodes[node].spec);
+        let started = self.nodes[node].start(std::array::from_fn(|_| self.rng.u8(..)));
+        if self.nodes[node].power().is_off() {
+            return self.crash(node);
+        }
+        started.unwrap();
+        self.inspect_blobs(node);
+        if mem::take(&mut self.nodes[node].has_lost_power) {
+            self.ledger.inspect_indexes(node, self.nodes[node].store());
         }
     }
 
-    /// Stops a node at once. Its queued tasks are lost.
+    /// Stops a node at once. Its queued tasks are lost. If that is because its power has failed,
+    /// it starts again soon.
     pub fn crash(&mut self, node: usize) {
         self.enter(node);
         log::info!("crashes");
         self.sockets_of(node).into_iter().for_each(|socket| self.close(socket));
-        self.events.retain(|_, event| {
-            !matches!(event, Event::Run { socket, .. } if self.sockets[*socket].node == node)
+        self.events.retain(|_, event| match event {
+            Event::Run { socket, .. } => self.sockets[*socket].node != node,
+            Event::PowerOn { node: other } => *other != node,
+            _ => true,
         });
         self.nodes[node].process = None;
-        self.nodes[node].disk.crash(self.keeps_unsynced.unwrap_or_else(|| self.rng.bool()));
+
+        let unsynced = self.nodes[node].power().unsynced();
+        let kept = match self.keeps_unsynced {
+            Some(true) => unsynced,
+            Some(false) => 0,
+            None => self.rng.usize(..=unsynced),
+        };
+        let Some(cut) = self.nodes[node].power().crash(&self.nodes[node].disk, kept) else {
+            return;
+        };
+        log::info!("its power had failed: {cut:?}");
+        self.cuts.push(cut);
+        self.nodes[node].has_lost_power = true;
+        let at = self.soon(OUTAGE);
+        self.schedule(at, Event::PowerOn { node });
     }
 
     pub fn restart(&mut self, node: usize) {
@@ -129,48 +161,12 @@ impl World {
     }
 
     pub fn subscribe(&mut self, node: usize, filter: Filter) {
-        self.enter(node);
+        self.begin(node, Operation::Other);
         log::info!("subscribes to {filter}");
         if self.nodes[node].replica().subscribe(filter.clone()).is_ok() {
             self.nodes[node].spec.filters.push(filter);
         }
         self.wake_all(node);
-        self.notice_commits(node);
-    }
-
-    /// Writes a record, or a blob's parts, at `node`. Returns whether that was acknowledged.
-    pub fn put(&mut self, node: usize, records: Vec<Record>) -> bool {
-        self.enter(node);
-        let replaced = self.nodes[node].get(&sealkv::Key::new(records[0].key()).unwrap());
-        let verdicts = self.nodes[node].store().put_many(records.clone());
-        log::info!("put {}: {verdicts:?}", trace::brief(&records[0]));
-        let is_stored = verdicts.is_ok_and(|verdicts| matches!(verdicts[0], Ok(Outcome::Stored)));
-        if is_stored {
-            self.ledger.acknowledge(node, START + self.now, records, replaced);
-        }
-        self.notice_commits(node);
-        is_stored
-    }
-
-    /// Has `node` sign and store a record, a delete or a blob, as a program on it would.
-    pub fn sign_and_put(&mut self, node: usize, signer: &Signer, draft: &Draft, is_blob: bool) {
-        self.enter(node);
-        let store = self.nodes[node].store();
-        let replaced = store.get(draft.key()).unwrap();
-        let written =
-            if is_blob { store.write_blob(signer, draft) } else { store.write(signer, draft) };
-        match written {
-            Ok(written) if written.outcome == Outcome::Stored => {
-                log::info!("wrote {}", trace::brief(&written.record));
-                let mut parts = vec![written.record];
-                if is_blob {
-                    let chunks = draft.key().as_str().replace("/manifest", "/chunk");
-                    parts.extend(store.list(&Prefix::new(&chunks).unwrap(), None, 256).unwrap());
-                }
-                self.ledger.acknowledge(node, START + self.now, parts, replaced);
-            }
-            other => log::info!("could not write {}: {other:?}", draft.key()),
-        }
         self.notice_commits(node);
     }
 
@@ -188,7 +184,7 @@ impl World {
     /// Does the upkeep that a node does every second.
     pub fn maintain(&mut self, node: usize) {
         if self.is_up(node) {
-            self.enter(node);
+            self.begin(node, Operation::Upkeep);
             // A planted failure of the disk shows as a crash.
             let _ = self.nodes[node].store().maintain();
             self.notice_commits(node);
@@ -255,6 +251,12 @@ impl World {
         trace::enter(self.now, node);
     }
 
+    /// Enters a node for a call that may commit.
+    pub fn begin(&self, node: usize, operation: Operation) {
+        self.enter(node);
+        self.nodes[node].power().begin(operation);
+    }
+
     /// Queues what is left of a task, or tells its connection that nothing is.
     pub fn route(&mut self, task: Option<Task>, socket: usize) {
         let Some(task) = task else { return self.wake(socket) };
@@ -286,18 +288,19 @@ impl World {
             Event::HangUp { socket } => self.hang_up(socket),
             Event::Run { socket, task } => {
                 let node = self.sockets[socket].node;
-                self.enter(node);
+                self.begin(node, Operation::Other);
                 let rest = task.run(self.nodes[node].store());
                 self.route(rest, socket);
                 self.notice_commits(node);
             }
             Event::Commit { node } => self.commit(node),
+            Event::PowerOn { node } => self.start(node),
         }
     }
 
     /// Commits the oldest of the waiting tasks together. Each has an event, so none is left over.
     fn commit(&mut self, node: usize) {
-        self.enter(node);
+        self.begin(node, Operation::GroupCommit);
         let process = self.nodes[node].process.as_mut();
         let Some(process) = process.filter(|process| !process.commits.is_empty()) else { return };
         let count = self.rng.usize(1..=process.commits.len());
@@ -308,7 +311,8 @@ impl World {
         self.notice_commits(node);
     }
 
-    fn notice_commits(&mut self, node: usize) {
+    /// Acts on what a call has committed, or crashes the node if a commit has failed.
+    pub fn notice_commits(&mut self, node: usize) {
         let mut disk = self.nodes[node].disk.state();
         let (has_news, has_failed) = (mem::take(&mut disk.has_news), disk.has_failed);
         let has_blob_news = mem::take(&mut disk.has_blob_news);
@@ -316,7 +320,7 @@ impl World {
         if has_blob_news {
             self.inspect_blobs(node);
         }
-        if has_failed {
+        if has_failed || self.nodes[node].power().is_off() {
             self.crash(node);
         } else if has_news {
             self.wake_all(node);
