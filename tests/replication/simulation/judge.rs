@@ -241,7 +241,10 @@ fn keeps_out(write: &Write, active: &Record, world: &World) -> bool {
     if record.is_delete() {
         return deletes(record, active);
     }
+    // A revision that was beaten in its lifetime ends nothing. That shows only if a Mirror then
+    // displaces the winner, and so takes the key back to what its source has.
     write.custody == Custody::Author
+        && !world.ledger.was_rolled_back(write)
         && write.replaced.as_ref() == Some(active)
         && is_older
         && record.is_expired(world.moment())

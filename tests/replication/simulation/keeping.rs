@@ -283,6 +283,27 @@ fn a_stale_node_displaces_what_its_source_lacks_but_an_authority_keeps_it() {
 }
 
 #[test]
+fn a_revision_that_was_beaten_before_it_expired_does_not_keep_the_older_one_out() {
+    let mut world = World::scripted();
+    let oldest = world.write_key(SOURCE, "in/a");
+    let node = world.join(miner());
+    let backup = world.nodes[SOURCE].disk.copy();
+    world.write_draft(node, &Draft::new(&key("in/a"), "brief").ttl(MINUTE));
+    world.run_for(A_WHILE);
+    let newest = world.write_key(node, "in/a");
+    world.run_for(A_WHILE);
+    world.inspect_records();
+
+    world.set_away(node, true);
+    world.replace_disk(SOURCE, backup);
+    world.skip(YEAR);
+    world.set_away(node, false);
+    world.settle().unwrap();
+    assert_eq!(world.nodes[node].records(), [oldest]);
+    assert_eq!(world.displaced(node), [(Missing, newest)]);
+}
+
+#[test]
 fn displaced_records_of_others_take_a_tenth_of_the_disk_at_most() {
     let mut world = World::scripted();
     let draft = |number: usize| Draft::new(&key(&format!("in/{number}")), [0; 10_000]);

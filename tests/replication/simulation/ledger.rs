@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use sealkv::{
     Key, Record, Store,
     record::{Hash, Moment, Timestamp},
-    store::{Damage, Repair, View},
+    store::{Damage, DisplacedReason, Repair, View},
 };
 
 use super::{
@@ -22,6 +22,8 @@ pub struct Ledger {
     pub violation: Option<Violation>,
     /// The records that were seen displaced on any node.
     pub ever_displaced: HashSet<Hash>,
+    /// The records that a node's Mirror has displaced because its source lacked them.
+    missing_at_source: Vec<(usize, Record)>,
     /// Each node's active records at the last look.
     last_seen: BTreeMap<usize, Vec<Record>>,
 }
@@ -72,6 +74,15 @@ impl Ledger {
         self.writes.get(&object_key(key)).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether a Mirror on the node of `write` has displaced a revision that had beaten it.
+    pub fn was_rolled_back(&self, write: &Write) -> bool {
+        self.missing_at_source.iter().any(|(node, record)| {
+            *node == write.node
+                && record.key() == write.record.key()
+                && record.rank() > write.record.rank()
+        })
+    }
+
     pub fn note_lost_disk(&mut self, node: usize, nodes: &[Node]) {
         self.last_seen.remove(&node);
         for write in self.writes.values_mut().flatten() {
@@ -117,6 +128,11 @@ impl Ledger {
         };
         let earlier = self.last_seen.remove(&index).unwrap_or_default();
         for record in earlier.iter().filter(|it| !is_active(it)) {
+            let key = Key::new(object_key(&record.key())).unwrap();
+            let copies = Vec::from_iter(view.displaced(Some(&key)).map(Result::unwrap));
+            let missing = copies.iter().filter(|copy| copy.reason == DisplacedReason::Missing);
+            self.missing_at_source.extend(missing.map(|copy| (index, copy.record.clone())));
+
             let is_its = |write: &&Write| write.record == *record || write.chunks.contains(record);
             if self
                 .writes_of(&record.key())
@@ -126,12 +142,11 @@ impl Ledger {
             {
                 continue;
             }
-            let key = Key::new(object_key(&record.key())).unwrap();
             // A key under `/tmp` remembers no revision that has expired.
             let is_explained = key.as_str().starts_with("/tmp/")
                 || view.get_retained(&key).unwrap().is_some()
                 || view.next_seq(&key).unwrap() > record.seq()
-                || view.displaced(Some(&key)).next().is_some();
+                || !copies.is_empty();
             let verdict = Broken::Vanished
                 .unless(is_explained, || format!("node {index}: {}", brief(record)));
             self.note(verdict);

@@ -49,6 +49,8 @@ pub struct Spec {
     pub hidden_services: u64,
     /// The page size that it seems to ask for, so that small stores have long sessions.
     pub page_records: Option<u32>,
+    /// Whether it checks signatures on the fast lanes from its start on.
+    pub starts_on_lanes: bool,
     pub adjust: fn(&mut Options, &mut Replication),
 }
 
@@ -101,6 +103,7 @@ impl Spec {
             skew: Duration::ZERO,
             hidden_services: 0,
             page_records: None,
+            starts_on_lanes: false,
             adjust: |_, _| {},
         }
     }
@@ -152,7 +155,9 @@ impl Node {
 
         let disk = PoweredDisk { disk: self.disk.clone(), power: self.power.clone() };
         let store = options.open_backend(Arc::new(disk))?;
-        leave_plain_path(&store);
+        if self.spec.starts_on_lanes {
+            leave_plain_path(&store);
+        }
         let key = node_key(self.index);
         let replica = Replica::new(store.clone(), key, settings, seed)?;
         let roster = Roster::new(replica.clone());

@@ -17,6 +17,8 @@ use super::{
 fn assert_caught(broken: Broken, plant: impl Fn(&mut Storm)) {
     let catches = |seed| {
         let mut storm = Storm::new(seed);
+        // The store's own check finds most faults first, which would say nothing of the judge.
+        storm.world.checks_stores = broken == Broken::Damaged;
         plant(&mut storm);
         storm.run().is_err_and(|violation| violation.broken == broken)
     };

@@ -145,6 +145,7 @@ impl Storm {
         sources.truncate(rng.usize(1..=2));
         let mut spec = Spec::new(role, &sources);
         spec.delete_window = DELETE_WINDOW;
+        spec.starts_on_lanes = true;
         spec.has_trust = role != Role::Bootstrap || rng.bool();
         spec.backend = match rng.u8(..40) {
             0 => BackendKind::Redb,

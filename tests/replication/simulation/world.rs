@@ -49,6 +49,8 @@ pub struct World {
     pub keeps_unsynced: Option<bool>,
     /// The failures of the power so far.
     pub cuts: Vec<PowerCut>,
+    /// Whether a node runs its store's own check when it starts after one of those.
+    pub checks_stores: bool,
     /// Covers every byte sent, and when.
     pub digest: DefaultHasher,
     pub base: Instant,
@@ -84,6 +86,7 @@ impl World {
             dropped: None,
             keeps_unsynced: None,
             cuts: Vec::new(),
+            checks_stores: true,
             digest: DefaultHasher::new(),
             base: Instant::now(),
             events: BTreeMap::new(),
@@ -121,7 +124,7 @@ impl World {
         }
         started.unwrap();
         self.inspect_blobs(node);
-        if mem::take(&mut self.nodes[node].has_lost_power) {
+        if mem::take(&mut self.nodes[node].has_lost_power) && self.checks_stores {
             self.ledger.inspect_indexes(node, self.nodes[node].store());
         }
     }
