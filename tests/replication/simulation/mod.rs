@@ -7,6 +7,9 @@
 //! SEALKV_SEEDS=0..5000 cargo test --release --test replication seeds_converge
 //! ```
 //!
+//! Leave link-time optimisation on. Without it the verifier's lanes are not inlined, and a seed
+//! takes several times as long.
+//!
 //! A failure names its seed. To replay it with the nodes' logs and messages, set
 //! `SEALKV_SEEDS=17 SEALKV_TRACE=1` and add `-- --nocapture`.
 

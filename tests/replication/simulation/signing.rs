@@ -1,4 +1,4 @@
-//! The keys of a run, and what keeps signatures from taking half of its time.
+//! The keys of a run, and the way to make its signature checks cheap.
 
 use std::sync::OnceLock;
 
