@@ -129,10 +129,9 @@ impl Asking<'_> {
             }
             let question = Question::new(key, errand, &slot, true, link.now);
             if errand == Errand::Recheck {
-                // If a later record has the key there, no answer shows whether the delete beneath
-                // it was lost. That matters once the record has expired.
-                let covers = active.covers(&question.key)?;
-                covers.iter().filter(|it| it.is_delete()).for_each(|delete| link.notify(delete));
+                // An answer holds one record or delete, and does not show whether the source has
+                // lost another delete or an expired revision beside that. So those are all sent.
+                active.covers(&question.key)?.iter().for_each(|cover| link.notify(cover));
             } else if errand != Errand::Ask {
                 for offered in active.covers(&question.key)?.iter().chain(record) {
                     link.notify(offered);

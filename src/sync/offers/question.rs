@@ -48,7 +48,13 @@ impl Question {
     /// Whether an answer that does not show what we offered settles nothing. These errands end
     /// with one refusal, which must not be one that a wrong clock has caused.
     pub fn must_be_repeated(&self, link: &Link) -> bool {
-        matches!(self.errand, Errand::Share | Errand::GiveBack) && !link.agrees_on_time()
+        let is_offered_once = match self.errand {
+            Errand::Share | Errand::GiveBack => true,
+            // The key holds only what has retired, and no answer shows that it was refused.
+            Errand::Recheck => self.held.is_none(),
+            Errand::Confirm | Errand::Ask => false,
+        };
+        is_offered_once && !link.agrees_on_time()
     }
 }
 

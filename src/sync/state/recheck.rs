@@ -52,8 +52,8 @@ pub fn own_records(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::RECORDS, scope)
 }
 
-/// Has the source asked about each delete in `scope`. Within the range of a sync there is no need,
-/// since a record that has come back there is answered with its delete.
+/// Has the source asked about each delete and retired revision in `scope`. Within the range of a
+/// sync there is no need, since a record that has come back there is answered with what covers it.
 pub fn deletes(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::DELETES, scope)?;
     add_errands(writer, column::RETIRED, scope)

@@ -47,6 +47,39 @@ fn an_emptied_source_learns_of_an_expired_revision_before_the_older_one_returns(
     }
 }
 
+/// The source answers a question about the key with the delete, which says nothing of the revision.
+#[test]
+fn a_restored_source_learns_of_an_expired_revision_although_it_has_an_older_delete() {
+    let revives = |has_wrong_clock: bool| {
+        let mut world = World::scripted();
+        let node = world.join(subscriber("in"));
+        world.delete_key(node, "out/a");
+        world.run_for(A_WHILE);
+        let backup = world.nodes[SOURCE].disk.copy();
+        world.write_key(node, "out/a");
+        let holder = world.join(Spec::new(Role::Core, &[SOURCE]));
+        world.set_away(holder, true);
+        // A source that takes the time of its backup for the present refuses what comes after this.
+        world.run_for(15 * MINUTE);
+        world.write_draft(node, &Draft::new(&key("out/a"), "short-lived").ttl(MINUTE));
+        world.run_for(2 * MINUTE);
+        world.maintain(node);
+
+        if has_wrong_clock {
+            world.set_clock(SOURCE, ClockError::Unset { since: world.now });
+        }
+        world.replace_disk(SOURCE, backup);
+        world.run_for(A_WHILE);
+        world.set_clock(SOURCE, ClockError::None);
+        world.run_for(3 * MINUTE);
+        assert!(world.has(holder, "out/a") && world.nodes[node].disk.rows(OUTBOX).is_empty());
+        world.set_away(holder, false);
+        world.run_for(A_WHILE);
+        world.has(SOURCE, "out/a") || world.has(holder, "out/a")
+    };
+    assert_eq!([false, true].map(revives), [false, false]);
+}
+
 #[test]
 fn a_record_is_not_displaced_because_its_source_started_in_1970() {
     let mut world = World::scripted();
