@@ -52,8 +52,9 @@ pub fn own_records(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::RECORDS, scope)
 }
 
-/// Adds an errand to ask the source about each delete in `scope`. Within the range of a sync there
-/// is no need, since a record that has come back there is answered with its delete.
+/// Adds an errand to ask the source about each delete and retired revision in `scope`. Within the
+/// range of a sync there is no need, since a record that has come back there is answered with what
+/// covers it.
 pub fn deletes(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
     add_errands(writer, column::DELETES, scope)?;
     add_errands(writer, column::RETIRED, scope)

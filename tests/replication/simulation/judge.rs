@@ -28,6 +28,8 @@ const LEEWAY: Duration = MINUTE.saturating_mul(10);
 pub enum Broken {
     /// A reader saw a blob's parts without the rest.
     PartialBlob,
+    /// A crash has left rows or indexes that do not fit one another.
+    Damaged,
     /// A record left a node with nothing in its place.
     Vanished,
     /// An acknowledged write is not active, beaten, expired or displaced on its node.
@@ -239,7 +241,10 @@ fn keeps_out(write: &Write, active: &Record, world: &World) -> bool {
     if record.is_delete() {
         return deletes(record, active);
     }
+    // A revision that was beaten in its lifetime ends nothing. That shows only if a Mirror then
+    // displaces the winner, and so takes the key back to what its source has.
     write.custody == Custody::Author
+        && !world.ledger.was_rolled_back(write)
         && write.replaced.as_ref() == Some(active)
         && is_older
         && record.is_expired(world.moment())

@@ -14,8 +14,9 @@ use sealkv_testkit::{
 };
 
 use super::{
-    node::{CHUNK_BYTES, DELETE_WINDOW, SYNC_INTERVAL, Spec, writer},
+    node::{CHUNK_BYTES, DELETE_WINDOW, SYNC_INTERVAL, Spec},
     script::{A_WHILE, SOURCE, YEAR, key, miner, subscriber},
+    signing::writer,
     world::World,
 };
 
@@ -279,6 +280,27 @@ fn a_stale_node_displaces_what_its_source_lacks_but_an_authority_keeps_it() {
         world.run_for(2 * SYNC_INTERVAL);
         assert_eq!((restored, world.nodes[SOURCE].records()), (Restored::AsItWas, vec![own]));
     });
+}
+
+#[test]
+fn a_revision_that_was_beaten_before_it_expired_does_not_keep_the_older_one_out() {
+    let mut world = World::scripted();
+    let oldest = world.write_key(SOURCE, "in/a");
+    let node = world.join(miner());
+    let backup = world.nodes[SOURCE].disk.copy();
+    world.write_draft(node, &Draft::new(&key("in/a"), "brief").ttl(MINUTE));
+    world.run_for(A_WHILE);
+    let newest = world.write_key(node, "in/a");
+    world.run_for(A_WHILE);
+    world.inspect_records();
+
+    world.set_away(node, true);
+    world.replace_disk(SOURCE, backup);
+    world.skip(YEAR);
+    world.set_away(node, false);
+    world.settle().unwrap();
+    assert_eq!(world.nodes[node].records(), [oldest]);
+    assert_eq!(world.displaced(node), [(Missing, newest)]);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use sealkv::{
-    Key, Record,
+    Key, Record, Store,
     record::{Hash, Moment, Timestamp},
-    store::View,
+    store::{Damage, DisplacedReason, Repair, View},
 };
 
 use super::{
@@ -22,6 +22,8 @@ pub struct Ledger {
     pub violation: Option<Violation>,
     /// The records that were seen displaced on any node.
     pub ever_displaced: HashSet<Hash>,
+    /// The records that a node's Mirror has displaced because its source lacked them.
+    missing_at_source: Vec<(usize, Record)>,
     /// Each node's active records at the last look.
     last_seen: BTreeMap<usize, Vec<Record>>,
 }
@@ -72,6 +74,15 @@ impl Ledger {
         self.writes.get(&object_key(key)).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether a Mirror on the node of `write` has displaced a revision that had beaten it.
+    pub fn was_rolled_back(&self, write: &Write) -> bool {
+        self.missing_at_source.iter().any(|(node, record)| {
+            *node == write.node
+                && record.key() == write.record.key()
+                && record.rank() > write.record.rank()
+        })
+    }
+
     pub fn note_lost_disk(&mut self, node: usize, nodes: &[Node]) {
         self.last_seen.remove(&node);
         for write in self.writes.values_mut().flatten() {
@@ -111,8 +122,17 @@ impl Ledger {
     pub fn inspect_records(&mut self, index: usize, node: &Node, now: Moment) {
         let view = node.store().view().unwrap();
         let active = node.records();
-        let earlier = self.last_seen.insert(index, active.clone()).unwrap_or_default();
-        for record in earlier.iter().filter(|it| !active.contains(it)) {
+        let is_active = |record: &Record| {
+            let place = active.binary_search_by_key(&record.fields().key, |it| it.fields().key);
+            place.is_ok_and(|place| active[place] == *record)
+        };
+        let earlier = self.last_seen.remove(&index).unwrap_or_default();
+        for record in earlier.iter().filter(|it| !is_active(it)) {
+            let key = Key::new(object_key(&record.key())).unwrap();
+            let copies = Vec::from_iter(view.displaced(Some(&key)).map(Result::unwrap));
+            let missing = copies.iter().filter(|copy| copy.reason == DisplacedReason::Missing);
+            self.missing_at_source.extend(missing.map(|copy| (index, copy.record.clone())));
+
             let is_its = |write: &&Write| write.record == *record || write.chunks.contains(record);
             if self
                 .writes_of(&record.key())
@@ -122,16 +142,26 @@ impl Ledger {
             {
                 continue;
             }
-            let key = Key::new(object_key(&record.key())).unwrap();
             // A key under `/tmp` remembers no revision that has expired.
             let is_explained = key.as_str().starts_with("/tmp/")
                 || view.get_retained(&key).unwrap().is_some()
                 || view.next_seq(&key).unwrap() > record.seq()
-                || view.displaced(Some(&key)).next().is_some();
+                || !copies.is_empty();
             let verdict = Broken::Vanished
                 .unless(is_explained, || format!("node {index}: {}", brief(record)));
-            self.violation = self.violation.take().or(verdict.err());
+            self.note(verdict);
         }
+        self.last_seen.insert(index, active);
+    }
+
+    /// Notes if the store's own check finds fault with it.
+    pub fn inspect_indexes(&mut self, node: usize, store: &Store) {
+        let mut faults = Vec::new();
+        let note = |it: Damage<'_>| {
+            faults.push(format!("{} {}: {}", it.column, it.key.escape_ascii(), it.fault));
+        };
+        store.check(Repair::Nothing, note, |_| Ok(())).unwrap();
+        self.note(Broken::Damaged.unless(faults.is_empty(), || format!("node {node}: {faults:?}")));
     }
 
     /// Notes if a reader of `view` sees anything but whole generations.
@@ -154,6 +184,10 @@ impl Ledger {
         let verdict = Broken::PartialBlob.unless(is_whole, || {
             format!("node {node} showed {:?}", Vec::from_iter(seen.iter().map(brief)))
         });
+        self.note(verdict);
+    }
+
+    fn note(&mut self, verdict: Result<(), Violation>) {
         self.violation = self.violation.take().or(verdict.err());
     }
 }

@@ -1,16 +1,25 @@
 //! One simulated node: its settings, and what lasts across its restarts.
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
+    time::Duration,
+};
 
 use sealkv::{
-    Key, Options, Record, Signer, Store,
+    Key, Options, Record, Store,
     host::{Clock, Identity, ManualClock, StaticResolver},
     node::Roster,
     record::{Filter, Height, Timestamp},
     store::{BackendKind, Displaced},
     sync::{Replica, Replication, Role, Task},
 };
-use sealkv_testkit::{clock::START, disk::Disk, signers::signer};
+use sealkv_testkit::{clock::START, disk::Disk};
+
+use super::{
+    power::{Power, PoweredDisk},
+    signing::{leave_plain_path, node_key, writer},
+};
 
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(30);
 /// Short, so that a script can outlast it. A node stays Ready for six sevenths of it.
@@ -19,6 +28,9 @@ pub const BLOCK_TIME: Duration = Duration::from_secs(10);
 pub const CHUNK_BYTES: usize = 64;
 /// The one service, which writer 0 owns.
 pub const SERVICE: &str = "chat";
+
+/// Making these counts the cores, for which the system reads several files.
+static DEFAULT_OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -37,6 +49,8 @@ pub struct Spec {
     pub hidden_services: u64,
     /// The page size that it seems to ask for, so that small stores have long sessions.
     pub page_records: Option<u32>,
+    /// Whether it checks signatures on the fast lanes from its start on.
+    pub starts_on_lanes: bool,
     pub adjust: fn(&mut Options, &mut Replication),
 }
 
@@ -49,8 +63,11 @@ pub struct Node {
     /// Whether it sends only a trickle on each connection.
     pub is_slow: bool,
     pub clock_error: ClockError,
+    /// Whether its power has failed since it last ran.
+    pub has_lost_power: bool,
     index: usize,
     clock: Arc<ManualClock>,
+    power: Arc<Mutex<Power>>,
 }
 
 /// How a node's wall clock differs from the true time. Its running time is always true.
@@ -86,6 +103,7 @@ impl Spec {
             skew: Duration::ZERO,
             hidden_services: 0,
             page_records: None,
+            starts_on_lanes: false,
             adjust: |_, _| {},
         }
     }
@@ -98,14 +116,26 @@ impl Spec {
 impl Node {
     pub fn new(index: usize, spec: Spec) -> Self {
         let (disk, clock) = (Disk::new(spec.backend), Arc::new(ManualClock::new(START)));
-        let clock_error = ClockError::None;
-        Self { spec, disk, process: None, side: 0, is_slow: false, clock_error, index, clock }
+        let (clock_error, power) = (ClockError::None, Arc::default());
+        Self {
+            spec,
+            disk,
+            process: None,
+            side: 0,
+            is_slow: false,
+            has_lost_power: false,
+            clock_error,
+            index,
+            clock,
+            power,
+        }
     }
 
-    pub fn start(&mut self, seed: [u8; 32]) {
+    /// It can fail only for want of power.
+    pub fn start(&mut self, seed: [u8; 32]) -> sealkv::Result<()> {
         let resolver = StaticResolver::new();
         resolver.set_service(Identity::new(SERVICE).signed_by(writer(0).public_key()));
-        let mut options = Options::default();
+        let mut options = DEFAULT_OPTIONS.clone();
         (options.threads, options.memory_bytes) = (NonZeroUsize::MIN, 16 << 20);
         options.policy.delete_window = self.spec.delete_window;
         options.policy.blobs.chunk_bytes = CHUNK_BYTES;
@@ -123,10 +153,20 @@ impl Node {
         settings.stall_timeout = SYNC_INTERVAL;
         (self.spec.adjust)(&mut options, &mut settings);
 
-        let store = options.open_backend(self.disk.clone()).unwrap();
-        let replica = Replica::new(store.clone(), node_key(self.index), settings, seed).unwrap();
+        let disk = PoweredDisk { disk: self.disk.clone(), power: self.power.clone() };
+        let store = options.open_backend(Arc::new(disk))?;
+        if self.spec.starts_on_lanes {
+            leave_plain_path(&store);
+        }
+        let key = node_key(self.index);
+        let replica = Replica::new(store.clone(), key, settings, seed)?;
         let roster = Roster::new(replica.clone());
         self.process = Some(Process { store, replica, roster, commits: Vec::new() });
+        Ok(())
+    }
+
+    pub fn power(&self) -> MutexGuard<'_, Power> {
+        self.power.lock().unwrap()
     }
 
     pub fn set_time(&self, now: Duration) {
@@ -168,12 +208,4 @@ impl Node {
 
 pub fn height_at(now: Duration) -> Height {
     Height(1 + now.as_secs() / BLOCK_TIME.as_secs())
-}
-
-pub fn writer(number: usize) -> Signer {
-    signer(&format!("writer {number}"))
-}
-
-fn node_key(index: usize) -> Signer {
-    signer(&format!("node {index}"))
 }

@@ -15,12 +15,19 @@ use super::{
 };
 
 fn assert_caught(broken: Broken, plant: impl Fn(&mut Storm)) {
+    assert_caught_from(0, broken, plant);
+}
+
+/// If few seeds show a fault, starting at one that does keeps the test short.
+fn assert_caught_from(first_seed: u64, broken: Broken, plant: impl Fn(&mut Storm)) {
     let catches = |seed| {
         let mut storm = Storm::new(seed);
+        // The store's own check finds most faults first, which would say nothing of the judge.
+        storm.world.checks_stores = broken == Broken::Damaged;
         plant(&mut storm);
         storm.run().is_err_and(|violation| violation.broken == broken)
     };
-    assert!((0..12).any(catches), "no seed ended in {broken:?}");
+    assert!((first_seed..first_seed + 12).any(catches), "no seed ended in {broken:?}");
 }
 
 /// Runs `history` twice: the judge must pass it as it is, and catch it with `fault`. The history
@@ -41,6 +48,11 @@ fn assert_caught_in(
 
 fn leak(storm: &mut Storm, leak: Leak) {
     storm.world.nodes.iter().for_each(|node| node.disk.state().leak = Some(leak));
+}
+
+/// This does no harm until the power fails in the middle of a commit.
+fn write_late(storm: &mut Storm, rows: Leak) {
+    storm.world.nodes.iter().for_each(|node| node.power().late_rows = Some(rows));
 }
 
 /// Does what a Mirror must not: it removes the key's record as soon as the session is under way.
@@ -105,7 +117,7 @@ fn a_mirror_that_drops_a_record_whose_successor_it_refuses_is_caught() {
 
 #[test]
 fn an_outbox_that_forgets_loses_a_write() {
-    assert_caught(Broken::LostWrite, |storm| leak(storm, |column, _| column == OUTBOX));
+    assert_caught_from(9, Broken::LostWrite, |storm| leak(storm, |column, _| column == OUTBOX));
 }
 
 #[test]
@@ -124,6 +136,13 @@ fn a_delete_that_leaves_no_trace_is_caught() {
 fn a_blob_stored_without_a_chunk_is_seen() {
     assert_caught(Broken::PartialBlob, |storm| {
         leak(storm, |column, key| column == RECORDS && key.ends_with(b"/chunk/1"));
+    });
+}
+
+#[test]
+fn an_index_that_is_committed_after_its_records_is_caught_by_a_power_cut() {
+    assert_caught(Broken::Damaged, |storm| {
+        write_late(storm, |column, _| column == "dkvs.counters");
     });
 }
 
