@@ -3,6 +3,7 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
+    process::Command,
 };
 
 use sealkv::{
@@ -25,21 +26,33 @@ pub struct Served {
 }
 
 impl Sandbox {
+    /// The admin token of its node.
+    pub fn admin_token(&self) -> String {
+        String::from_utf8(self.read("sealkv-data/admin.token")).unwrap().trim().into()
+    }
+
     /// The value of `Authorization` that carries the admin token of its node.
     pub fn bearer(&self) -> String {
-        let token = String::from_utf8(self.read("sealkv-data/admin.token")).unwrap();
-        format!("Bearer {}", token.trim())
+        format!("Bearer {}", self.admin_token())
     }
 
     /// Starts a node on free ports, with the further arguments in `line`.
     pub fn serve(&self, line: &str) -> Served {
-        let process =
-            self.spawn(&format!("--json serve --listen 127.0.0.1:0 --http 127.0.0.1:0 {line}"));
-        Served { greeting: serde_json::from_str(&process.output_line()).unwrap(), process }
+        Served::once_listening(Running::start(&mut self.serve_command(line)))
+    }
+
+    /// The command that [`serve`](Self::serve) runs.
+    pub fn serve_command(&self, line: &str) -> Command {
+        self.command(&format!("--json serve --listen 127.0.0.1:0 --http 127.0.0.1:0 {line}"))
     }
 }
 
 impl Served {
+    /// Waits until `process`, which runs a [`Sandbox::serve_command`], listens.
+    pub fn once_listening(process: Running) -> Self {
+        Self { greeting: serde_json::from_str(&process.output_line()).unwrap(), process }
+    }
+
     /// The address on which it listens for peers.
     pub fn p2p(&self) -> &str {
         self.greeting["p2p"].as_str().unwrap()

@@ -43,6 +43,11 @@ impl Running {
         Self { stdout: lines(child.stdout.take()), stderr: lines(child.stderr.take()), child }
     }
 
+    /// The id that the operating system has given the process.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Writes to standard input, and leaves it open.
     pub fn feed(&mut self, input: impl AsRef<[u8]>) {
         // A command may refuse its input before it has read it all.

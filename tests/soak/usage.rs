@@ -1,0 +1,149 @@
+//! The memory, disk and descriptors of each node over time, and whether they level off.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    ops::RangeBounds,
+    os::unix::fs::MetadataExt,
+};
+
+use crate::{
+    fleet::{CORE, MEMORY_BUDGET_KIB, NODES},
+    node::Node,
+    plan::is_killed_throughout,
+};
+
+/// The samples of a run. They also go to a file, to show when a measure began to grow.
+pub struct Usage {
+    samples: Vec<Sample>,
+    file: File,
+}
+
+struct Sample {
+    node: usize,
+    /// The part of the run in which it was taken, from 1 to 6.
+    sixth: u32,
+    measure: Measure,
+    value: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Measure {
+    ResidentKib,
+    /// The part of resident memory that is not the program's code, in which a leak shows sooner.
+    AnonymousKib,
+    DiskKib,
+    Descriptors,
+}
+
+const MEASURES: [Measure; 4] =
+    [Measure::ResidentKib, Measure::AnonymousKib, Measure::DiskKib, Measure::Descriptors];
+
+impl Usage {
+    pub fn new() -> Self {
+        let mut file = File::create(crate::output_file("usage.csv")).unwrap();
+        writeln!(file, "second,node,measure,value").unwrap();
+        Self { samples: Vec::new(), file }
+    }
+
+    /// Measures each node that is up.
+    pub fn sample(&mut self, nodes: &[Node], second: u64, sixth: u32) {
+        for (number, node) in nodes.iter().enumerate().filter(|(_, node)| node.is_up()) {
+            for measure in MEASURES {
+                let value = measure.read(node);
+                writeln!(self.file, "{second},{},{measure:?},{value}", node.name).unwrap();
+                self.samples.push(Sample { node: number, sixth, measure, value });
+            }
+        }
+    }
+
+    /// Prints the peaks in each sixth of the run: the core's, and the mean and highest of the edges'.
+    pub fn print_table(&self) {
+        let print_row = |title: String, cell: &dyn Fn(u32) -> u64| {
+            let cells = String::from_iter((1..=6).map(|sixth| format!("{:>8}", cell(sixth))));
+            println!("{title:28}{cells}");
+        };
+        print_row("Peak in each sixth".into(), &u64::from);
+        for measure in MEASURES {
+            let peak = |node, sixth| self.values(node, measure, sixth..=sixth).max();
+            let edges = |sixth| (1..NODES).filter_map(move |edge| peak(edge, sixth));
+            let mean = |sixth| edges(sixth).sum::<u64>() / edges(sixth).count().max(1) as u64;
+            print_row(format!("{measure:?}, core"), &|sixth| peak(CORE, sixth).unwrap_or(0));
+            print_row(format!("{measure:?}, mean edge"), &mean);
+            print_row(format!("{measure:?}, highest edge"), &|it| edges(it).max().unwrap_or(0));
+        }
+    }
+
+    /// Describes each node that has allocated more than its budget. Its code is left out, since
+    /// that of a debug build is several times as large as the budget allows for.
+    pub fn over_budget(&self) -> Vec<String> {
+        let excess = |node| {
+            let peak = self.values(node, Measure::AnonymousKib, ..).max().expect("it has samples");
+            (peak > MEMORY_BUDGET_KIB).then(|| format!("node {node} has allocated {peak} KiB"))
+        };
+        (0..NODES).filter_map(excess).collect()
+    }
+
+    /// Describes each measure that has not levelled off: its median in the last sixth is more than
+    /// a tenth above its peak in the middle third.
+    pub fn growth(&self) -> Vec<String> {
+        let mut growth = Vec::new();
+        for node in 0..NODES {
+            // The memory of a node that keeps being killed tells only how long ago that was.
+            let judged =
+                MEASURES.iter().filter(|it| !(it.is_memory() && is_killed_throughout(node)));
+            for &measure in judged {
+                let level = self.values(node, measure, 3..=4).max().expect("it has samples");
+                let mut last = Vec::from_iter(self.values(node, measure, 6..));
+                last.sort_unstable();
+                let median = last[last.len() / 2];
+                if median > level + level / 10 {
+                    growth
+                        .push(format!("{measure:?} of node {node} grew from {level} to {median}"));
+                }
+            }
+        }
+        growth
+    }
+
+    fn values(
+        &self,
+        node: usize,
+        measure: Measure,
+        sixths: impl RangeBounds<u32>,
+    ) -> impl Iterator<Item = u64> {
+        let samples = self.samples.iter();
+        samples
+            .filter(move |it| {
+                it.node == node && it.measure == measure && sixths.contains(&it.sixth)
+            })
+            .map(|sample| sample.value)
+    }
+}
+
+impl Measure {
+    fn is_memory(self) -> bool {
+        matches!(self, Self::ResidentKib | Self::AnonymousKib)
+    }
+
+    fn read(self, node: &Node) -> u64 {
+        let process = format!("/proc/{}", node.served().process.id());
+        let status_kib = |label| {
+            let status = fs::read_to_string(format!("{process}/status")).unwrap();
+            let line = status.lines().find_map(|line| line.strip_prefix(label));
+            let line = line.unwrap_or_else(|| panic!("{} has ended by itself", node.name));
+            line.trim_end_matches("kB").trim().parse().unwrap()
+        };
+        match self {
+            Self::ResidentKib => status_kib("VmRSS:"),
+            Self::AnonymousKib => status_kib("RssAnon:"),
+            Self::DiskKib => {
+                // A temporary file may be gone by the time that it is measured.
+                let files = node.sandbox.data().read_dir().unwrap();
+                let files = files.filter_map(|file| file.unwrap().metadata().ok());
+                files.map(|file| file.blocks() / 2).sum()
+            }
+            Self::Descriptors => fs::read_dir(format!("{process}/fd")).unwrap().count() as u64,
+        }
+    }
+}
