@@ -32,6 +32,7 @@ fn main() {
 fn seeds(target: &str) -> Seeds {
     match target {
         "backup" => backups(),
+        "buffer" => buffer_scripts(),
         "cursor" => cursors(),
         "fee_proof" => hex("dkvs/fee_proofs.json", &["encoded"]),
         "frame" => frames(),
@@ -212,6 +213,16 @@ fn backups() -> Seeds {
         file[22..file.len() - 68].to_vec()
     };
     [own(0), own(2), own(35), plain, parts[..1].into(), parts].map(backup).into()
+}
+
+/// Any bytes are a script, and a few hundred random ones lead through runs, merges and crashes.
+fn buffer_scripts() -> Seeds {
+    let script = |seed| {
+        let mut bytes = vec![0; 100 + 10 * seed as usize];
+        fastrand::Rng::with_seed(seed).fill(&mut bytes);
+        bytes
+    };
+    (0..64).map(script).collect()
 }
 
 fn cursors() -> Seeds {

@@ -1,5 +1,6 @@
 //! What the fuzz targets share.
 
+pub mod disk;
 mod input;
 pub mod private;
 pub mod protocol;
