@@ -89,7 +89,6 @@ impl Model {
         let found = Rc::new(read_all(opened));
         let is_possible = found == self.rows || self.earlier.contains(&found);
         assert!(is_possible, "something durable is lost, or a commit is torn");
-        check_all(opened, &found);
         self.earlier.push(mem::replace(&mut self.rows, found));
     }
 }
@@ -100,8 +99,9 @@ impl Run<'_> {
         while *steps_left > 0 && !input.is_empty() {
             *steps_left -= 1;
             match input.below(32) {
-                0..17 => self.commit(input)?,
-                17..23 => self.scan(input)?,
+                0..16 => self.commit(input)?,
+                16..20 => self.scan(input)?,
+                20..23 => self.get(input),
                 23..25 => self.keep_snapshot(),
                 25 => {
                     self.buffer.flush()?;
@@ -148,10 +148,25 @@ impl Run<'_> {
         self.snapshots.push(self.snapshot());
     }
 
-    /// Scans a kept snapshot or a new one. A commit may come while the cursor is open.
-    fn scan(&mut self, input: &mut Input<'_>) -> Result<()> {
+    /// A kept snapshot or a new one.
+    fn any_snapshot(&self, input: &mut Input<'_>) -> (Rc<dyn Snapshot>, Rc<Rows>) {
         let kept = self.snapshots.get(usize::from(input.below(2 * MAX_SNAPSHOTS as u8)));
-        let (snapshot, rows) = kept.cloned().unwrap_or_else(|| self.snapshot());
+        kept.cloned().unwrap_or_else(|| self.snapshot())
+    }
+
+    /// Gets neighbouring keys, both those that have a row and those that have none.
+    fn get(&self, input: &mut Input<'_>) {
+        let (snapshot, rows) = self.any_snapshot(input);
+        let column = *input.pick(&COLUMNS);
+        for key in (input.byte()..=u8::MAX).take(32).map(key) {
+            let found = snapshot.get(column, &key).unwrap();
+            assert_eq!(found.as_deref(), rows.get(&(column, key)).map(|value| &value[..]));
+        }
+    }
+
+    /// A commit may come while the cursor is open.
+    fn scan(&mut self, input: &mut Input<'_>) -> Result<()> {
+        let (snapshot, rows) = self.any_snapshot(input);
         let (column, range) = (*input.pick(&COLUMNS), any_range(input));
         let direction = *input.pick(&[Direction::Forward, Direction::Backward]);
         let is_wanted = |(in_column, key): &(&str, Vec<u8>)| {
@@ -244,15 +259,8 @@ fn read_all(snapshot: &dyn Snapshot) -> Rows {
     rows
 }
 
-/// Gets take another way than scans, through the filters, so both are checked.
 fn check_all(snapshot: &dyn Snapshot, rows: &Rows) {
     assert!(read_all(snapshot) == *rows, "a scan is wrong");
-    for column in COLUMNS {
-        for key in (0..=u8::MAX).map(key) {
-            let found = snapshot.get(column, &key).unwrap();
-            assert_eq!(found.as_deref(), rows.get(&(column, key)).map(|value| &value[..]));
-        }
-    }
     let has_rows = |column: &&str| rows.keys().any(|(in_column, _)| in_column == column);
     assert_eq!(snapshot.columns().unwrap(), Vec::from_iter(COLUMNS.into_iter().filter(has_rows)));
 }
