@@ -216,11 +216,22 @@ fn backups() -> Seeds {
 }
 
 /// Any bytes are a script, and a few hundred random ones lead through runs, merges and crashes.
+///
+/// They seldom use a column as a queue, which makes scans skip its deleted rows. So every fourth
+/// script begins that way.
 fn buffer_scripts() -> Seeds {
-    let script = |seed| {
-        let mut bytes = vec![0; 100 + 10 * seed as usize];
-        fastrand::Rng::with_seed(seed).fill(&mut bytes);
-        bytes
+    let queue = [
+        &[0, 3, 0, 0, 0, 0, 0, 0, 0][..], // The disk has room, and a table has 8 KiB.
+        &[0, 0, 0, 0, 0, 6, 0, 64, 0],    // Put the first 60 keys.
+        &[23],                            // Keep a snapshot.
+        &[0, 0, 0, 0, 0, 5, 0, 0],        // Delete the first 20.
+        &[16, 5, 0, 0, 0, 0, 0, 255],     // Scan the column.
+    ]
+    .concat();
+    let script = |number: usize| {
+        let mut random = vec![0; 100 + 10 * number];
+        fastrand::Rng::with_seed(number as u64).fill(&mut random);
+        if number.is_multiple_of(4) { [&queue[..], &random].concat() } else { random }
     };
     (0..64).map(script).collect()
 }
