@@ -91,6 +91,7 @@ fn role(edge: usize) -> String {
 
 /// The change log and the journal, which follows `max_disk`, are so small that they fill in the
 /// first minutes. Deletes retire, and a partition can leave an edge stale, within two minutes.
+/// A session that a partition has stalled keeps old pages on disk until `page_timeout`.
 fn configuration(number: usize) -> String {
     let max_disk = if [CORE, MINER].contains(&number) { "64MiB" } else { "16MiB" };
     format!(
@@ -106,6 +107,7 @@ fn configuration(number: usize) -> String {
 
         [node]
         sync_interval = "20s"
+        page_timeout = "20s"
         "#
     )
 }

@@ -78,32 +78,58 @@ impl Usage {
     /// that of a debug build is several times as large as the budget allows for.
     pub fn over_budget(&self) -> Vec<String> {
         let excess = |node| {
-            let peak = self.values(node, Measure::AnonymousKib, ..).max().expect("it has samples");
+            let peak = self.peak(node, Measure::AnonymousKib, ..);
             (peak > MEMORY_BUDGET_KIB).then(|| format!("node {node} has allocated {peak} KiB"))
         };
         (0..NODES).filter_map(excess).collect()
     }
 
-    /// Describes each measure that has not levelled off: its median in the last sixth is more than
-    /// a tenth above its peak in the middle third.
+    /// Describes each measure that has not levelled off, on one node or in the sum over all.
     pub fn growth(&self) -> Vec<String> {
         let mut growth = Vec::new();
-        for node in 0..NODES {
+        for measure in MEASURES {
             // The memory of a node that keeps being killed tells only how long ago that was.
-            let judged =
-                MEASURES.iter().filter(|it| !(it.is_memory() && is_killed_throughout(node)));
-            for &measure in judged {
-                let level = self.values(node, measure, 3..=4).max().expect("it has samples");
-                let mut last = Vec::from_iter(self.values(node, measure, 6..));
-                last.sort_unstable();
-                let median = last[last.len() / 2];
-                if median > level + level / 10 {
-                    growth
-                        .push(format!("{measure:?} of node {node} grew from {level} to {median}"));
+            let is_judged = |node: &usize| !(measure.is_memory() && is_killed_throughout(*node));
+            let nodes = Vec::from_iter((0..NODES).filter(is_judged));
+            if self.ends_above_level(&nodes, measure) {
+                growth.push(format!("the sum of {measure:?} has not levelled off"));
+            }
+            for node in nodes {
+                // A database keeps the room that it has once needed, so a rare event such as a
+                // large Mirror adds one step at any time. A leak adds some in every sixth.
+                let grows = match measure {
+                    Measure::DiskKib => self.keeps_growing(node, measure),
+                    _ => self.ends_above_level(&[node], measure),
+                };
+                if grows {
+                    growth.push(format!("{measure:?} of node {node} has not levelled off"));
                 }
             }
         }
         growth
+    }
+
+    /// Whether the median in the last sixth is over a tenth above the peak in the middle third.
+    fn ends_above_level(&self, nodes: &[usize], measure: Measure) -> bool {
+        let level: u64 = nodes.iter().map(|&node| self.peak(node, measure, 3..=4)).sum();
+        let end: u64 = nodes.iter().map(|&node| self.median(node, measure, 6)).sum();
+        end > level + level / 10
+    }
+
+    /// Whether the peak has risen by over a twentieth in each of the last two sixths.
+    fn keeps_growing(&self, node: usize, measure: Measure) -> bool {
+        let peaks = [4, 5, 6].map(|sixth| self.peak(node, measure, ..=sixth));
+        peaks.windows(2).all(|pair| pair[1] > pair[0] + pair[0] / 20)
+    }
+
+    fn peak(&self, node: usize, measure: Measure, sixths: impl RangeBounds<u32>) -> u64 {
+        self.values(node, measure, sixths).max().expect("no node is down for so long")
+    }
+
+    fn median(&self, node: usize, measure: Measure, sixth: u32) -> u64 {
+        let mut values = Vec::from_iter(self.values(node, measure, sixth..=sixth));
+        values.sort_unstable();
+        values[values.len() / 2]
     }
 
     fn values(
