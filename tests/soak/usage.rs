@@ -173,3 +173,24 @@ impl Measure {
         }
     }
 }
+
+#[test]
+fn a_leak_on_one_node_counts_as_growth_but_one_step_of_its_disk_does_not() {
+    let growth = |changing: Measure, values: [u64; 6]| {
+        let mut usage = Usage { samples: Vec::new(), file: tempfile::tempfile().unwrap() };
+        for (sixth, changed) in (1..).zip(values) {
+            for (node, measure) in (0..NODES).flat_map(|node| MEASURES.map(|it| (node, it))) {
+                let value = if node == CORE && measure == changing { changed } else { 100 };
+                usage.samples.push(Sample { node, sixth, measure, value });
+            }
+        }
+        usage.growth()
+    };
+    for measure in MEASURES {
+        assert_eq!(growth(measure, [50, 90, 100, 100, 102, 103]).len(), 0, "{measure:?}");
+        assert_eq!(growth(measure, [70, 80, 90, 100, 110, 120]).len(), 1, "{measure:?}");
+    }
+    assert_eq!(growth(Measure::DiskKib, [100, 100, 100, 100, 150, 150]).len(), 0);
+    // So large a step shows in the sum.
+    assert_eq!(growth(Measure::DiskKib, [100, 100, 100, 100, 400, 400]).len(), 1);
+}
