@@ -7,6 +7,7 @@ use sealkv::{Absence, Error, record::Refusal};
 /// What became of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
+#[expect(clippy::enum_variant_names, reason = "C has one namespace for all constants")]
 pub enum Status {
     /// It worked.
     SealkvOk = 0,

@@ -31,6 +31,7 @@ pub struct WatchHandle {
 /// What happened to a key.
 #[derive(Default)]
 #[repr(C)]
+#[expect(clippy::enum_variant_names, reason = "C has one namespace for all constants")]
 pub enum UpdateKind {
     /// Changes were missed. List the records again; the watch goes on from the present.
     #[default]
