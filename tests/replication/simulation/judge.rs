@@ -235,8 +235,16 @@ fn keeps_out(write: &Write, active: &Record, world: &World) -> bool {
     let record = &write.record;
     let is_older = active.issue_time() <= record.issue_time();
     if record.key().starts_with("/tmp/") {
-        // Such a key remembers a delete only for its window, which no older record outlives.
-        return record.is_delete() && is_older && deletes(record, active);
+        // Such a key remembers a delete only for its window, which no older record outlives, and
+        // not beside a record that has taken the key from it.
+        let is_successor = |other: &Write| {
+            other.node == write.node
+                && other.at >= write.at
+                && !other.record.is_delete()
+                && other.record.seq() > record.seq()
+        };
+        let is_forgotten = world.ledger.writes_of(&record.key()).iter().any(is_successor);
+        return record.is_delete() && is_older && deletes(record, active) && !is_forgotten;
     }
     if record.is_delete() {
         return deletes(record, active);

@@ -304,6 +304,22 @@ fn a_revision_that_was_beaten_before_it_expired_does_not_keep_the_older_one_out(
 }
 
 #[test]
+fn a_delete_under_tmp_keeps_nothing_out_once_a_later_record_has_taken_its_key() {
+    let mut world = World::scripted();
+    let (node, key) = (world.join(miner()), Key::new("/tmp/board").unwrap());
+    world.set_away(node, true);
+    let older = world.write_draft(node, &Draft::new(&key, "older").ttl(60 * MINUTE));
+    world.write_draft(SOURCE, &Draft::delete(&key));
+    world.write_draft(SOURCE, &Draft::new(&key, "brief").ttl(MINUTE));
+    world.run_for(2 * MINUTE);
+    world.maintain(SOURCE);
+
+    world.set_away(node, false);
+    world.settle().unwrap();
+    assert_eq!(world.nodes[SOURCE].records(), [older]);
+}
+
+#[test]
 fn displaced_records_of_others_take_a_tenth_of_the_disk_at_most() {
     let mut world = World::scripted();
     let draft = |number: usize| Draft::new(&key(&format!("in/{number}")), [0; 10_000]);
