@@ -298,11 +298,11 @@ impl Puller {
     }
 
     fn finish(&mut self, link: &mut Link) {
-        let Some(session) = self.session.take() else { return };
+        let Some(mut session) = self.session.take() else { return };
         self.log_finished(link, &session);
         self.note_whether_fruitless(link, &session);
         self.note_whether_deletes_are_settled(link, &session);
-        self.schedule_next(link, link.now - session.first_page.unwrap_or(link.now));
+        self.schedule_next(link, session.count_time(link));
         self.failures = 0;
         self.synced = Some(session.filters.clone());
         let Verdicts { refused, first_reason, .. } = session.verdicts;

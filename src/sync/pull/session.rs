@@ -50,7 +50,10 @@ pub(super) struct PullSession {
     pub progress: SyncProgress,
     pub verdicts: Verdicts,
     /// When the first reply came.
-    pub first_page: Option<Instant>,
+    first_page: Option<Instant>,
+    /// How long it has run since then, up to `counted_until`.
+    time_taken: Duration,
+    counted_until: Instant,
     pub reports: Reports<TaskReport>,
     /// Whether no session has finished on this connection yet.
     pub is_first: bool,
@@ -147,6 +150,8 @@ impl PullSession {
             progress: SyncProgress { is_mirror, ..SyncProgress::default() },
             verdicts: Verdicts::default(),
             first_page: None,
+            time_taken: Duration::ZERO,
+            counted_until: link.now,
             reports: Reports::default(),
             is_first: false,
             has_met_deletes: false,
@@ -315,8 +320,22 @@ impl PullSession {
         self.verdicts.add(verdicts);
     }
 
+    /// Counts the time up to now, and returns how long the session has run since its first reply.
+    ///
+    /// A stretch in which it was not polled for longer than a page may take is left out. The machine
+    /// was then suspended, which says nothing of what a session costs.
+    pub fn count_time(&mut self, link: &Link) -> Duration {
+        let stretch = link.now - self.first_page.unwrap_or(link.now).max(self.counted_until);
+        if stretch <= link.replica.settings.page_timeout {
+            self.time_taken += stretch;
+        }
+        self.counted_until = link.now;
+        self.time_taken
+    }
+
     /// `is_input_paused` says that we are not reading, so that silence is not the peer's fault.
     pub fn poll(&mut self, link: &mut Link, is_input_paused: bool) -> Result<(), Abort> {
+        self.count_time(link);
         let Replication { page_timeout, session_timeout, .. } = link.replica.settings;
         if self.step != Step::Finishing && link.is_past(self.started + session_timeout) {
             return Err(Abort::TooSlow);

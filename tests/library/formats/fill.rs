@@ -41,11 +41,11 @@ pub fn fill(directory: &Path, kind: BackendKind) -> Vec<u8> {
     clock.advance(HOUR);
     blocks(&ledger);
     private_events(&store);
-    own_rows(&store, 0, 4000);
+    own_rows(&store, 0, 1);
     // This merges the write buffer. What follows is left in its runs and its journal.
     store.compact().unwrap();
     records(&store);
-    own_rows(&store, 1, 700);
+    own_rows(&store, 1, 4);
     store.write(&writer(), &paid(&key("newest"), "only in the journal")).unwrap();
     store.backup(&mut backup).unwrap();
     store.close().unwrap();
@@ -53,10 +53,10 @@ pub fn fill(directory: &Path, kind: BackendKind) -> Vec<u8> {
 }
 
 /// Writes rows of a program's own column. Those of a later pass lie far apart, between the earlier ones.
-fn own_rows(store: &Store, pass: u8, bytes: usize) {
-    for place in 0..100 {
+fn own_rows(store: &Store, pass: u8, step: usize) {
+    for place in (0..140).step_by(step) {
         let mut batch = Batch::new();
-        batch.put(OWN_COLUMN, [place, pass], vec![place; bytes]);
+        batch.put(OWN_COLUMN, [place, pass], vec![place; 3000]);
         store.backend().commit(batch, Durability::Synced).unwrap();
     }
 }

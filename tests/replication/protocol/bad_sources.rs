@@ -279,7 +279,7 @@ fn a_record_that_fails_only_on_its_owner_is_left_out_and_not_fetched_again_and_a
         source.answer(if cursor == b"one" { &offered[1..] } else { &[] }, "", lenient.root());
         cursors.push(cursor);
     }
-    assert_logged("left out 1 records");
+    assert_logged("left out 1 of its records");
     assert_eq!(cursors[2], [1], "the last session skips to the deletes");
     assert_eq!((&node.records()[..], source.status().syncs), (&offered[..1], 3));
 }

@@ -217,3 +217,20 @@ fn an_install_cut_at_any_commit_leaves_the_whole_old_range_or_the_whole_new_one(
         assert!(olds >= 2 && news >= 3, "{backend}: {olds} cuts before the intent, {news} after");
     }
 }
+
+#[test]
+fn a_suspension_in_the_middle_of_a_session_does_not_put_off_the_next() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    for millis in (0..400).step_by(5) {
+        let delete_window = 7 * 24 * HOUR;
+        let mut world =
+            World::scripted_from(Spec { delete_window, ..Spec::new(Role::Bootstrap, &[]) });
+        world.write_key(SOURCE, "a");
+        let node = world.add(Spec { delete_window, ..miner() });
+        assert!(world.run_until(A_WHILE, |world| world.is_mirroring(node)));
+        world.run_for(Duration::from_millis(millis));
+        // Neither side gives up its connection in so short a time.
+        world.skip(HOUR / 15);
+        assert!(world.run_until(HOUR / 4, |world| world.syncs(node) >= 3), "after {millis} ms");
+    }
+}
