@@ -177,7 +177,11 @@ impl World {
     /// Whether `winner` is a later write or delete, which may take the key from `loser` for good.
     fn beats(&self, winner: &Write, loser: &Write) -> bool {
         let (new, old, author) = (&winner.record, &loser.record, &self.nodes[loser.node]);
-        let has_met = |node: &Node| node.disk.state().ever_stored.contains(&new.hash());
+        // A revision that arrives expired never holds its key, but is retired at once.
+        let has_met = |node: &Node| {
+            node.disk.state().ever_stored.contains(&new.hash())
+                || node.disk.has_trace_of(new.fields().signature)
+        };
         // A write that was lost with its disk still counts if it had arrived somewhere else.
         if winner.custody == Custody::Nobody && !self.nodes.iter().any(has_met) {
             return false;
