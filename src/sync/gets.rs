@@ -120,7 +120,6 @@ impl Get {
             && let Some((key, hash)) = self.wanted.pop_front()
         {
             match view
-                .active()
                 .answer_for(&key)?
                 .filter(|record| hash.is_none_or(|hash| hash == record.hash()))
             {

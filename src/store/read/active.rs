@@ -65,13 +65,14 @@ impl<'a> Active<'a> {
     /// The answer to a peer that asks for `key`: the active record, or else the best of what
     /// keeps records out of it. A delete goes before an expired revision, since the peer may be
     /// waiting to see that its own was taken.
-    pub fn answer_for(self, key: &[u8]) -> Result<Option<Record>> {
+    pub fn answer_for(self, key: &[u8], confirmed: Moment) -> Result<Option<Record>> {
         if let Some(record) = self.get(key)? {
             return Ok(Some(record));
         }
-        // A revision that was retired on arrival may only have seemed expired, to a wrong clock.
-        // Showing it would confirm a write that this node has not stored.
-        let covers = self.covers_with(key, |it| it.record.is_delete() || !it.found_nothing)?;
+        // A retired revision may only have seemed expired, to a wrong clock. Showing it would
+        // confirm a write that this node has not stored.
+        let has_ended = |it: &Retired| !it.found_nothing && it.record.is_expired(confirmed);
+        let covers = self.covers_with(key, |it| it.record.is_delete() || has_ended(it))?;
         Ok(covers.into_iter().max_by_key(|it| (it.is_delete(), it.seq(), it.issue_time())))
     }
 
@@ -81,7 +82,7 @@ impl<'a> Active<'a> {
     }
 
     /// The same, with only the retired entries that `is_wanted` picks.
-    fn covers_with(self, key: &[u8], is_wanted: fn(&Retired) -> bool) -> Result<Vec<Record>> {
+    fn covers_with(self, key: &[u8], is_wanted: impl Fn(&Retired) -> bool) -> Result<Vec<Record>> {
         let retired = Retired::of_key(self.rows, key)?;
         let mut covers = Vec::from_iter(retired.into_iter().filter(is_wanted).map(|it| it.record));
         match Slot::get(self.rows, key)? {

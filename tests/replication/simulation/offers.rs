@@ -1,7 +1,7 @@
 //! An offer is not given up while it can still keep a write or a delete from being lost.
 
 use sealkv::{
-    Draft, Outcome,
+    Draft, Key, Outcome,
     store::{BackendKind, DisplacedReason},
     sync::Role,
     wire::{Message, services},
@@ -165,6 +165,31 @@ fn a_revision_that_only_seems_expired_to_the_source_stays_unconfirmed() {
     world.set_clock(SOURCE, ClockError::None);
     world.run_for(5 * MINUTE);
     assert!(world.has(SOURCE, "out/a") && world.status(node).unconfirmed == 0);
+}
+
+#[test]
+fn a_write_that_only_seems_expired_stays_unconfirmed_although_it_ends_an_older_revision() {
+    let mut world = World::scripted();
+    let node = world.join(subscriber("in"));
+    let blob = Key::blob(writer(0).account_id(), "b").unwrap();
+    world.write_key(node, "out/a");
+    world.sign_and_put(node, &writer(0), &Draft::new(&blob, "lasting"), true);
+    world.run_for(A_WHILE);
+
+    world.set_clock(SOURCE, ClockError::Ahead(30 * DAY));
+    world.write_draft(node, &Draft::new(&key("out/a"), "brief").ttl(SECOND));
+    world.run_for(A_WHILE);
+    world.maintain(SOURCE);
+    let lease = world.write_draft(node, &Draft::new(&key("out/a"), "lease").ttl(DAY));
+    world.sign_and_put(node, &writer(0), &Draft::new(&blob, "lease").ttl(DAY), true);
+    world.run_for(A_WHILE);
+
+    world.set_clock(SOURCE, ClockError::None);
+    world.run_for(5 * MINUTE);
+    let view = world.nodes[SOURCE].store().view().unwrap();
+    let held = (view.get(&key("out/a")).unwrap(), view.get_blob(&blob).unwrap());
+    assert_eq!(held, (Some(lease), Some(b"lease".to_vec())));
+    assert_eq!(world.status(node).unconfirmed, 0);
 }
 
 #[test]
