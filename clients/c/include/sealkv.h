@@ -250,7 +250,7 @@ void sealkv_list_free(struct sealkv_list *list);
 enum sealkv_status sealkv_log_to(sealkv_logger logger, void *context);
 
 // Starts a node on the store, under the key in its directory. It returns at once, whether or not
-// its peers can be reached. Run one node on a store. Give it to sealkv_node_stop.
+// its peers can be reached. A store takes one node at a time. Give it to sealkv_node_stop.
 enum sealkv_status sealkv_node_start(const struct sealkv_store *store,
                                      const struct sealkv_node_options *options,
                                      struct sealkv_node **out);
@@ -279,8 +279,10 @@ enum sealkv_status sealkv_node_sync(const struct sealkv_node *node, uint64_t tim
 // Stops the node's threads and frees its handle. The store stays open.
 void sealkv_node_stop(struct sealkv_node *node);
 
-// Waits until a write of this store is confirmed: a peer that its node trusts has shown the record,
-// or one that beats it. After SEALKV_TIMEOUT the write stays, and is sent when the link is back.
+// Waits until a source has shown `record`, or one that beats it. A source is a peer that the node
+// trusts, or if it trusts none, one that it dials; with neither, this is SEALKV_BAD_ARGUMENT. The
+// record must come from a write or a delete on this store, since no other is kept track of. After
+// SEALKV_TIMEOUT the write stays, and is sent when the link is back.
 enum sealkv_status sealkv_wait_until_confirmed(const struct sealkv_store *store,
                                                const struct sealkv_record *record,
                                                uint64_t timeout_ms);
@@ -332,7 +334,7 @@ enum sealkv_status sealkv_store_open(sealkv_text path,
                                      struct sealkv_store **out);
 
 // Closes the store and frees its handle, whatever it returns. Stop its node first. Its lists and
-// watches fail from now on, and must still be freed; its records and signers stay valid.
+// watches fail once they must read more, and must still be freed; its records and signers stay valid.
 enum sealkv_status sealkv_store_close(struct sealkv_store *store);
 
 // Removes what has expired, and does the store's other upkeep. A node does this by itself. Without
