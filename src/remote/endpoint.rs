@@ -39,6 +39,17 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Fails with [`Error::Settings`] if the deadline is out of range.
+    pub fn check(&self) -> Result<()> {
+        if self.deadline.is_zero() || self.deadline > MAX_DEADLINE {
+            let rule = "a service's deadline must be above zero and at most an hour";
+            return Err(Error::Settings(rule.into()));
+        }
+        Ok(())
+    }
+}
+
 /// The URL of a service, and the limits that every call to it keeps.
 pub(super) struct Endpoint {
     url: String,
@@ -58,10 +69,7 @@ impl Endpoint {
         let url = url.trim();
         // The URL stays out of the message, as it may hold a password.
         check_url(url).map_err(|fault| Error::Settings(format!("the {service}'s URL {fault}")))?;
-        if limits.deadline.is_zero() || limits.deadline > MAX_DEADLINE {
-            let rule = "must be above zero and at most an hour";
-            return Err(Error::Settings(format!("the {service}'s deadline {rule}")));
-        }
+        limits.check()?;
         Ok(Self { url: url.into(), agent: agent(), limits, timed_out_at: Mutex::default() })
     }
 

@@ -18,7 +18,7 @@ use crate::record::{Cause, Moment, Record, Refusal};
 pub(crate) const VERIFY_RUN: usize = 128;
 
 /// A record that passed the checks, or one that is handed back with the reason.
-pub(crate) type Checked = Result<Verified, (Record, Refusal)>;
+pub(crate) type CheckResult = Result<Verified, (Record, Refusal)>;
 
 /// A record, with what its checks depend on.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ impl Verifier {
     }
 
     /// Like [`check`](Self::check), for records that came by different ways.
-    pub(crate) fn check_each(&self, records: Vec<Unchecked>) -> Vec<Checked> {
+    pub(crate) fn check_each(&self, records: Vec<Unchecked>) -> Vec<CheckResult> {
         let headers: Vec<_> =
             records.iter().map(|it| it.record.check_header(it.now, it.from_peer)).collect();
         let with_valid_header = records.iter().zip(&headers).filter(|(_, header)| header.is_ok());

@@ -22,7 +22,7 @@ use crate::{
         derived::hashes,
         schema::{
             changes::LogState, column, counters::Counter, deadline_bounds, meta, names::NameRow,
-            staging::Staged,
+            staging,
         },
         write::context::Context,
     },
@@ -225,9 +225,7 @@ fn check_layout(context: &Context, column: &str, key: &[u8], row: &[u8]) -> Resu
         column::NAMES => {
             serde_json::from_slice::<NameRow>(row)?;
         }
-        column::STAGING => {
-            Staged::read(key, &mut Reader(row))?;
-        }
+        column::STAGING => staging::check_row(key, &mut Reader(row))?,
         _ => context.replication.check_row(column, row)?,
     }
     Ok(())

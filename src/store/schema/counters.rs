@@ -12,6 +12,7 @@ use crate::{
     },
 };
 
+const PAYER_TAG: u8 = b'p';
 const SENDER_TAG: u8 = b'm';
 
 /// A number of records and the sum of their sizes.
@@ -39,9 +40,14 @@ impl Counter {
     pub fn payer_of(record: &Record) -> Option<Self> {
         let FeeProof::Autopay { pool_contract } = record.fee_proof()? else { return None };
         // A payer is an address, and the address depends only on the key's x coordinate.
-        let mut counter = Self::tagged(b'p', record.signer_x()?);
+        let mut counter = Self::tagged(PAYER_TAG, record.signer_x()?);
         counter.0.put(pool_contract.trim().to_lowercase());
         Some(counter)
+    }
+
+    /// The counter that is stored under `key`, if it is one from [`payer_of`](Self::payer_of).
+    pub fn payer_with_key(key: &[u8]) -> Option<Self> {
+        (key.first() == Some(&PAYER_TAG)).then(|| Self(key.into()))
     }
 
     /// The active messages of the signer of `record` in its mailbox, if it is a message.
@@ -109,6 +115,10 @@ impl Counter {
         } else {
             rows.writes.put(column::COUNTERS, self.0, tally.encode());
         }
+    }
+
+    pub fn key(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn into_key(self) -> Vec<u8> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     column,
+    counters::Counter,
     slot::{read_record, write_record},
 };
 use crate::{
@@ -26,6 +27,8 @@ pub enum Section {
     Deletes = b'd',
     /// The ranges that a patch replaces. A row's key is a range's start, and its value the end.
     Ranges = b'g',
+    /// How many records each payer has gained in a rehearsal so far, by the key of its counter.
+    Gains = b'p',
 }
 
 /// A staged record or delete command.
@@ -102,4 +105,42 @@ pub fn put_range(rows: &mut Rows, range: &KeyRange) -> bool {
 pub fn read_range(row_key: &[u8], end: &[u8]) -> KeyRange {
     let range = KeyRange::all().from(&row_key[1..]);
     if end.is_empty() { range } else { range.before(end) }
+}
+
+/// How many records `payer` has gained in the stretches of a rehearsal that are over.
+pub fn gain(rows: &Rows, payer: &Counter) -> Result<i64> {
+    let row_key = Section::Gains.row_key(payer.key());
+    Ok(rows.get(column::STAGING, &row_key, |row| row.u64())?.map_or(0, u64::cast_signed))
+}
+
+pub fn put_gain(rows: &mut Rows, payer: &Counter, gain: i64) {
+    let mut row = Vec::new();
+    row.put_u64(gain.cast_unsigned());
+    rows.writes.put(column::STAGING, Section::Gains.row_key(payer.key()), row);
+}
+
+/// Checks that a row of any section can be read.
+pub fn check_row(row_key: &[u8], row: &mut Reader<'_>) -> Decoded<()> {
+    let is_in = |section: Section| row_key.first() == Some(&(section as u8));
+    if is_in(Section::Gains) {
+        row.u64()?;
+    } else if !is_in(Section::Ranges) {
+        Staged::read(row_key, row)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_or_a_gain_is_not_taken_for_a_damaged_record() {
+        let check = |section: Section, row: &[u8]| {
+            check_row(&section.row_key(b"/tmp/a"), &mut Reader(row)).is_ok()
+        };
+        assert!(check(Section::Ranges, b"/tmp/b") && check(Section::Ranges, b""));
+        assert!(check(Section::Gains, &[1; 8]) && !check(Section::Gains, b""));
+        assert!(!check(Section::Records, b"/tmp/b") && !check(Section::Deletes, b""));
+    }
 }

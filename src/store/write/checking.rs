@@ -18,7 +18,7 @@ use crate::{
         rules::source::{Outcome, Source},
         schema::slot::Slot,
     },
-    verify::{Checked, Unchecked, VERIFY_RUN},
+    verify::{CheckResult, Unchecked, VERIFY_RUN},
 };
 
 /// One in this many of a peer's records is looked up, to guess whether the store has the rest.
@@ -131,7 +131,7 @@ impl<'a> Run<'a> {
     }
 
     /// Takes the verifier's verdicts. After the last run of an intake, it admits the records.
-    fn end(self, context: &Context, verdicts: Vec<Checked>) -> Result<()> {
+    fn end(self, context: &Context, verdicts: Vec<CheckResult>) -> Result<()> {
         let Self { intake, timing, items, .. } = self;
         intake.checked = items.end;
         let emptied = intake.items[items].iter_mut().filter(|item| item.stage.is_none());

@@ -3,13 +3,13 @@
 //! The plan is synced first. The records then go to the backend in steps, while readers stay on
 //! the state from before. After a crash, the next open finds the plan and does it all again.
 
-use sealkv_backend::{Batch, Durability, KeyRange};
+use sealkv_backend::{Durability, KeyRange};
 use serde::{Deserialize, Serialize};
 
 use super::{
     apply::{self, apply},
     candidate::{Announce, Candidate},
-    displace, owners,
+    displace, owners, rehearsal,
     writer::Writer,
 };
 use crate::{
@@ -17,7 +17,6 @@ use crate::{
     db::{RowWalk, damaged},
     record::{BlobPart, Cause, Filter, Record, Shape, Timestamp, codec::Reader},
     store::{
-        derived::paths::collection_of,
         read::Scope,
         rules::{
             fate,
@@ -26,7 +25,6 @@ use crate::{
         },
         schema::{
             column,
-            counters::Counter,
             displaced::DisplacedReason,
             meta,
             staging::{self, Install, Section, Staged},
@@ -59,7 +57,7 @@ struct MirrorStart {
 
 pub(super) fn install(writer: &mut Writer<'_>, plan: &Install) -> Result<Installed> {
     if matches!(plan, Install::Snapshot) {
-        rehearse_snapshot(writer)?;
+        rehearsal::rehearse(writer)?;
     } else {
         if let Some(doubt) = writer.time.doubt {
             return Err(Unavailable::Clock(doubt).into());
@@ -182,52 +180,8 @@ fn apply_section(
     Ok(())
 }
 
-/// Applies a snapshot without keeping anything, to fail with the first refusal that it would meet.
-fn rehearse_snapshot(writer: &mut Writer<'_>) -> Result<()> {
-    let apply_all = |writer: &mut Writer<'_>| {
-        let mut rows = RowWalk::new(column::STAGING, Section::Records.all_rows());
-        let mut kept_bytes = 0;
-        while let Some(staged) = next_staged(writer, &mut rows)? {
-            match apply_staged(writer, &staged, Source::Snapshot) {
-                Err(Error::Refused(refusal)) => {
-                    return Err(refusal.about(staged.record.key_bytes()).into());
-                }
-                Err(error) if !error.is_verdict() => return Err(error),
-                _ => {}
-            }
-            // Waiting for twice what was kept makes the copying cost no more than the writing.
-            if writer.rows().writes.size_bytes() >= writer.context.budget.sort.max(2 * kept_bytes) {
-                let kept = still_needed(&writer.rows().writes, &staged.record);
-                kept_bytes = kept.size_bytes();
-                writer.rows_mut().writes = kept;
-            }
-        }
-        Ok(())
-    };
-    // Earlier writes of this transaction must not be forgotten with the rehearsal's.
-    writer.commit(Durability::Deferred)?;
-    writer.rehearse(apply_all)
-}
-
-/// The part of a rehearsal's writes that it must keep. Keys come in order and once each, so later
-/// records depend only on the counters, and on the summary of the collection that `last` is in.
-/// A snapshot is not held to a sender's share, so the many counters of senders can go.
-fn still_needed(writes: &Batch, last: &Record) -> Batch {
-    let path = collection_of(last).unwrap_or_default().as_bytes();
-    let collection = KeyRange::all().from(path).through(path);
-    let mut kept = Batch::new();
-    for (column, range) in [(column::COUNTERS, KeyRange::all()), (column::PATHS, collection)] {
-        for (key, row) in
-            writes.range(column, &range).filter(|(key, _)| !Counter::is_of_sender(key))
-        {
-            kept.write(column, key.into(), row.map(Into::into));
-        }
-    }
-    kept
-}
-
 /// The next staged row that was admitted and, if it is a record, has not expired since.
-fn next_staged(writer: &Writer<'_>, rows: &mut RowWalk) -> Result<Option<Staged>> {
+pub(super) fn next_staged(writer: &Writer<'_>, rows: &mut RowWalk) -> Result<Option<Staged>> {
     while let Some((row_key, row)) = rows.next(writer.rows())? {
         let staged = Staged::read(&row_key, &mut Reader(&row)).map_err(damaged(column::STAGING))?;
         let has_expired = !staged.record.is_delete() && staged.record.is_expired(writer.now);
@@ -239,7 +193,11 @@ fn next_staged(writer: &Writer<'_>, rows: &mut RowWalk) -> Result<Option<Staged>
 }
 
 /// Returns how many records changed.
-fn apply_staged(writer: &mut Writer<'_>, staged: &Staged, source: Source) -> Result<u64> {
+pub(super) fn apply_staged(
+    writer: &mut Writer<'_>,
+    staged: &Staged,
+    source: Source,
+) -> Result<u64> {
     let record = &staged.record;
     let has_lost_permission = owners::has_lost_permission(writer, record)?;
     Cause::PermissionDenied.unless(!has_lost_permission, "the name has changed hands")?;
@@ -277,23 +235,4 @@ fn comes_with_manifest(
     let may_be_alone = source == Source::Mirror && writer.slot(key.as_bytes())?.active().is_some();
     Cause::InvalidManifest.unless(may_be_alone, "a chunk came without its manifest")?;
     Ok(false)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Draft, Signer};
-
-    #[test]
-    fn what_a_rehearsal_keeps_does_not_grow_with_the_mailboxes() {
-        let (sender, mut writes) = (Signer::generate().unwrap(), Batch::new());
-        writes.put(column::COUNTERS, Counter::active().into_key(), [1]);
-        let only_the_total = writes.clone();
-        for mailbox in 0..3 {
-            let key = format!("/mail/{mailbox}/msg/a").parse().unwrap();
-            let message = Draft::new(&key, "").sign(&sender, 1, Timestamp(1)).unwrap();
-            writes.put(column::COUNTERS, Counter::sender_of(&message).unwrap().into_key(), [1]);
-            assert_eq!(still_needed(&writes, &message).size_bytes(), only_the_total.size_bytes());
-        }
-    }
 }

@@ -10,6 +10,7 @@
 //! 4. `writer` changes the key's row, its indexes and the change log, and has `db` commit them.
 //!
 //! A Mirror or a snapshot is collected by `staging` first, and `install` then takes it to step 3.
+//! A snapshot has a `rehearsal` before that.
 //!
 //! `upkeep`, `fold` and `trees` do the work that follows from writes, in slices.
 
@@ -31,6 +32,7 @@ pub(super) mod install;
 pub(super) mod intake;
 mod outbox;
 pub(super) mod owners;
+mod rehearsal;
 pub(super) mod replication;
 pub(super) mod restore;
 mod retire;

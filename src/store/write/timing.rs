@@ -10,7 +10,7 @@ use crate::{
         rules::{fate, source::Source},
         schema::slot::Slot,
     },
-    verify::Checked,
+    verify::CheckResult,
 };
 
 /// The time at which some records from one source are verified.
@@ -44,7 +44,7 @@ impl<'a> Timing<'a> {
     ///
     /// An expired revision gets that chance if it ends an older one. A caller's record from the
     /// future gets it if the key holds it already, or if it is a delete dated by its target.
-    pub fn reconsider(&self, checked: Checked) -> Result<Checked> {
+    pub fn reconsider(&self, checked: CheckResult) -> Result<CheckResult> {
         let Err((record, refusal)) = checked else { return Ok(checked) };
         let slot = || Slot::get(&self.context.rows()?, record.key_bytes());
         let deserves_it = match refusal.cause() {

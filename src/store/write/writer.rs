@@ -256,7 +256,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Runs `work`, and undoes its writes.
-    pub fn rehearse(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.all_or_none(work, |_| false)
     }
 

@@ -95,6 +95,28 @@ fn a_faulty_snapshot_changes_nothing() {
 }
 
 #[test]
+fn a_payers_records_count_across_a_snapshot_that_is_larger_than_memory() {
+    let note = |id: u8| paid(draft(&format!("/tmp/{id:03}"), [id; 12_000])).ttl(DAY);
+    for rig in rigs_with(autopay) {
+        rig.fund(&[(&ALICE, 60), (&BOB, 60)]);
+        let ours = Vec::from_iter((0..5).map(|id| rig.keep(&ALICE, &note(id))));
+        // Bob takes Alice's five keys first, which frees their slots for her later records.
+        let signer = |id| if id < 60 { &*BOB } else { &*ALICE };
+        let theirs = Vec::from_iter((0..121).map(|id| rig.sign(signer(id), &note(id), 2)));
+
+        let one_too_many = snapshot_of(&theirs, &theirs);
+        assert_refused(rig.import_snapshot(&one_too_many[..]), Cause::FeeCapacityExceeded);
+        check_reads(&rig, &ours);
+        check_rows(&rig);
+
+        let fitting = &theirs[..120];
+        assert_eq!(rig.import_snapshot(&snapshot_of(fitting, fitting)[..]).unwrap(), 120);
+        check_reads(&rig, fitting);
+        check_rows(&rig);
+    }
+}
+
+#[test]
 fn a_snapshot_over_the_staging_or_disk_limit_changes_nothing() {
     let snapshot = source().snapshot();
     for rig in rigs_with(|options| options.policy.max_staged_records = 60) {

@@ -98,9 +98,9 @@ impl Config {
     fn fee_mode(&self, network: Network) -> Result<Option<FeeMode>> {
         let Some(fees) = &self.fees else { return Ok(None) };
         let mode = *fees.get_ref();
-        if mode == FeeMode::Free && network == Network::Mainnet {
-            let cause = "mainnet has no free writes: use autopay or closed";
-            return Err(self.file.mistake(fees.span(), cause));
+        if mode == FeeMode::Free {
+            let is_allowed = FeePolicy::Free.check_network(network);
+            is_allowed.map_err(|error| self.file.mistake(fees.span(), error))?;
         }
         Ok(Some(mode))
     }

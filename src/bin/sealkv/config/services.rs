@@ -1,6 +1,6 @@
 //! The tables `[resolver]`, `[chain]` and `[ledger]`.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use sealkv::{
     host::{Identity, Resolver, StaticResolver},
@@ -15,8 +15,6 @@ use crate::{
     input::read_text,
     units::{Size, Span},
 };
-
-const MAX_DEADLINE: Duration = Duration::from_secs(3600);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -126,10 +124,7 @@ impl LimitsTable {
         let mut limits = Limits::default();
         if let Some(deadline) = &self.deadline {
             limits.deadline = deadline.get_ref().0;
-            if limits.deadline.is_zero() || limits.deadline > MAX_DEADLINE {
-                let cause = "a deadline must be above zero and at most an hour";
-                return Err(file.mistake(deadline.span(), cause));
-            }
+            limits.check().map_err(|error| file.mistake(deadline.span(), error))?;
         }
         set(&mut limits.max_reply_bytes, self.max_reply_bytes);
         set(&mut limits.pause_after_timeout, self.pause_after_timeout);

@@ -42,6 +42,16 @@ impl FeePolicy {
             Network::Mainnet => Self::Closed,
         }
     }
+
+    /// Fails with [`Error::Settings`] if `network` does not allow this policy.
+    pub fn check_network(&self, network: Network) -> Result<()> {
+        if *self == Self::Free && network == Network::Mainnet {
+            return Err(Error::Settings(
+                "mainnet has no free writes: use autopay or closed".into(),
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// Applies a [`FeePolicy`].
@@ -64,10 +74,8 @@ impl Fees {
         contracts: Option<Arc<dyn Contracts>>,
         max_payers: usize,
     ) -> Result<Self> {
+        policy.check_network(network)?;
         match &policy {
-            FeePolicy::Free if network == Network::Mainnet => {
-                Err(Error::Settings("mainnet has no free writes: use autopay or closed".into()))
-            }
             FeePolicy::Autopay(terms)
                 if terms.full_record_fee_per_block.is_zero()
                     && !terms.contract.trim().is_empty() =>
