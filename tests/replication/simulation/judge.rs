@@ -253,9 +253,17 @@ fn keeps_out(write: &Write, active: &Record, world: &World) -> bool {
     if record.is_delete() {
         return deletes(record, active);
     }
-    // A revision that was beaten in its lifetime ends nothing. That shows only if a Mirror then
-    // displaces the winner, and so takes the key back to what its source has.
+    // A revision that was beaten in its lifetime leaves it to the winner to keep `active` out. The
+    // winner fails at that if it is dated before `active`, is lost with a disk, or is displaced by a
+    // Mirror, which takes the key back to what its source has.
+    let is_failed_winner = |other: &Write| {
+        other.record.rank() > record.rank()
+            && world.nodes[write.node].disk.state().ever_stored.contains(&other.record.hash())
+            && other.node != write.node
+            && (other.custody == Custody::Nobody || other.record.issue_time() < active.issue_time())
+    };
     write.custody == Custody::Author
+        && !world.ledger.writes_of(&record.key()).iter().any(is_failed_winner)
         && !world.ledger.was_rolled_back(write)
         && write.replaced.as_ref() == Some(active)
         && is_older

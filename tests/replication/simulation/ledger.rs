@@ -88,7 +88,13 @@ impl Ledger {
         for write in self.writes.values_mut().flatten() {
             let has_it = |node: &Node| node.disk.has_trace_of(write.record.fields().signature);
             // A subscriber gives back the records of others only within its subscriptions.
-            let can_give_it = |node: &Node| has_it(node) && node.spec.covers(&write.record.key());
+            // A revision that a node has only retired is no record there, and never becomes one.
+            let can_give_it = |node: &Node| {
+                let has_taken_it = node.disk.state().ever_stored.contains(&write.record.hash());
+                has_it(node)
+                    && node.spec.covers(&write.record.key())
+                    && (has_taken_it || write.record.is_delete())
+            };
             let is_affected = match write.custody {
                 Custody::Author => write.node == node && !has_it(&nodes[node]),
                 Custody::Others => true,
