@@ -7,7 +7,7 @@ import type { KeyState } from "./checks.js";
 import { failureOf, unlessFailure } from "./connection.js";
 import { type Content, copyOf, type Draft, isPlainByDefault, sign, signDelete } from "./draft.js";
 import { demand, fromNode, hasCode, SealkvError } from "./errors.js";
-import { deleteTime, holdsSealed, type KeyHistory, nextSeq } from "./history.js";
+import { deleteTime, holdsSealed, type KeyHistory, nextSeq, revisionTime } from "./history.js";
 import { asList, asObject } from "./json.js";
 import { messageKey } from "./keys.js";
 import { pause } from "./pause.js";
@@ -57,7 +57,7 @@ export class Client extends ReadingClient {
     const copy = copyOf(draft);
     return this.#writeNext(signer, copy.key, async (history, seq) => {
       await this.#checkStaysSealed(signer, copy, history);
-      return this.#putOne(sign(signer, copy, { seq, issueTime: history.now }));
+      return this.#putOne(sign(signer, copy, { seq, issueTime: revisionTime(history, signer) }));
     });
   }
 
@@ -73,7 +73,9 @@ export class Client extends ReadingClient {
     const copy = copyOf(draft);
     return this.#writeNext(signer, copy.key, async (history, seq) => {
       await this.#checkStaysSealed(signer, copy, history);
-      return this.#putBlob(signBlob(signer, copy, { seq, issueTime: history.now }));
+      return this.#putBlob(
+        signBlob(signer, copy, { seq, issueTime: revisionTime(history, signer) }),
+      );
     });
   }
 
@@ -110,7 +112,7 @@ export class Client extends ReadingClient {
       const draft = { ...(await change(history.record)), key };
       await this.#checkStaysSealed(signer, draft, history);
       const seq = nextSeq(history, signer, attempt);
-      const record = sign(signer, draft, { seq, issueTime: history.now });
+      const record = sign(signer, draft, { seq, issueTime: revisionTime(history, signer) });
       if (await this.#putFirst({ record, expect: history.record })) {
         return record;
       }
@@ -201,7 +203,7 @@ export class Client extends ReadingClient {
 
   /**
    * Whether it was this call that stored the write. Finding it stored is not enough: signing is
-   * deterministic, so a writer who makes the same change in the same millisecond has the same record.
+   * deterministic, so a writer who makes the same change with the same date has the same record.
    */
   async #putFirst(write: ConditionalWrite): Promise<boolean> {
     try {

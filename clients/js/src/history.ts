@@ -22,6 +22,16 @@ export function nextSeq(history: KeyHistory, signer: Signer, attempt: number): b
 }
 
 /**
+ * The issue time for a new value. Once expired, it keeps out only what was issued no later, so it
+ * follows the date of the signer's last record, unless nodes would refuse that as too far ahead.
+ */
+export function revisionTime(history: KeyHistory, signer: Signer): bigint {
+  const { record, now } = history;
+  const last = record && isOwn(history, signer) ? record.issueTime : now;
+  return last > now && last <= now + MAX_CLOCK_SKEW_MS ? last : now;
+}
+
+/**
  * The issue time for a delete. Following its target's date lets the delete cover it, but nodes
  * refuse one that is far ahead of a clock that is right.
  */

@@ -38,6 +38,16 @@ test("a record is written, replaced and deleted", async (t) => {
   assert.deepEqual(await client.keyState(key), { key, record: null, nextSeq: 4n });
 });
 
+test("a value is dated no earlier than the one that it replaces", async (t) => {
+  const { me, client, at } = await start(t);
+  const key = at("note");
+  const issueTime = BigInt(Date.now() + 300_000);
+  await client.put(sign(me, { key, value: "early" }, { seq: 1n, issueTime }));
+  const written = await client.write(me, { key, value: "written" });
+  const updated = await client.update(me, key, () => ({ value: "updated", ttl: 1000 }));
+  assert.deepEqual([written.issueTime, updated.issueTime], [issueTime, issueTime]);
+});
+
 test("64-bit numbers arrive whole", async (t) => {
   const { me, client, at } = await start(t);
   const seq = 2n ** 64n - 3n;

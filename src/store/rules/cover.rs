@@ -56,6 +56,14 @@ pub fn reaches_further(loser: &Record, holder: &Record) -> bool {
     loser.is_delete() && holder.is_delete() && loser.issue_time() > holder.issue_time()
 }
 
+/// The issue time for a revision that replaces the same signer's `old` record.
+///
+/// A revision covers only what was issued no later, so it takes the date of a record that a clock
+/// slightly ahead has signed. It does not follow a date so far ahead that peers would refuse it.
+pub fn date_revision(old: &Record, now: Timestamp) -> Timestamp {
+    if old.issue_time() <= now + MAX_CLOCK_SKEW { now.max(old.issue_time()) } else { now }
+}
+
 /// The issue time for a new delete of `target`.
 ///
 /// If the target is dated ahead, the delete takes that date, so that it covers the target. But

@@ -52,6 +52,7 @@ impl KeyHistory {
             Some(target) if draft.is_delete() => {
                 cover::date_delete(target, self.is_own, self.now, self.is_clock_in_doubt)
             }
+            Some(old) if self.is_own => cover::date_revision(old, self.now),
             _ => self.now,
         };
         (if starts_anew { 1 } else { self.next_seq }, issued)

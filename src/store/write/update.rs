@@ -25,7 +25,7 @@ pub(crate) trait Updater: KeyLookup {
     /// Puts the batch, and returns whether it was this call that stored it.
     ///
     /// Finding it stored is not enough. Signing is deterministic, so another writer who makes the
-    /// same change in the same millisecond has the very same record.
+    /// same change with the same issue time has the very same record.
     fn put_first(&self, batch: Batch) -> Result<bool, Self::Error>;
 
     /// The error for an update that has lost every attempt.

@@ -5,7 +5,7 @@ use sealkv::{
     record::{Cause, Height},
 };
 use sealkv_testkit::{
-    clock::{DAY, HOUR, MS, START},
+    clock::{DAY, HOUR, MINUTE, MS, START},
     signers::{ALICE, BOB, CAROL, numbered_signer},
     store::*,
 };
@@ -166,6 +166,36 @@ fn a_short_lived_revision_keeps_the_old_one_out_in_either_order_of_arrival() {
             assert_stored(rig.send(&ALICE, &note, 1));
             assert_sound(&rig);
         }
+    }
+}
+
+#[test]
+fn a_short_lived_revision_keeps_out_a_record_from_a_clock_that_was_slightly_ahead() {
+    for rig in rigs() {
+        let note = draft("/personal/@/a", "x");
+        let old = note.sign(&ALICE, 1, START + 9 * MINUTE).unwrap();
+        assert_stored(rig.put(old.clone()));
+        // The date must pass through a lasting revision too.
+        rig.keep(&ALICE, &note);
+        assert_eq!(rig.keep(&ALICE, &note.ttl(HOUR)).issue_time(), old.issue_time());
+        wait_a_month(&rig);
+        rig.load(&[old]);
+        assert_eq!(rig.active(), []);
+    }
+}
+
+#[test]
+fn a_revision_follows_neither_another_signers_date_nor_one_far_ahead() {
+    for rig in rigs() {
+        let board = draft("/tmp/board", "x").ttl(HOUR);
+        assert_stored(rig.put(board.sign(&BOB, 1, START + 9 * MINUTE).unwrap()));
+        assert_eq!(rig.keep(&ALICE, &board).issue_time(), START);
+
+        let note = draft("/personal/@/a", "x");
+        rig.clock.set_time(START + 30 * DAY);
+        rig.keep(&ALICE, &note);
+        rig.clock.set_time(START);
+        assert_eq!(rig.keep(&ALICE, &note).issue_time(), START);
     }
 }
 
