@@ -17,6 +17,7 @@
 pub(super) mod admit;
 pub(super) mod answers;
 pub(super) mod apply;
+mod apply_staged;
 pub(super) mod batch;
 mod blobs;
 pub(super) mod candidate;

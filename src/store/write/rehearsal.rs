@@ -10,7 +10,7 @@ use std::mem;
 use sealkv_backend::{Batch, Durability, KeyRange};
 
 use super::{
-    install::{apply_staged, next_staged},
+    apply_staged::{apply_staged, next_staged},
     writer::Writer,
 };
 use crate::{
