@@ -120,7 +120,7 @@ impl Run {
 
     fn put_batch(&mut self, input: &mut Input<'_>) {
         let (now, mut batch, mut after) = (self.store.now(), Batch::new(), self.model.clone());
-        let (mut is_refused, mut conflicts, mut changes) = (false, false, false);
+        let (mut is_refused, mut is_unmet, mut loses, mut changes) = (false, false, false, false);
         for _ in 0..=input.below(3) {
             let (record, refusal) = self.any_record(input);
             let held = self.model.current(&record.key(), now).filter(|held| !held.is_delete());
@@ -128,10 +128,12 @@ impl Run {
             let expected = *input.pick(&[held, Expected::Any, Expected::Absent]);
             is_refused |= refusal.is_some() || batch.records().any(|it| it.key() == record.key());
             changes |= after.put(&record, now) == Outcome::Stored;
-            conflicts |= ![held, Expected::Any].contains(&expected)
-                || after.current(&record.key(), now) != Some(&record);
+            is_unmet |= ![held, Expected::Any].contains(&expected);
+            loses |= after.current(&record.key(), now) != Some(&record);
             batch = batch.with(record, expected);
         }
+        // A batch that is all stored already is no conflict, whatever it expects.
+        let conflicts = loses || (is_unmet && changes);
         match self.store.put_batch(batch) {
             Err(error) => assert!(is_refused, "{error}"),
             Ok(BatchOutcome::Conflict(_)) => assert!(!is_refused && conflicts),
