@@ -4,10 +4,10 @@ use crate::{Error, Result};
 
 const MIB: usize = 1 << 20;
 /// Kept back for code, thread stacks, the verifier's fixed table and the allocator.
-const RESERVE_BYTES: usize = 16 * MIB;
+const RESERVE_BYTES: usize = 17 * MIB;
 /// At least this much is divided into shares, even if that takes from the reserve. With less, a
 /// peer's page of records would not fit.
-const MIN_SHARED_BYTES: usize = 8 * MIB;
+const MIN_SHARED_BYTES: usize = 7 * MIB;
 const MIN_BYTES: usize = 16 * MIB;
 
 /// Each consumer's share, in bytes. The shares leave a tenth for fragmentation.
@@ -40,7 +40,7 @@ impl Budget {
             let mistake = "the memory budget must be under half of what the processor can address";
             return Err(Error::Settings(mistake.into()));
         }
-        let percent = (total - RESERVE_BYTES).max(MIN_SHARED_BYTES) / 100;
+        let percent = total.saturating_sub(RESERVE_BYTES).max(MIN_SHARED_BYTES) / 100;
         Ok(Self {
             #[cfg(feature = "node")]
             total,

@@ -1,7 +1,7 @@
 //! A core and 20 edges on small budgets, under writes, expiry, kills, partitions and wrong clocks.
 //!
 //! ```sh
-//! SEALKV_SOAK_SECONDS=3600 SEALKV_SOAK_SEED=1 cargo test --test soak -- --nocapture
+//! SEALKV_SOAK_SECONDS=3600 SEALKV_SOAK_SEED=1 cargo test --release --test soak -- --nocapture
 //! ```
 //!
 //! It runs for a minute by default, and needs Linux and Debian's `faketime`. The seed fixes the
@@ -30,8 +30,9 @@ use fastrand::Rng;
 
 use crate::{plan::Event, run::Run, usage::Usage};
 
-/// The time from one write to the next, over all nodes.
-const WRITE_PERIOD: Duration = Duration::from_millis(60);
+/// The time from one write to the next, over all nodes. It is so short that the caches, the
+/// threads' heaps and the holes in the database's file fill before their level is taken.
+const WRITE_PERIOD: Duration = Duration::from_millis(15);
 const SAMPLE_PERIOD: Duration = Duration::from_secs(5);
 /// In a shorter run, caches and files may still be filling when their level is taken.
 const LONG_RUN: Duration = Duration::from_secs(3600);

@@ -74,12 +74,14 @@ impl Usage {
         }
     }
 
-    /// Describes each node that has allocated more than its budget. Its code is left out, since
-    /// that of a debug build is several times as large as the budget allows for.
+    /// Describes each node that has used more memory than its budget.
     pub fn over_budget(&self) -> Vec<String> {
+        // The code of a debug build is several times as large as the budget allows for.
+        let measure =
+            if cfg!(debug_assertions) { Measure::AnonymousKib } else { Measure::ResidentKib };
         let excess = |node| {
-            let peak = self.peak(node, Measure::AnonymousKib, ..);
-            (peak > MEMORY_BUDGET_KIB).then(|| format!("node {node} has allocated {peak} KiB"))
+            let peak = self.peak(node, measure, ..);
+            (peak > MEMORY_BUDGET_KIB).then(|| format!("{measure:?} of node {node} is {peak}"))
         };
         (0..NODES).filter_map(excess).collect()
     }
