@@ -177,6 +177,11 @@ impl Timekeeper {
         is_small(self.wall_offset() - *time.0)
     }
 
+    /// What the clock that gave `sample` says now.
+    pub fn time_by(&self, sample: &ClockSample) -> Timestamp {
+        unsigned(self.running_ms() + *sample.0)
+    }
+
     /// A sample of the wall clock, which stops agreeing with it if it jumps.
     pub fn own_sample(&self) -> ClockSample {
         ClockSample(Arc::new(self.wall_offset()))

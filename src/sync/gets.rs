@@ -113,6 +113,7 @@ impl Get {
     /// Sends one data message, and returns whether that completes the answer.
     fn send_some(&mut self, link: &mut Link) -> Result<bool> {
         let view = link.replica.store.view()?;
+        let reached = link.moment_for_both();
         let mut records = Vec::new();
         let mut bytes = 0;
         while records.len() < MAX_PAGE_RECORDS
@@ -120,7 +121,8 @@ impl Get {
             && let Some((key, hash)) = self.wanted.pop_front()
         {
             match view
-                .answer_for(&key)?
+                .active()
+                .answer_for(&key, reached)?
                 .filter(|record| hash.is_none_or(|hash| hash == record.hash()))
             {
                 Some(record) if self.sent.insert(record.hash()) => {

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Result,
     host::{ClockDoubt, ClockSample},
-    record::{Event, Filter, PublicKey, Record, Timestamp},
+    record::{Event, Filter, Moment, PublicKey, Record, Timestamp},
     store::{Intake, Source},
     wire::{Message, Version, services},
 };
@@ -259,6 +259,14 @@ impl Link {
     /// Whether the peer has given a time, and our clock agrees with it.
     pub fn agrees_on_time(&self) -> bool {
         self.remote.time.as_ref().is_some_and(|time| self.replica.timekeeper().agrees_with(time))
+    }
+
+    /// The latest moment that both nodes have reached: we by confirmed time, and the peer by its clock.
+    pub fn moment_for_both(&self) -> Moment {
+        let timekeeper = self.replica.timekeeper();
+        let theirs = self.remote.time.as_ref().map(|sample| timekeeper.time_by(sample));
+        let time = timekeeper.read().confirmed.min(theirs.unwrap_or_default());
+        self.replica.store.context().moment_at(time)
     }
 
     /// Whether a new handshake could tell us more about the time: the peer's is far from ours, or

@@ -169,12 +169,6 @@ impl View {
         Active { rows: &self.rows, now: self.now, policy: &self.store.context().policy }
     }
 
-    /// The answer to a peer that asks for `key`.
-    pub(crate) fn answer_for(&self, key: &[u8]) -> Result<Option<Record>> {
-        let context = self.store.context();
-        self.active().answer_for(key, context.moment_at(context.timekeeper.read().confirmed))
-    }
-
     /// The keys of the active records that have any of these hashes.
     pub(crate) fn keys_by_hash(&self, wanted: &[Hash]) -> Result<BTreeMap<Hash, Vec<u8>>> {
         hashes::find_keys(self.active(), &self.store.context().database, &self.store.tail, wanted)

@@ -64,14 +64,14 @@ impl<'a> Active<'a> {
 
     /// The answer to a peer that asks for `key`: the active record, or else the best of what
     /// keeps records out of it. A delete goes before an expired revision, since the peer may be
-    /// waiting to see that its own was taken.
-    pub fn answer_for(self, key: &[u8], confirmed: Moment) -> Result<Option<Record>> {
+    /// waiting to see that its own was taken. Both nodes have `reached` that moment.
+    pub fn answer_for(self, key: &[u8], reached: Moment) -> Result<Option<Record>> {
         if let Some(record) = self.get(key)? {
             return Ok(Some(record));
         }
         // A retired revision may only have seemed expired, to a wrong clock. Showing it would
         // confirm a write that this node has not stored.
-        let has_ended = |it: &Retired| !it.found_nothing && it.record.is_expired(confirmed);
+        let has_ended = |it: &Retired| !it.found_nothing && it.record.is_expired(reached);
         let covers = self.covers_with(key, |it| it.record.is_delete() || has_ended(it))?;
         Ok(covers.into_iter().max_by_key(|it| (it.is_delete(), it.seq(), it.issue_time())))
     }

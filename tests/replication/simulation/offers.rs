@@ -13,7 +13,7 @@ use sealkv_testkit::{
 
 use super::{
     node::{ClockError, SYNC_INTERVAL, Spec},
-    script::{A_WHILE, SOURCE, key, subscriber},
+    script::{A_WHILE, SOURCE, key, miner, subscriber},
     signing::writer,
     world::World,
 };
@@ -190,6 +190,32 @@ fn a_write_that_only_seems_expired_stays_unconfirmed_although_it_ends_an_older_r
     let held = (view.get(&key("out/a")).unwrap(), view.get_blob(&blob).unwrap());
     assert_eq!(held, (Some(lease), Some(b"lease".to_vec())));
     assert_eq!(world.status(node).unconfirmed, 0);
+}
+
+#[test]
+fn a_source_that_believes_its_wrong_clock_confirms_no_write_that_it_has_only_retired() {
+    let authors = || [subscriber("in"), miner()];
+    let cases = [false, true].into_iter().flat_map(|flag| authors().map(|spec| (spec, flag)));
+    for (author, is_set_right_first) in cases {
+        let mut world = World::scripted();
+        let node = world.join(author);
+        let blob = Key::blob(writer(0).account_id(), "b").unwrap();
+        world.sign_and_put(node, &writer(0), &Draft::new(&blob, "lasting"), true);
+        world.run_for(A_WHILE);
+
+        // A prune vouches for the clock, so confirmed time stays ahead after it is set right.
+        world.set_clock(SOURCE, ClockError::Ahead(3 * DAY));
+        world.nodes[SOURCE].store().prune().unwrap();
+        if is_set_right_first {
+            world.set_clock(SOURCE, ClockError::None);
+            world.restart(node);
+        }
+        world.sign_and_put(node, &writer(0), &Draft::new(&blob, "lease").ttl(DAY), true);
+        world.run_for(5 * MINUTE);
+        assert_eq!(world.nodes[SOURCE].store().get_blob(&blob).unwrap(), None);
+        assert_ne!(world.status(node).unconfirmed, 0);
+        assert_eq!(world.nodes[node].store().get_blob(&blob).unwrap(), Some(b"lease".to_vec()));
+    }
 }
 
 #[test]
