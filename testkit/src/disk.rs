@@ -47,6 +47,8 @@ pub struct DiskState {
     pub has_blob_news: bool,
     /// The hash of every record and delete command that has ever held its key here.
     pub ever_stored: HashSet<Hash>,
+    /// The hash of every record that has ever been displaced here.
+    pub ever_displaced: HashSet<Hash>,
     /// Takes back the commits since the last sync.
     undo: Batch,
     kind: BackendKind,
@@ -65,6 +67,7 @@ impl Disk {
             has_news: false,
             has_blob_news: false,
             ever_stored: HashSet::new(),
+            ever_displaced: HashSet::new(),
             undo: Batch::new(),
             kind,
             directory,
@@ -164,6 +167,9 @@ impl Backend for Disk {
                     write(&mut state.undo, &column, key.clone(), before.get(&column, &key)?);
                 }
                 state.ever_stored.extend(value.as_deref().and_then(|row| hash_in(&column, row)));
+                if &*column == DISPLACED {
+                    state.ever_displaced.extend(key.last_chunk().copied().map(Hash::from));
+                }
                 if !state.leak.is_some_and(|leak| leak(&column, &key)) {
                     write(&mut kept, &column, key, value);
                 }

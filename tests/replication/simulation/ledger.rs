@@ -107,19 +107,10 @@ impl Ledger {
         }
     }
 
-    /// A displaced record of another node is dropped after a while, so it must be seen before.
+    /// A disk may be replaced, so what it has displaced must be noted before.
     pub fn note_displaced(&mut self, nodes: &[Node]) {
-        for write in self.writes.values().flatten().filter(|it| it.custody == Custody::Others) {
-            let hash = write.record.hash();
-            let has_it = |node: &Node| {
-                node.disk
-                    .rows(sealkv_testkit::disk::DISPLACED)
-                    .iter()
-                    .any(|key| key.ends_with(hash.as_bytes()))
-            };
-            if nodes.iter().any(has_it) {
-                self.ever_displaced.insert(hash);
-            }
+        for node in nodes {
+            self.ever_displaced.extend(&node.disk.state().ever_displaced);
         }
     }
 
@@ -148,11 +139,18 @@ impl Ledger {
             {
                 continue;
             }
+            // The displaced copy of its successor may have expired since.
+            let is_displaced_successor = |write: &Write| {
+                write.record.rank() > record.rank()
+                    && node.disk.state().ever_displaced.contains(&write.record.hash())
+                    && write.record.is_expired(now)
+            };
             // A key under `/tmp` remembers no revision that has expired.
             let is_explained = key.as_str().starts_with("/tmp/")
                 || view.get_retained(&key).unwrap().is_some()
                 || view.next_seq(&key).unwrap() > record.seq()
-                || !copies.is_empty();
+                || !copies.is_empty()
+                || self.writes_of(&record.key()).iter().any(is_displaced_successor);
             let verdict = Broken::Vanished
                 .unless(is_explained, || format!("node {index}: {}", brief(record)));
             self.note(verdict);

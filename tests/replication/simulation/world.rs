@@ -196,7 +196,6 @@ impl World {
 
     /// Lets a long time pass in which nothing is sent. Every connection then times out.
     pub fn skip(&mut self, span: Duration) {
-        self.ledger.note_displaced(&self.nodes);
         let events = mem::take(&mut self.events).into_iter();
         self.events = events.map(|((at, number), event)| ((at + span, number), event)).collect();
         self.sockets.iter_mut().for_each(|socket| socket.delay(span));
@@ -207,6 +206,7 @@ impl World {
 
     /// Stops `node`, and gives it another disk: an older copy of its own, or an empty one.
     pub fn replace_disk(&mut self, node: usize, disk: Arc<Disk>) {
+        self.ledger.note_displaced(&self.nodes);
         self.sockets_of(node).into_iter().for_each(|socket| self.cut(socket));
         self.crash(node);
         // What the node has sent must settle, before the ledger can tell what is gone for good.
