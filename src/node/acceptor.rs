@@ -57,7 +57,9 @@ impl Acceptor {
         for _ in 0..ACCEPTS_PER_TURN {
             match self.socket.accept() {
                 Ok((stream, address)) => match (self.start_protocol)(address) {
-                    Ok(protocol) => hub.adopt(Connection::new(stream, protocol, None)),
+                    Ok(protocol) => {
+                        hub.adopt(hub.next_reactor(), Connection::new(stream, protocol, None));
+                    }
                     Err(reason) => {
                         self.warn(format_args!("{address} was turned away: {reason}"), now)
                     }

@@ -49,6 +49,9 @@ enum State {
 struct Dialling {
     hub: Arc<Hub>,
     peer: String,
+    /// The reactor that gets each connection to this peer. A thread's heap stays as large as it has
+    /// ever been, so a source that moved with each reconnection would fill every reactor's in turn.
+    reactor: usize,
     state: Arc<Mutex<State>>,
     stopped: Receiver<()>,
 }
@@ -58,8 +61,13 @@ impl Dialer {
         let because = "it has not answered yet".into();
         let state = Arc::new(Mutex::new(State::Down { since: Instant::now(), because }));
         let (running, stopped) = bounded(0);
-        let dialling =
-            Dialling { hub: hub.clone(), peer: peer.into(), state: state.clone(), stopped };
+        let dialling = Dialling {
+            hub: hub.clone(),
+            peer: peer.into(),
+            reactor: hub.next_reactor(),
+            state: state.clone(),
+            stopped,
+        };
         let thread = thread::Builder::new().name("sealkv-dialer".into());
         Ok((Self { state, _running: running }, thread.spawn(move || dialling.keep_connected())?))
     }
@@ -110,7 +118,8 @@ impl Dialling {
         let (sender, events) = unbounded();
         let protocol = Box::new(self.hub.roster.dial(address, sender));
         let wanted = Arc::new(());
-        self.hub.adopt(Connection::new(stream, protocol, Some(Arc::downgrade(&wanted))));
+        let connection = Connection::new(stream, protocol, Some(Arc::downgrade(&wanted)));
+        self.hub.adopt(self.reactor, connection);
         loop {
             select! {
                 recv(events) -> event => match event {

@@ -72,10 +72,14 @@ impl Hub {
         })
     }
 
-    /// Gives a connection to the next reactor in turn.
-    pub fn adopt(&self, connection: Connection) {
-        let index = self.next_reactor.fetch_add(1, SeqCst) % self.reactors.len();
-        self.reactors[index].send(ReactorCommand::Adopt(Box::new(connection)));
+    /// The index of each reactor in turn, so that they share the connections.
+    pub fn next_reactor(&self) -> usize {
+        self.next_reactor.fetch_add(1, SeqCst) % self.reactors.len()
+    }
+
+    /// Gives a connection to the reactor with this index.
+    pub fn adopt(&self, reactor: usize, connection: Connection) {
+        self.reactors[reactor].send(ReactorCommand::Adopt(Box::new(connection)));
     }
 
     /// Queues what is left of a task. If nothing is, it tells the connection that the task is done.

@@ -23,10 +23,10 @@ pub(super) fn read<'a, T>(
     Ok(items)
 }
 
-pub(super) fn write<T>(
-    out: &mut Vec<u8>,
+pub(super) fn write<Out: Put, T>(
+    out: &mut Out,
     items: &[T],
-    mut write_item: impl for<'a> FnMut(&'a mut Vec<u8>, &T) -> &'a mut Vec<u8>,
+    mut write_item: impl for<'a> FnMut(&'a mut Out, &T) -> &'a mut Out,
 ) {
     out.put_varint(items.len() as u64);
     for item in items {
@@ -38,6 +38,6 @@ pub(super) fn read_records(reader: &mut Reader<'_>) -> Result<Vec<Record>, Decod
     read(reader, MAX_PAGE_RECORDS, Record::read)
 }
 
-pub(super) fn write_records(out: &mut Vec<u8>, records: &[Record]) {
+pub(super) fn write_records(out: &mut impl Put, records: &[Record]) {
     write(out, records, |out, record| out.put(record.as_bytes()));
 }

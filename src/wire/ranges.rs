@@ -90,7 +90,7 @@ impl RangeRequest {
         Ok(Self { session, ask })
     }
 
-    pub(super) fn write(&self, out: &mut Vec<u8>) {
+    pub(super) fn write(&self, out: &mut impl Put) {
         let mut stems = Stems::default();
         out.put_u64(self.session);
         match &self.ask {
@@ -98,7 +98,9 @@ impl RangeRequest {
             Ask::Ranges(ranges) => list::write(out.put([1]), ranges, |out, range| {
                 stems.write(out.put([u8::from(range.is_deletes)]), &range.stem)
             }),
-            Ask::Close => out.push(2),
+            Ask::Close => {
+                out.put([2]);
+            }
         }
     }
 }
@@ -106,11 +108,9 @@ impl RangeRequest {
 impl RangeReply {
     /// What the source signs. It ties the reply to a network and to the request that it answers.
     pub fn signing_digest(&self, magic: u32, request: &RangeRequest) -> Hash {
-        let mut both = Vec::new();
-        request.write(&mut both);
-        self.write_unsigned(&mut both);
         let mut hasher = Sha256::default();
-        hasher.put(SIGNING_DOMAIN).put_u32(magic).put(both);
+        request.write(hasher.put(SIGNING_DOMAIN).put_u32(magic));
+        self.write_unsigned(&mut hasher);
         Hash::finish(hasher)
     }
 
@@ -138,7 +138,7 @@ impl RangeReply {
         out.put_varbytes(&self.signature);
     }
 
-    fn write_unsigned(&self, out: &mut Vec<u8>) {
+    fn write_unsigned(&self, out: &mut impl Put) {
         let mut stems = Stems::default();
         list::write(out.put_u64(self.session), &self.answers, |out, answer| {
             match answer {
@@ -184,7 +184,7 @@ impl Stems {
         Ok(stem)
     }
 
-    fn write<'a>(&mut self, out: &'a mut Vec<u8>, stem: &Stem) -> &'a mut Vec<u8> {
+    fn write<'a, Out: Put>(&mut self, out: &'a mut Out, stem: &Stem) -> &'a mut Out {
         let shared = self.shared_bytes(stem);
         self.0.clone_from(stem);
         out.put(stem.bits().to_le_bytes()).put_varint(shared as u64).put(&stem.as_bytes()[shared..])

@@ -69,7 +69,7 @@ impl RawFilter {
         })
     }
 
-    pub(super) fn write_list(out: &mut Vec<u8>, filters: &[Self]) {
+    pub(super) fn write_list(out: &mut impl Put, filters: &[Self]) {
         list::write(out, filters, |out, filter| {
             out.put_varbytes(&filter.kind).put_varbytes(&filter.target)
         });
