@@ -79,6 +79,8 @@ fn survives_a_snapshot(store: &Store) {
 
 fn import_snapshot(bytes: &[u8]) {
     let store = store_of([]);
+    // A new store's first sweep writes a row of its own, whichever transaction it comes with.
+    store.maintain().unwrap();
     let before = rows_of(&*store.backend());
     let applied = match store.import_snapshot(in_pieces(bytes)) {
         Ok(applied) => applied,
