@@ -5,7 +5,7 @@ use std::{
     net::{Shutdown, TcpListener, TcpStream},
     path::Path,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use sealkv::{
@@ -89,6 +89,13 @@ pub fn reconciliation(report: &mut Report) {
         let ahead = series.store();
         let behind = series.store();
         let source = Node::start(ahead.path(), &[]);
+        // A node's records are all unconfirmed until it first meets a source. That is measured apart,
+        // because the source starts more syncs while it lasts.
+        let started = Instant::now();
+        sync_through_proxy(&source, behind.path());
+        report
+            .seconds(format!("{size}, a first start with a source: wall time"), started.elapsed());
+
         let mut compare = |case: &str, limit_kib| {
             let (asker, answerer, peak_bytes) = sync_through_proxy(&source, behind.path());
             let kib = (asker.bytes + answerer.bytes) as f64 / 1024.0;

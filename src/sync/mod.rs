@@ -25,6 +25,7 @@ mod backlog;
 #[cfg(feature = "node")]
 mod comparison;
 mod fault;
+mod finished;
 mod gaps;
 mod gets;
 mod gossip;

@@ -14,12 +14,12 @@ use sealkv_backend::Durability;
 
 use super::{
     audience::Audience,
+    finished::FinishedSync,
     settings::{Replication, Sources},
     state::{
         baseline, outbox,
         profile::Profile,
         readiness::Readiness,
-        recheck::{self, Recheck, SourceRun},
         subscriptions::{self, widen},
     },
     unfinished::Unfinished,
@@ -29,24 +29,8 @@ use crate::{
     host::{TimeReading, Timekeeper},
     merkle::SignedRoot,
     record::{Filter, Hash, PublicKey, Signer, Timestamp},
-    store::{CommitListener, Scope, Tree, View, Writer, transact},
+    store::{CommitListener, Tree, transact},
 };
-
-/// What a finished session with a source has shown.
-#[derive(Debug)]
-pub(super) struct FinishedSync {
-    pub filters: Arc<[Filter]>,
-    /// Set if the source has proven that it holds a trusted key.
-    pub run: Option<SourceRun>,
-    /// Whether the store now holds no record that the source is known to have deleted.
-    pub is_baseline: bool,
-    /// Whether it installed a Mirror, which finds all that the source lacks within `filters`.
-    pub has_installed: bool,
-    /// Whether it is the first session to finish on its connection.
-    pub is_first: bool,
-    /// Our own view, if its root was the source's.
-    pub agreed: Option<View>,
-}
 
 /// A store's part in replication.
 pub struct Replica {
@@ -271,50 +255,12 @@ impl Replica {
     ///
     /// Returns whether it takes another session to tell if the source has lost writes of ours.
     pub(super) fn note_sync(&self, sync: &FinishedSync) -> Result<bool> {
-        let noted = transact(self.store.context(), Durability::Synced, |writer| {
-            if let Some(agreed) = &sync.agreed {
-                outbox::confirm_under_root(writer, agreed, &Scope::of(&sync.filters))?;
-            }
-            let Some(run) = sync.run else {
-                baseline::note_untrusted_sync(writer)?;
-                return Ok(false);
-            };
-            if let Some(doubt) = writer.time.doubt {
-                return Err(Unavailable::Clock(doubt).into());
-            }
-            if sync.is_baseline {
-                baseline::renew(writer, &sync.filters)?;
-            }
-            Ok(!run.is_checked(writer.rows())?
-                && self.recheck(writer, sync, run)? == Recheck::PutOff)
-        });
+        let noted = sync.note(&self.store, &self.trusted());
         // An install has stored its own baseline, even if the rest has failed.
         self.reload_readiness()?;
         let needs_another = noted?;
         *self.last_sync.lock() = Some(self.store.now().time);
         Ok(needs_another)
-    }
-
-    /// Adds the errands for a source that has restarted.
-    fn recheck(
-        &self,
-        writer: &mut Writer<'_>,
-        sync: &FinishedSync,
-        run: SourceRun,
-    ) -> Result<Recheck> {
-        if sync.has_installed || sync.agreed.is_some() || !sync.filters.is_empty() {
-            let outside = Scope::of(&sync.filters).complement();
-            recheck::own_records(writer, &outside)?;
-            recheck::deletes(writer, &outside)?;
-        } else if sync.is_first {
-            // A Merge does not show what the source lacks. But the roots mostly agree once both
-            // sides have caught up, and that spares a question for every record.
-            return Ok(Recheck::PutOff);
-        } else {
-            recheck::own_records(writer, &Scope::all())?;
-        }
-        run.note_checked(writer.rows_mut(), &self.trusted())?;
-        Ok(Recheck::Arranged)
     }
 
     fn reload_readiness(&self) -> Result<()> {

@@ -12,8 +12,9 @@ use crate::{
     store::{Announce, Bookmark, Intake, Source, Staging},
     sync::{
         fault::{Abort, Offence},
+        finished::FinishedSync,
         link::Link,
-        replica::{FinishedSync, Replica},
+        replica::Replica,
         supervisor::Memory,
         task::{Reports, Task},
         verdicts::Verdicts,

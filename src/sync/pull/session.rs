@@ -20,9 +20,10 @@ use crate::{
     store::{Announce, Bookmark, Intake, View},
     sync::{
         fault::{Abort, Offence},
+        finished::FinishedSync,
         gossip::BATCH_RECORDS,
         link::{Link, SESSION_RETRY},
-        replica::{FinishedSync, Replica},
+        replica::Replica,
         serve::{IN_DELETES, IN_RECORDS, RESUMING, is_cursor},
         settings::Replication,
         supervisor::{PeerEvent, Reservation, SyncProgress},

@@ -2,6 +2,7 @@
 //! subscriptions and its outbox.
 
 pub(super) mod baseline;
+pub(super) mod key_walk;
 pub(super) mod outbox;
 pub(super) mod profile;
 pub(super) mod readiness;

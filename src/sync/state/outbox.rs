@@ -8,7 +8,7 @@
 
 use sealkv_backend::KeyRange;
 
-use super::baseline;
+use super::{baseline, key_walk::KeyWalk};
 use crate::{
     Result,
     db::{Decoded, RowWalk, Rows},
@@ -66,19 +66,18 @@ pub fn stop_keeping(writer: &mut Writer<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Ends the errands of the keys in `scope` that still hold what they did in `agreed`, a view whose
-/// root a source has signed.
-pub fn confirm_under_root(writer: &mut Writer<'_>, agreed: &View, scope: &Scope) -> Result<()> {
-    for range in scope.ranges() {
-        let mut walk = RowWalk::new(COLUMN, range);
-        while let Some((key, _)) = walk.next(writer.rows())? {
-            if let Some(record) = agreed.active().get(&key)?
-                && writer.slot(&key)?.holds(&record)
-            {
-                writer.set_errand(&key, None)?;
-                writer.step_or_sync(1)?;
-            }
-        }
+/// The keys in `scope` that have an errand.
+pub fn keys(scope: &Scope) -> KeyWalk {
+    KeyWalk::new(&[COLUMN], scope)
+}
+
+/// Ends the errand of `key` if it still holds what it did in `agreed`, a view whose root a source has
+/// signed.
+pub fn confirm_under_root(writer: &mut Writer<'_>, agreed: &View, key: &[u8]) -> Result<()> {
+    if let Some(record) = agreed.active().get(key)?
+        && writer.slot(key)?.holds(&record)
+    {
+        writer.set_errand(key, None)?;
     }
     Ok(())
 }

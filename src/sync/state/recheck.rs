@@ -6,10 +6,10 @@
 
 use std::collections::BTreeMap;
 
-use super::outbox;
+use super::{key_walk::KeyWalk, outbox};
 use crate::{
     Result,
-    db::{RowWalk, Rows},
+    db::Rows,
     record::PublicKey,
     store::{Errand, Scope, Writer, schema::column},
 };
@@ -21,15 +21,6 @@ const META_KEY: &str = "source_runs";
 pub struct SourceRun {
     pub node_id: PublicKey,
     pub nonce: u64,
-}
-
-/// What a finished session has done about a source that has restarted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recheck {
-    /// Each write that the source may have lost has an errand.
-    Arranged,
-    /// It takes another session to tell which writes to ask about.
-    PutOff,
 }
 
 impl SourceRun {
@@ -47,30 +38,22 @@ impl SourceRun {
     }
 }
 
-/// Adds an errand to ask the source about each own record in `scope`.
-pub fn own_records(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
-    add_errands(writer, column::RECORDS, scope)
+/// The keys of the records in `scope`.
+pub fn records(scope: &Scope) -> KeyWalk {
+    KeyWalk::new(&[column::RECORDS], scope)
 }
 
-/// Adds an errand to ask the source about each delete and retired revision in `scope`. Within the
-/// range of a sync there is no need, since a record that has come back there is answered with what
-/// covers it.
-pub fn deletes(writer: &mut Writer<'_>, scope: &Scope) -> Result<()> {
-    add_errands(writer, column::DELETES, scope)?;
-    add_errands(writer, column::RETIRED, scope)
+/// The keys of the records, deletes and retired revisions in `scope`. Within the range of a sync the
+/// last two need no question, since a record that has come back there is answered with what covers it.
+pub fn records_and_deletes(scope: &Scope) -> KeyWalk {
+    KeyWalk::new(&[column::RECORDS, column::DELETES, column::RETIRED], scope)
 }
 
-fn add_errands(writer: &mut Writer<'_>, column: &'static str, scope: &Scope) -> Result<()> {
-    for range in scope.ranges() {
-        let mut walk = RowWalk::new(column, range);
-        while let Some((key, _)) = walk.next(writer.rows())? {
-            let is_ours =
-                column != column::RECORDS || writer.slot(&key)?.notes().own_change.is_some();
-            if is_ours && outbox::errand(writer.rows(), &key)?.is_none() {
-                writer.set_errand(&key, Some(Errand::Recheck))?;
-                writer.step_or_sync(1)?;
-            }
-        }
+/// Adds an errand to ask the source about a row of `column`, unless it is another node's record.
+pub fn add_errand(writer: &mut Writer<'_>, column: &str, key: &[u8]) -> Result<()> {
+    let is_ours = column != column::RECORDS || writer.slot(key)?.notes().own_change.is_some();
+    if is_ours && outbox::errand(writer.rows(), key)?.is_none() {
+        writer.set_errand(key, Some(Errand::Recheck))?;
     }
     Ok(())
 }

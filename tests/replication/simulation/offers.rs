@@ -234,3 +234,19 @@ fn a_restored_source_gets_a_delete_back_even_if_a_later_record_has_its_key_for_n
     let rows = world.nodes[SOURCE].store().backend().get("dkvs.retired", key("out").as_ref());
     assert!(rows.unwrap().is_some(), "the delete has retired beside the record");
 }
+
+/// The node finds these writes in several transactions.
+#[test]
+fn a_restored_source_gets_hundreds_of_writes_back_that_no_mirror_covers() {
+    let mut world = World::scripted();
+    let edge = world.join(subscriber("in"));
+    let backup = world.nodes[SOURCE].disk.copy();
+    let sign = |number| Draft::new(&key(&format!("out/{number}")), "x").sign(&writer(0), 1, START);
+    world.put_burst(edge, (0..600).map(|number| sign(number).unwrap()).collect());
+    world.run_for(A_WHILE);
+    assert!(world.nodes[edge].disk.rows(OUTBOX).is_empty());
+
+    world.replace_disk(SOURCE, backup);
+    world.run_for(2 * A_WHILE);
+    assert_eq!(world.nodes[SOURCE].records().len(), 600);
+}
